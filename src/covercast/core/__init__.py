@@ -1,0 +1,1 @@
+"""Ranks, score pools, distributions and online trackers, on NumPy and SciPy alone."""

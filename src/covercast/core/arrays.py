@@ -22,3 +22,24 @@ def ranges(starts: Ints, sizes: Ints) -> Ints:
     """`arange(start, start + size)` for each run, end to end."""
     offsets = offsets_of(sizes)
     return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+
+
+def run_cumsum(values: Floats, offsets: Ints) -> Floats:
+    """Running sums that start again with each run."""
+    totals = np.concatenate([[0.0], np.cumsum(values)])
+    return totals[1:] - np.repeat(totals[offsets[:-1]], np.diff(offsets))
+
+
+def run_keys(run: Ints, values: Floats | float) -> NDArray[np.complex128]:
+    """Keys that sort by run and then by value, so that one `searchsorted` searches within runs."""
+    keys = np.empty(np.broadcast_shapes(np.shape(run), np.shape(values)), np.complex128)
+    keys.real, keys.imag = run, values
+    return keys
+
+
+def run_order(run: Ints, values: Floats) -> Ints:
+    """The order that sorts by run and then by value."""
+    by_value = np.argsort(values)
+    # A stable sort of small integers is a radix sort, several times as fast as `lexsort`.
+    narrow = run.astype(np.min_scalar_type(int(run.max(initial=0))))
+    return by_value[np.argsort(narrow[by_value], kind="stable")]

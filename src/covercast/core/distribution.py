@@ -1,0 +1,151 @@
+"""A batch of conformal predictive distributions."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from covercast.core.arrays import Floats, Ints, ranges, run_index
+from covercast.core.levels import tails
+from covercast.core.pools import ScorePools
+
+# Just over a half, so that rounding never hinges on the last bit of a value such as 2.5.
+_HALF = 0.5 + 1e-7
+_EXACT_TERMS = 2_000_000
+_CRPS_QUANTILES = 200
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """One distribution a row: `max(minimum, location + scale * S)`, with `S` from a shared pool.
+
+    Counts are rounded to the nearest whole number. Memory is rows plus scores. A quantile beyond what
+    the pool supports is infinite; `cdf`, means and draws put that mass on the pool's extreme scores.
+
+    Attributes:
+        pools: the sorted scores.
+        pool: (n,) which pool each row draws on.
+        location: (n,) each row's centre.
+        scale: (n,) each row's spread, above zero.
+        minimum: (n,) each row's floor, or minus infinity.
+        discrete: whether outcomes are whole numbers.
+    """
+
+    pools: ScorePools
+    pool: Ints
+    location: Floats
+    scale: Floats
+    minimum: Floats
+    discrete: bool = False
+
+    def __len__(self) -> int:
+        return len(self.pool)
+
+    def take(self, rows: Ints) -> Self:
+        """These rows, in this order; rows may repeat."""
+        return replace(
+            self,
+            pool=self.pool[rows],
+            location=self.location[rows],
+            scale=self.scale[rows],
+            minimum=self.minimum[rows],
+        )
+
+    def outcome(self, scores: Floats) -> Floats:
+        """The outcome that a score stands for in each row."""
+        values = self.location + self.scale * scores
+        if self.discrete:
+            values = np.ceil(values - _HALF) + 0.0
+        return np.maximum(values, self.minimum)
+
+    def ppf(self, q: Floats | float) -> Floats:
+        """The quantile at one probability, or at one for each row."""
+        return self.outcome(self.pools.quantile(self.pool, q))
+
+    def finite_ppf(self, q: Floats | float) -> Floats:
+        """The inverse of `cdf`: as `ppf`, but stopping at the extreme scores. For draws, not bounds."""
+        smallest, largest = self.pools.extremes(np.nan)
+        return self.outcome(
+            np.clip(self.pools.quantile(self.pool, q), smallest[self.pool], largest[self.pool])
+        )
+
+    def interval(self, level: float) -> tuple[Floats, Floats]:
+        """The closed central interval at a level, in percent."""
+        low, high = tails(level)
+        return self.ppf(low), self.ppf(high)
+
+    def highest_probability(self) -> Floats:
+        """The highest probability at which each row's quantile is finite."""
+        return self.pools.support()[1][self.pool]
+
+    def cdf(self, x: Floats | float) -> Floats:
+        """P(Y <= x)."""
+        if self.discrete:
+            edge = np.floor(x) + _HALF
+        else:
+            # The slack absorbs rounding, so that cdf(ppf(q)) is never under q.
+            size = np.abs(np.nan_to_num(x, posinf=0.0, neginf=0.0)) + np.abs(self.location)
+            edge = x + 4 * np.finfo(float).eps * size
+        return np.where(x < self.minimum, 0.0, self.pools.cdf(self.pool, self._score(edge)))
+
+    def below(self, x: Floats | float) -> Floats:
+        """P(Y < x)."""
+        if self.discrete:
+            return self.cdf(np.ceil(x) - 1)
+        return self.cdf(x - 16 * np.spacing(np.abs(x) + np.abs(self.location)))
+
+    def pmf(self, x: Floats | float) -> Floats:
+        """P(Y = x)."""
+        return self.cdf(x) - self.below(x)
+
+    def mean(self) -> Floats:
+        """E[Y]."""
+        smallest = self._range()[0]
+        return smallest + self.shortage(smallest)
+
+    def shortage(self, stock: Floats) -> Floats:
+        """E[max(Y - stock, 0)].
+
+        For counts this sums the survival function unit by unit. Past two million terms in one call, each
+        row's far tail is integrated without rounding, which moves the answer by a small part of a unit.
+        """
+        smallest, largest = self._range()
+        start = np.maximum(stock, smallest)
+        if not self.discrete:
+            return start - stock + self._unrounded_shortage(start)
+        whole = np.ceil(start)
+        needed = np.nan_to_num(np.clip(largest - whole, 0, _EXACT_TERMS + 1)).astype(np.int64)
+        terms = (
+            needed if needed.sum() <= _EXACT_TERMS else np.minimum(needed, max(2, _EXACT_TERMS // len(self)))
+        )
+        row = run_index(terms)
+        survival = 1 - self.take(row).cdf(whole[row] + ranges(np.zeros_like(terms), terms))
+        out = start - stock + np.bincount(row, survival, len(self))
+        cut = np.flatnonzero(terms < needed)
+        out[cut] += self.take(cut)._unrounded_shortage(whole[cut] + terms[cut].astype(float))
+        part = np.flatnonzero(whole > start)
+        out[part] += (whole - start)[part] * (1 - self.take(part).cdf(start[part]))
+        return out
+
+    def crps(self, actual: Floats) -> Floats:
+        """The continuous ranked probability score: twice the mean pinball loss over 200 quantiles."""
+        total = np.zeros(len(self))
+        for q in (np.arange(_CRPS_QUANTILES) + 0.5) / _CRPS_QUANTILES:
+            total += pinball(actual, self.finite_ppf(q), q)
+        return 2 * total / _CRPS_QUANTILES
+
+    def _score(self, values: Floats | float) -> Floats:
+        return (values - self.location) / self.scale
+
+    def _range(self) -> tuple[Floats, Floats]:
+        smallest, largest = self.pools.extremes(np.nan)
+        return self.outcome(smallest[self.pool]), self.outcome(largest[self.pool])
+
+    def _unrounded_shortage(self, stock: Floats) -> Floats:
+        return self.scale * self.pools.excess(self.pool, self._score(stock))
+
+
+def pinball(actual: Floats, quantile: Floats, q: Floats | float) -> Floats:
+    """The pinball loss of a forecast of the `q` quantile."""
+    error = actual - quantile
+    return np.maximum(q * error, (q - 1) * error)
