@@ -1,0 +1,81 @@
+"""Fitted models as calibration sees them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array
+
+from covercast.core.arrays import Floats, Ints
+from covercast.errors import InputError
+from covercast.tabular.rows import Features, count, some
+from covercast.tabular.scale import Scale
+
+
+@dataclass(frozen=True)
+class Member:
+    """A fitted model, with the scale of its errors if it has one."""
+
+    model: Any
+    scale: Scale | None = None
+
+
+@dataclass(frozen=True)
+class Precomputed:
+    """Stands in for a model that ran elsewhere: its input is that model's output."""
+
+    n_columns: int
+
+    def outputs(self, X: Features) -> Floats:
+        """`X` as numbers, with the columns that calibration had."""
+        values = as_columns(X)
+        if values.shape[1] != self.n_columns:
+            raise InputError(f"X has {values.shape[1]} columns, but calibration had {self.n_columns}.")
+        return values
+
+
+def as_columns(predictions: Any) -> Floats:
+    """Predictions as a finite (n, columns) array."""
+    values = check_array(predictions, dtype=np.float64, ensure_2d=False, ensure_all_finite=False)
+    values = values.reshape(len(values), -1)
+    if not np.isfinite(values).all():
+        raise InputError(
+            f"Predictions are missing or infinite in rows {some(~np.isfinite(values).all(axis=1))}. "
+            "Check those rows' features, or the model."
+        )
+    return values
+
+
+def final_step(estimator: Any) -> Any:
+    """The estimator itself, or the last step of a pipeline."""
+    return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def final_input(estimator: Any, X: Features) -> Features:
+    """`X` as the last step of a fitted pipeline receives it."""
+    if not isinstance(estimator, Pipeline):
+        return X
+    return final_input(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+
+
+def with_out_of_bag(estimator: Any) -> Any:
+    """A copy of a bagged ensemble that will keep its out-of-bag predictions."""
+    estimator = clone(estimator)
+    options = final_step(estimator).get_params(deep=False)
+    if "oob_score" not in options or not options.get("bootstrap"):
+        raise InputError(
+            'cv="oob" needs an ensemble with bootstrap=True, such as a random forest, '
+            f"not {final_step(estimator)!r}. Use cv=5 for other models."
+        )
+    final_step(estimator).set_params(oob_score=options["oob_score"] or True)
+    return estimator
+
+
+def out_of_bag_rows(estimator: Any, X: Features) -> Ints:
+    """The rows that at least one member of a fitted ensemble never saw."""
+    in_every_bag = np.ones(count(X), bool)
+    for bag in final_step(estimator).estimators_samples_:
+        in_every_bag &= np.bincount(bag, minlength=len(in_every_bag)) > 0
+    return np.flatnonzero(~in_every_bag)

@@ -1,0 +1,127 @@
+"""Conformalised quantile regression."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from covercast.core.arrays import Floats, Ints
+from covercast.core.levels import check_levels, tails
+from covercast.errors import InputError
+from covercast.tabular.base import Target
+from covercast.tabular.intervals import Edges, IntervalEstimator
+from covercast.tabular.models import final_input, final_step
+from covercast.tabular.quantile_models import from_sequence, one_per_quantile, takes_quantiles
+from covercast.tabular.rows import Features, GroupBy, Rows
+
+
+class ConformalQuantileRegressor(IntervalEstimator):
+    """Intervals from quantile models, moved in or out until they cover (Romano et al., 2019).
+
+    The guarantees are those of `ConformalRegressor`, however poor the quantile models are. Crossed
+    quantiles are swapped. Where the correction closes a band altogether, the interval is its midpoint.
+
+    Args:
+        estimator: any of these, or a pipeline that ends in one:
+            a scikit-learn, LightGBM or XGBoost regressor with a quantile loss, which is copied for each
+            quantile (`HistGradientBoostingRegressor` by default); a model whose `predict` takes
+            `quantiles`, such as a quantile forest; a model that predicts several quantiles as columns.
+            Also a tuple `(lower, upper)` or `(lower, upper, median)`, or `"precomputed"` for such columns
+            in `X`.
+        base_level: the level whose two quantiles the first two kinds of model predict. Given a list, each
+            interval starts from the nearest. Any level can be asked for either way.
+        cv: `"split"`, a number of folds or a splitter, `"loo"`, `"prefit"`, or `"oob"` for a quantile forest.
+        symmetric: move both ends by one amount; if False, bound each tail at half the miss rate.
+
+    The other options and the attributes are those of `ConformalRegressor`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        base_level: ArrayLike = 90,
+        cv: Any = "split",
+        symmetric: bool = True,
+        calibration_size: float = 0.25,
+        shuffle: bool = True,
+        stratify: bool = False,
+        group_by: GroupBy = None,
+        likelihood_ratio: Callable[[Features], ArrayLike] | None = None,
+        decay: float | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.base_level = base_level
+        self.cv = cv
+        self.symmetric = symmetric
+        self.calibration_size = calibration_size
+        self.shuffle = shuffle
+        self.stratify = stratify
+        self.group_by = group_by
+        self.likelihood_ratio = likelihood_ratio
+        self.decay = decay
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def predict(self, X: Features) -> Floats:
+        """(n,) the middle quantile, or the midpoint of the middle two."""
+        X = self._check_new(X)
+        quantiles = self._raw_outputs(self.estimator_, X)
+        middle = quantiles.shape[1] // 2
+        return (quantiles[:, middle] + quantiles[:, -1 - middle]) / 2
+
+    def _default_estimator(self) -> Any:
+        return HistGradientBoostingRegressor(max_depth=4, random_state=0)
+
+    def _prepare(self, X: Features, y: Target, prefit: Any) -> None:
+        self._symmetric = bool(self.symmetric)
+        if prefit is not None and self._trained:
+            return
+        self._base_levels = check_levels(self.base_level, "base_level")[::-1]
+        self._quantiles = sorted([0.5, *(tail for level in self._base_levels for tail in tails(level))])
+        estimator = self._estimator()
+        copied = prefit is None and one_per_quantile(estimator, self._quantiles) is not None
+        if not (copied or takes_quantiles(estimator)):
+            # The model chose its own quantiles, and its outermost two make the one band.
+            self._base_levels = self._base_levels[:1]
+        if self._uses("oob") and prefit is None and not takes_quantiles(estimator):
+            raise InputError('cv="oob" needs a quantile forest. Use cv=5 for other quantile models.')
+
+    def _template(self) -> Any:
+        return one_per_quantile(self._estimator(), self._quantiles) or self._prefit_model()
+
+    def _prefit_model(self) -> Any:
+        estimator = self._estimator()
+        return from_sequence(estimator) if isinstance(estimator, list | tuple) else estimator
+
+    def _model_outputs(self, model: Any, X: Features, **options: bool) -> Any:
+        if takes_quantiles(model):
+            return final_step(model).predict(final_input(model, X), quantiles=self._quantiles, **options)
+        return model.predict(X)
+
+    def _out_of_bag_outputs(self, model: Any, X: Features) -> Any:
+        # Rows that were in every bag have no prediction, and are never scored.
+        return np.nan_to_num(self._model_outputs(model, X, oob_score=True))
+
+    def _store(self, outputs: Floats, y: Target, rows: Rows, fold: Ints) -> None:
+        if outputs.shape[1] < 2:
+            raise InputError(
+                f"{self._estimator()!r} gave one column, and a band takes two quantiles. Pass a pair "
+                "(lower, upper), a quantile forest or an unfitted model with a quantile loss; "
+                "or use ConformalRegressor."
+            )
+        super()._store(outputs, y, rows, fold)
+
+    def _n_bands(self) -> int:
+        return len(self._base_levels)
+
+    def _band(self, level: float) -> int:
+        return int(np.abs(np.log((100 - np.array(self._base_levels)) / (100 - level))).argmin())
+
+    def _edges(self, outputs: Floats, band: int) -> Edges:
+        first, last = outputs[..., band], outputs[..., -1 - band]
+        return np.minimum(first, last), np.maximum(first, last), np.ones(first.shape)

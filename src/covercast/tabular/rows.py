@@ -1,0 +1,119 @@
+"""Rows of features in any container, and the Mondrian group and weight of each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils import _safe_indexing
+
+from covercast.core.arrays import Floats, Ints
+from covercast.errors import InputError
+
+# Anything that the wrapped estimator accepts: an array, a sparse matrix, a frame or a list.
+Features = Any
+GroupBy = str | int | Callable[[Features], ArrayLike] | None
+
+_CHUNK_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What calibration knows about rows apart from their scores.
+
+    Attributes:
+        group: (n,) each row's Mondrian group, from 0.
+        weight: (n,) each row's weight.
+    """
+
+    group: Ints
+    weight: Floats
+
+    def __len__(self) -> int:
+        return len(self.group)
+
+    def take(self, rows: Ints) -> Self:
+        """These rows."""
+        return type(self)(self.group[rows], self.weight[rows])
+
+
+def count(X: Features) -> int:
+    """The number of rows."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take(X: Features, rows: Ints) -> Features:
+    """These rows by position, in the container that they came in."""
+    return _safe_indexing(X, rows)
+
+
+def take_params(params: dict[str, Any], rows: Ints, n: int) -> dict[str, Any]:
+    """Fit parameters for these rows: those with one value for each of `n` rows are cut to match."""
+
+    def is_per_row(value: Any) -> bool:
+        is_sequence = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
+        return is_sequence and count(value) == n
+
+    return {name: take(value, rows) if is_per_row(value) else value for name, value in params.items()}
+
+
+def chunks(n: int, cells_per_row: int) -> Iterator[Ints]:
+    """The positions up to `n`, in blocks small enough to keep memory bounded."""
+    size = max(1, _CHUNK_CELLS // max(1, cells_per_row))
+    return (np.arange(start, min(start + size, n)) for start in range(0, n, size))
+
+
+def group_labels(X: Features, group_by: GroupBy, groups: ArrayLike | None) -> pd.Index | None:
+    """Each row's group as the user names it, or None without groups."""
+    if groups is None and callable(group_by):
+        groups = group_by(X)
+    elif groups is None and group_by is not None:
+        try:
+            groups = _safe_indexing(X, group_by, axis=1)
+        except (ValueError, IndexError, TypeError) as error:
+            raise InputError(
+                f"group_by={group_by!r} is not a column of X. Name a column, or pass groups= in each call."
+            ) from error
+    if groups is None:
+        return None
+    if np.shape(groups) != (count(X),):
+        raise InputError(f"groups needs one label for each of the {count(X)} rows, not {np.shape(groups)}.")
+    labels = pd.Index(np.asarray(groups))
+    if labels.hasnans:
+        raise InputError(f"The group is missing in rows {some(labels.isna())}. Give each row a group.")
+    return labels
+
+
+def check_weights(weights: ArrayLike, n: int, name: str) -> Floats:
+    """One finite, non-negative weight for each of `n` rows; a single number serves all."""
+    values = np.asarray(weights, dtype=float)
+    if values.shape not in ((), (n,)):
+        raise InputError(f"{name} needs one value for each of the {n} rows, not {values.shape}.")
+    values = np.full(n, values)
+    bad = ~np.isfinite(values) | (values < 0)
+    if bad.any():
+        raise InputError(f"{name} must be finite and not negative, unlike rows {some(bad)}.")
+    return values
+
+
+def some(mask: ArrayLike) -> str:
+    """The first few positions where `mask` holds, for a message."""
+    positions = np.flatnonzero(mask)
+    return ", ".join(map(str, positions[:5])) + (" and others" if len(positions) > 5 else "")
+
+
+def row_uniforms(values: Floats, seed: int) -> Floats:
+    """A uniform draw for each row that depends on the row's values and the seed alone.
+
+    A seeded generator would hand every one-row request the same draw, and so break coverage in serving.
+    """
+    # Single precision hides the last-bit noise by which a model's output varies with the batch.
+    bits = (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
+    keys = np.random.default_rng(seed).integers(2**64, size=values.shape[1] + 1, dtype=np.uint64)
+    mixed = bits @ (keys[1:] | np.uint64(1)) + keys[0]
+    # The SplitMix64 finaliser.
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(multiplier)
+    return (mixed >> np.uint64(11)) / 2.0**53

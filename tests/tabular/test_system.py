@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import PoissonRegressor
+
+from covercast.errors import InputError, TooFewScoresWarning
+from covercast.tabular import ConformalPredictiveSystem, ConformalRegressor
+
+
+@pytest.fixture(scope="module")
+def counts():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(4000, 2))
+    y = rng.poisson(np.exp(3 * X[:, 0] - 0.5))
+    model = ConformalPredictiveSystem(PoissonRegressor(alpha=0)).fit(X[:2000], y[:2000])
+    return model.predict_distribution(X[2000:]), y[2000:]
+
+
+@pytest.fixture
+def two_rows():
+    model = ConformalPredictiveSystem("precomputed", discrete=False).calibrate(
+        np.zeros(99), np.arange(1, 100)
+    )
+    return model.predict_distribution([0, 100])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cv": "split"}, {"estimator": RandomForestRegressor(8, random_state=0), "cv": 3}],
+)
+def test_held_out_targets_have_uniform_ranks_in_calm_and_noisy_rows(regression, options):
+    X, y = regression
+    model = ConformalPredictiveSystem(**options).fit(X[:2000], y[:2000])
+    ranks, noisy = model.predict_distribution(X[2000:]).cdf(y[2000:]), X[2000:, 0] > 0.5
+    assert not model.discrete_ and model.minimum_ == -np.inf
+    for part in (noisy, ~noisy):
+        assert stats.kstest(ranks[part], "uniform").statistic < 0.08
+
+
+def test_counts_are_whole_non_negative_and_calibrated(counts):
+    distribution, y = counts
+    for values in (distribution.ppf([0.01, 0.5, 0.99]), distribution.sample(20, seed=0)):
+        assert (values == np.round(values)).all() and values.min() == 0
+    ranks = distribution.cdf(y) - np.random.default_rng(1).random(len(y)) * distribution.pmf(y)
+    assert stats.kstest(ranks, "uniform").statistic < 0.05
+
+
+def test_mass_function_mean_and_draws_agree(counts):
+    distribution, _ = counts
+    mass = distribution.pmf(range(60))
+    np.testing.assert_allclose(mass.sum(axis=1), 1)
+    np.testing.assert_allclose(mass @ np.arange(60), distribution.mean())
+    np.testing.assert_allclose(distribution.sf(3), mass[:, 4:].sum(axis=1), atol=1e-12)
+    assert np.abs(distribution.sample(200, seed=0).mean(axis=1) - distribution.mean()).mean() < 0.2
+
+
+def test_lists_apply_to_all_rows_and_arrays_row_by_row(two_rows):
+    assert two_rows.ppf(0.5).tolist() == [50, 150]
+    assert two_rows.ppf([0.9, 0.1]).tolist() == [[90, 10], [190, 110]]
+    assert two_rows.ppf(np.array([0.9, 0.1])).tolist() == [90, 110]
+    assert two_rows.ppf(np.array([[0.9, 0.8], [0.1, 0.2]])).tolist() == [[90, 80], [110, 120]]
+    assert two_rows.interval(90).tolist() == [[5, 95], [105, 195]]
+    np.testing.assert_allclose(two_rows.cdf(np.array([90, 170])), [0.9, 0.7])
+
+
+@pytest.mark.parametrize(
+    ("query", "argument", "message"),
+    [
+        ("cdf", np.arange(3), "tolist"),
+        ("cdf", np.nan, "missing"),
+        ("ppf", 90, "Did you mean 0.9"),
+        ("interval", 0.9, "Did you mean 90"),
+        ("pmf", 3, "discrete=True"),
+        ("sample", 0, "whole number"),
+    ],
+)
+def test_bad_arguments(two_rows, query, argument, message):
+    with pytest.raises(InputError, match=message):
+        getattr(two_rows, query)(argument)
+
+
+def test_unsupported_quantiles_are_infinite(two_rows):
+    with pytest.warns(TooFewScoresWarning, match="999 scores"):
+        assert two_rows.ppf(0.999).tolist() == [np.inf, np.inf]
+
+
+def test_groups_and_weights_give_the_regressors_bounds_or_slightly_wider():
+    rng = np.random.default_rng(0)
+    errors, old = rng.normal(size=600), {"groups": np.arange(600) % 2, "weights": rng.uniform(0, 4, 600)}
+    new = {"groups": [0, 1, 0, 1, 1], "weights": [0.5, 1, 4, 8, 5]}
+    system, regressor = (
+        model.calibrate(np.zeros(600), errors, **old).predict_interval(np.zeros(5), 80, **new)
+        for model in (
+            ConformalPredictiveSystem("precomputed"),
+            ConformalRegressor("precomputed", symmetric=False),
+        )
+    )
+    np.testing.assert_array_equal(system[:4], regressor[:4])
+    assert system[4, 0] <= regressor[4, 0] and regressor[4, 1] <= system[4, 1]
+    np.testing.assert_array_equal(system[4], system[3])
+
+
+def test_a_stated_minimum_holds_and_is_checked(regression):
+    X, y = regression
+    y = np.maximum(y, 1.0)
+    assert ConformalPredictiveSystem(minimum=1, scale=None).fit(X, y).predict_interval(X).min() == 1
+    with pytest.raises(InputError, match="below minimum"):
+        ConformalPredictiveSystem(minimum=2).fit(X, y)
+    with pytest.raises(InputError, match="not a whole number"):
+        ConformalPredictiveSystem(discrete=True).fit(X, y)
+
+
+def test_a_constant_target_has_a_point_distribution(regression):
+    X = regression[0][:300]
+    assert (ConformalPredictiveSystem().fit(X, np.zeros(300)).predict_interval(X) == 0).all()
