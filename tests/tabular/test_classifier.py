@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import balanced_accuracy_score, matthews_corrcoef
 from sklearn.naive_bayes import GaussianNB
@@ -18,6 +20,15 @@ def test_scores_by_hand():
     np.testing.assert_allclose(LabelScorer("raps", None, 0.1, 1)(p), [[1.2, 0.5, 0.9]])
     share = (LabelScorer("aps", 0, 0, 0)(p) - [0.8, 0.0, 0.5]) / p
     assert 0 < share[0, 0] < 1 and np.ptp(share) < 1e-12
+
+
+@given(st.integers(0, 10**6), st.integers(2, 6), st.sampled_from(["aps", "raps"]), st.sampled_from([None, 0]))
+def test_sets_found_by_their_size_equal_those_found_by_scores(seed, n_classes, method, draw):
+    rng = np.random.default_rng(seed)
+    p = rng.multinomial(8, np.ones(n_classes) / n_classes, 100) / 8
+    scorer = LabelScorer(method, draw, 0.1, 2)
+    threshold = rng.choice([*scorer(p).ravel(), -1, np.inf], (100, 1))
+    np.testing.assert_array_equal(scorer.within(p, threshold), scorer(p) <= threshold)
 
 
 @pytest.mark.parametrize("method", ["lac", "aps", "raps"])

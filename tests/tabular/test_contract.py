@@ -80,6 +80,14 @@ def test_frames_of_either_kind_in_any_column_order_and_after_pickling(case):
     assert not hasattr(model.estimator[-1], "coef_")
 
 
+def test_answers_do_not_depend_on_the_block_size(case, monkeypatch):
+    model, X, y = case
+    expected = answer(model.set_params(cv=2).fit(X, y), X)
+    monkeypatch.setattr("covercast.tabular.base._MODEL_CELLS", 1000)
+    monkeypatch.setattr("covercast.tabular.rows.chunks.__defaults__", (300,))
+    np.testing.assert_allclose(answer(model, X), expected)
+
+
 def test_scorers_in_cross_validation(case):
     model, X, y = case
     scoring = {"coverage": coverage_scorer(80), "width": width_scorer(80)}

@@ -71,7 +71,6 @@ def test_lists_apply_to_all_rows_and_arrays_row_by_row(two_rows):
         ("cdf", np.nan, "missing"),
         ("ppf", 90, "Did you mean 0.9"),
         ("interval", 0.9, "Did you mean 90"),
-        ("pmf", 3, "discrete=True"),
         ("sample", 0, "whole number"),
     ],
 )

@@ -37,6 +37,7 @@ from covercast.tabular.splits import make_splits
 Target = NDArray[Any]
 # A weight this small counts for nothing, and its inverse would overflow.
 _NEGLIGIBLE = 1e-290
+_MODEL_CELLS = 5_000_000
 
 
 class ConformalEstimator(BaseEstimator, ABC):
@@ -248,7 +249,7 @@ class ConformalEstimator(BaseEstimator, ABC):
 
     def _keep(self, outputs: Floats, y: Target, rows: Rows, fold: Ints) -> None:
         counted = np.flatnonzero(rows.weight > _NEGLIGIBLE)
-        self.n_scores_ = len(counted)
+        self.n_scores_, self._n_outputs = len(counted), outputs.shape[1]
         self._store(outputs[counted], y[counted], rows.take(counted), fold[counted])
 
     def _check_data(self, X: Features, target: ArrayLike | None) -> tuple[Features, Target]:
@@ -320,11 +321,17 @@ class ConformalEstimator(BaseEstimator, ABC):
             return 1.0
         return check_weights(self.likelihood_ratio(X), count(X), "likelihood_ratio(X)")
 
-    def _member_outputs(self, X: Features, width: int = 1) -> Iterator[tuple[Ints, Floats]]:
-        """Blocks of row positions, each with its (rows, members, columns) outputs."""
-        for at in chunks(count(X), len(self._members) * width):
-            part = X if len(at) == count(X) else take(X, at)
-            yield at, np.stack([self._outputs(member, part) for member in self._members], axis=1)
+    def _member_outputs(self, X: Features) -> Iterator[tuple[slice, Floats]]:
+        """Blocks of rows, each with its (rows, members, columns) outputs."""
+        n, cells = count(X), len(self._members) * self._n_outputs
+        # Each call of a model has a fixed cost, so models see larger blocks than the arithmetic does.
+        for block in chunks(n, cells, _MODEL_CELLS):
+            part = X if block == slice(0, n) else take(X, block)
+            each = [self._outputs(member, part) for member in self._members]
+            outputs = (each[0][None] if len(each) == 1 else np.stack(each)).swapaxes(0, 1)
+            del each
+            for at in chunks(len(outputs), cells):
+                yield slice(block.start + at.start, block.start + at.stop), outputs[at]
 
     def _warn_too_few(self, short: Bools, level: float, probability: float, result: str) -> None:
         if short.any():

@@ -130,21 +130,20 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
         levels = levels_in_order(level)
         sets = np.empty((len(new), len(self.classes_), len(levels)), bool)
         short = np.empty((len(new), len(levels)), bool)
-        for at, scores in self._member_outputs(X, len(self.classes_)):
+        for at, outputs in self._member_outputs(X):
             cells = self._cells(new.take(at))
-            p = None if len(self._members) == 1 else self._p_values(scores, new.take(at), None)
+            p = None if len(self._members) == 1 else self._p_values(outputs, new.take(at), None)
             for column, value in enumerate(levels):
                 if p is None:
-                    kept = scores[:, 0] <= self._scores.threshold(cells, value / 100).reshape(len(at), -1)
+                    threshold = self._scores.threshold(cells, value / 100).reshape(-1, self._width)
+                    kept = self._score_labels.within(outputs[:, 0], threshold)
                 else:
                     kept = p > 1 - value / 100 + TOLERANCE
                 if not self.allow_empty:
                     empty = np.flatnonzero(~kept.any(axis=1))
-                    kept[empty, scores[empty].mean(axis=1).argmin(axis=1)] = True
-                sets[at, :, column] = kept
-                short[at, column] = ~self._scores.supports(cells, value / 100).reshape(len(at), -1).all(
-                    axis=1
-                )
+                    kept[empty, self._score_labels(outputs[empty].mean(axis=1)).argmin(axis=1)] = True
+                supported = self._scores.supports(cells, value / 100).reshape(-1, self._width)
+                sets[at, :, column], short[at, column] = kept, ~supported.all(axis=1)
         for column, value in enumerate(levels):
             result = "labels that cannot be ruled out" if self._width > 1 else "every label"
             self._warn_too_few(short[:, column], value, value / 100, result)
@@ -166,8 +165,8 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
         X, new = self._new_rows(X, groups, weights)
         tau = tie_shares(len(new), smooth, seed)
         blocks = [
-            self._p_values(scores, new.take(at), None if tau is None else tau[at])
-            for at, scores in self._member_outputs(X, len(self.classes_))
+            self._p_values(outputs, new.take(at), None if tau is None else tau[at])
+            for at, outputs in self._member_outputs(X)
         ]
         return np.concatenate(blocks)
 
@@ -270,12 +269,13 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
         raw = super()._outputs(member, X, raw)
         if raw.shape[1] != len(self.classes_):
             raise InputError(f"There are {raw.shape[1]} columns for {len(self.classes_)} classes.")
-        return self._score_labels(raw)
+        self._score_labels.check(raw)
+        return raw
 
     def _store(self, outputs: Floats, y: Target, rows: Rows, fold: Ints) -> None:
         truth = label_columns(self.classes_, y)
         cells = Rows(rows.group * self._width + truth % self._width, rows.weight)
-        scores = outputs[np.arange(len(y)), truth]
+        scores = self._score_labels(outputs)[np.arange(len(y)), truth]
         self._scores = Scores(scores, cells, self._n_groups * self._width, fold, len(self._members))
 
     def _cells(self, new: Rows) -> Rows:
@@ -283,10 +283,10 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
         group = new.group[:, None] * self._width + np.arange(self._width)
         return Rows(group.ravel(), np.repeat(new.weight, self._width))
 
-    def _p_values(self, scores: Floats, new: Rows, tau: Floats | None) -> Floats:
-        n, n_members, n_classes = scores.shape
+    def _p_values(self, outputs: Floats, new: Rows, tau: Floats | None) -> Floats:
+        n, n_members, n_classes = outputs.shape
         cells = self._cells(new).take(np.arange(n * n_classes) // (n_classes // self._width))
-        by_cell = scores.transpose(0, 2, 1).reshape(-1, n_members)
+        by_cell = self._score_labels(outputs).transpose(0, 2, 1).reshape(-1, n_members)
         shares = None if tau is None else np.repeat(tau, n_classes)
         return self._scores.p_values(by_cell, cells, shares).reshape(n, n_classes)
 

@@ -102,7 +102,7 @@ class FullConformal:
             old = np.flatnonzero((self.rows.group == group) & (self.rows.weight > 0))
             members = np.flatnonzero(known & (new.group == group))
             cumulative = np.cumsum(self.rows.weight[old])
-            for block in chunks(len(members), 4 * len(old)):
+            for block in chunks(len(members), len(old)):
                 at = members[block]
                 drawn = np.searchsorted(cumulative, draws[at] * (cumulative[-1] + new.weight[at]))
                 swapped = old[np.minimum(drawn, len(old) - 1)]

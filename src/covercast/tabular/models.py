@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_array
 
 from covercast.core.arrays import Floats, Ints
 from covercast.errors import InputError
@@ -38,7 +37,9 @@ class Precomputed:
 
 def as_columns(predictions: Any) -> Floats:
     """Predictions as a finite (n, columns) array."""
-    values = check_array(predictions, dtype=np.float64, ensure_2d=False, ensure_all_finite=False)
+    values = np.asarray(predictions, dtype=np.float64)
+    if values.ndim == 0 or values.size == 0:
+        raise InputError(f"Predictions need a row for each case, not shape {values.shape}.")
     values = values.reshape(len(values), -1)
     if not np.isfinite(values).all():
         raise InputError(

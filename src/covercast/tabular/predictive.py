@@ -54,9 +54,7 @@ class PredictiveDistribution:
         return 1 - self.cdf(x)
 
     def pmf(self, x: ArrayLike) -> Floats:
-        """P(Y = x), for integer outcomes."""
-        if not self.distribution.discrete:
-            raise InputError("pmf needs integer outcomes. Fit with discrete=True, or use cdf.")
+        """P(Y = x). It is not a density: a continuous outcome has mass only at its minimum and its scores."""
         return self._answer(self.distribution.pmf, x, "x")
 
     def ppf(self, q: ArrayLike) -> Floats:
@@ -89,8 +87,8 @@ class PredictiveDistribution:
         n = check_count(n, "n", max(1, _MOST_ANSWERS // len(self)))
         draws = np.random.default_rng(seed).random((len(self), n))
         flat = draws.reshape(-1)
-        for at in chunks(flat.size, 4):
-            flat[at] = self.distribution.take(at // n).finite_ppf(flat[at])
+        for at in chunks(flat.size, 1):
+            flat[at] = self.distribution.take(np.arange(at.start, at.stop) // n).finite_ppf(flat[at])
         return draws
 
     def _answer(self, query: Callable[[Floats | float], Floats], given: ArrayLike, name: str) -> Floats:

@@ -16,7 +16,7 @@ from covercast.errors import InputError
 Features = Any
 GroupBy = str | int | Callable[[Features], ArrayLike] | None
 
-_CHUNK_CELLS = 1_000_000
+_CHUNK_CELLS = 200_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.group)
 
-    def take(self, rows: Ints) -> Self:
+    def take(self, rows: Ints | slice) -> Self:
         """These rows."""
         return type(self)(self.group[rows], self.weight[rows])
 
@@ -44,7 +44,7 @@ def count(X: Features) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
-def take(X: Features, rows: Ints) -> Features:
+def take(X: Features, rows: Ints | slice) -> Features:
     """These rows by position, in the container that they came in."""
     return _safe_indexing(X, rows)
 
@@ -59,10 +59,10 @@ def take_params(params: dict[str, Any], rows: Ints, n: int) -> dict[str, Any]:
     return {name: take(value, rows) if is_per_row(value) else value for name, value in params.items()}
 
 
-def chunks(n: int, cells_per_row: int) -> Iterator[Ints]:
-    """The positions up to `n`, in blocks small enough to keep memory bounded."""
-    size = max(1, _CHUNK_CELLS // max(1, cells_per_row))
-    return (np.arange(start, min(start + size, n)) for start in range(0, n, size))
+def chunks(n: int, cells_per_row: int, cells: int = _CHUNK_CELLS) -> Iterator[slice]:
+    """The positions up to `n`, in blocks that bound memory and by default fit a processor's cache."""
+    size = max(1, cells // max(1, cells_per_row))
+    return (slice(start, min(start + size, n)) for start in range(0, n, size))
 
 
 def group_labels(X: Features, group_by: GroupBy, groups: ArrayLike | None) -> pd.Index | None:

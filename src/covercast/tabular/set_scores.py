@@ -5,7 +5,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
 from covercast.tabular.rows import row_uniforms, some
 
@@ -39,27 +39,56 @@ class LabelScorer:
         if not isinstance(self.free_ranks, Integral) or self.free_ranks < 0:
             raise InputError(f"free_ranks must be a whole number of at least 0, not {self.free_ranks!r}.")
 
-    def __call__(self, probabilities: Floats) -> Floats:
-        """(n, classes) the scores."""
-        if self.method == "precomputed":
-            return probabilities
-        if probabilities.min() < -_ROUNDING or probabilities.max() > 1 + _ROUNDING:
+    def check(self, probabilities: Floats) -> None:
+        """Refuse values that cannot be probabilities, such as logits."""
+        if (
+            self.method != "precomputed"
+            and not -_ROUNDING <= probabilities.min() <= probabilities.max() <= 1 + _ROUNDING
+        ):
             outside = (np.abs(probabilities - 0.5) > 0.5 + _ROUNDING).any(axis=1)
             raise InputError(
                 f"Probabilities lie between 0 and 1, unlike rows {some(outside)}. "
                 'For scores of your own, set method="precomputed".'
             )
-        return 1 - probabilities if self.method == "lac" else self._adaptive(probabilities)
 
-    def _adaptive(self, probabilities: Floats) -> Floats:
-        order = np.argsort(-probabilities, axis=1, kind="stable")
-        order += np.arange(0, order.size, order.shape[1])[:, None]
-        falling = probabilities.take(order)
-        ranked = np.cumsum(falling, axis=1)
-        if self.seed is not None:
-            ranked -= row_uniforms(probabilities, self.seed)[:, None] * falling
+    def __call__(self, probabilities: Floats) -> Floats:
+        """The scores, with classes on the last axis."""
+        if self.method in ("lac", "precomputed"):
+            return 1 - probabilities if self.method == "lac" else probabilities
+        rows = probabilities.reshape(-1, probabilities.shape[-1])
+        order = np.argsort(-rows, axis=1, kind="stable")
+        order += np.arange(0, rows.size, rows.shape[1])[:, None]
+        falling, ranks = rows.take(order), np.arange(1, rows.shape[1] + 1)
+        scores = np.empty(rows.size)
+        scores[order] = self._adaptive(falling.cumsum(axis=1), falling, self._left_out(rows)[:, None], ranks)
+        return scores.reshape(probabilities.shape)
+
+    def within(self, probabilities: Floats, threshold: Floats) -> Bools:
+        """Whether each score is at most its threshold, given as (n, 1) or (n, classes)."""
+        if self.method in ("lac", "precomputed") or threshold.shape[1] > 1:
+            return self(probabilities) <= threshold
+        # A set is its row's likeliest labels, so only their number is needed, and not the ranking.
+        n, n_classes = probabilities.shape
+        falling, left_out = np.sort(probabilities, axis=1)[:, ::-1], self._left_out(probabilities)
+        total, size = np.zeros(n), np.zeros(n, np.int64)
+        for rank, column in enumerate(falling.T, start=1):
+            own = column.copy()
+            total += own
+            inside = self._adaptive(total, own, left_out, rank) <= threshold[:, 0]
+            if not inside.any():
+                break
+            size += inside
+        last_in = np.where(size > 0, falling[np.arange(n), size - 1], np.inf)
+        sets = probabilities >= last_in[:, None]
+        tied = (size < n_classes) & (falling[np.arange(n), size % n_classes] == last_in)
+        sets[tied] = self(probabilities[tied]) <= threshold[tied]
+        return sets
+
+    def _left_out(self, probabilities: Floats) -> Floats:
+        return np.zeros(len(probabilities)) if self.seed is None else row_uniforms(probabilities, self.seed)
+
+    def _adaptive(self, total: Floats, own: Floats, left_out: Floats, rank: Ints | int) -> Floats:
+        scores = total - left_out * own
         if self.method == "raps":
-            ranked += self.penalty * np.maximum(np.arange(1, order.shape[1] + 1) - self.free_ranks, 0)
-        scores = np.empty(order.size)
-        scores[order] = ranked
-        return scores.reshape(order.shape)
+            scores += self.penalty * np.maximum(rank - self.free_ranks, 0)
+        return scores
