@@ -7,6 +7,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import balanced_accuracy_score, matthews_corrcoef
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 from covercast.errors import InputError, TooFewScoresWarning
 from covercast.tabular import ConformalClassifier
@@ -15,20 +16,19 @@ from covercast.tabular.set_scores import LabelScorer
 
 def test_scores_by_hand():
     p = np.array([[0.2, 0.5, 0.3]])
-    np.testing.assert_allclose(LabelScorer("lac", None, 0, 0)(p), [[0.8, 0.5, 0.7]])
-    np.testing.assert_allclose(LabelScorer("aps", None, 9, 0)(p), [[1.0, 0.5, 0.8]])
-    np.testing.assert_allclose(LabelScorer("raps", None, 0.1, 1)(p), [[1.2, 0.5, 0.9]])
-    share = (LabelScorer("aps", 0, 0, 0)(p) - [0.8, 0.0, 0.5]) / p
-    assert 0 < share[0, 0] < 1 and np.ptp(share) < 1e-12
+    np.testing.assert_allclose(LabelScorer("lac", 0, 0)(p), [[0.8, 0.5, 0.7]])
+    np.testing.assert_allclose(LabelScorer("aps", 9, 0)(p), [[1.0, 0.5, 0.8]])
+    np.testing.assert_allclose(LabelScorer("raps", 0.1, 1)(p), [[1.2, 0.5, 0.9]])
+    np.testing.assert_allclose(LabelScorer("aps", 0, 0)(p, np.array([0.5])), [[0.9, 0.25, 0.65]])
 
 
-@given(st.integers(0, 10**6), st.integers(2, 6), st.sampled_from(["aps", "raps"]), st.sampled_from([None, 0]))
-def test_sets_found_by_their_size_equal_those_found_by_scores(seed, n_classes, method, draw):
+@given(st.integers(0, 10**6), st.integers(2, 6), st.sampled_from(["aps", "raps"]), st.booleans())
+def test_sets_found_by_their_size_equal_those_found_by_scores(seed, n_classes, method, randomized):
     rng = np.random.default_rng(seed)
     p = rng.multinomial(8, np.ones(n_classes) / n_classes, 100) / 8
-    scorer = LabelScorer(method, draw, 0.1, 2)
-    threshold = rng.choice([*scorer(p).ravel(), -1, np.inf], (100, 1))
-    np.testing.assert_array_equal(scorer.within(p, threshold), scorer(p) <= threshold)
+    scorer, draw = LabelScorer(method, 0.1, 2), rng.random(100) if randomized else None
+    threshold = rng.choice([*scorer(p, draw).ravel(), -1, np.inf], (100, 1))
+    np.testing.assert_array_equal(scorer.within(p, threshold, draw), scorer(p, draw) <= threshold)
 
 
 @pytest.mark.parametrize("method", ["lac", "aps", "raps"])
@@ -38,10 +38,17 @@ def test_sets_cover_nest_and_agree_with_p_values(classification, method, cv):
     model = ConformalClassifier(method=method, cv=cv, calibration_size=0.5).fit(X[:2000], y[:2000])
     sets = model.predict_set(X[2000:], [70, 90])
     excess = sets[np.arange(2000), y[2000:]].mean(axis=0) - [0.7, 0.9]
-    # Each fold makes its own draw, which errs on the large side.
-    assert excess.min() > -0.04 and excess.max() < (0.04 if cv == "split" else 0.07)
+    assert np.abs(excess).max() < 0.04
     assert (sets[..., 0] <= sets[..., 1]).all()
     np.testing.assert_array_equal(model.p_values(X[2000:]) > 0.1, sets[..., 1])
+
+
+def test_randomised_sets_hit_the_level_though_probabilities_tie(classification):
+    X, y = classification
+    model = ConformalClassifier(DecisionTreeClassifier(max_depth=1), method="aps", calibration_size=0.8)
+    for level in (30, 50, 70):
+        coverage = model.fit(X[:2000], y[:2000]).evaluate(X[2000:], y[2000:], level)["coverage"]
+        assert coverage == pytest.approx(level / 100, abs=0.045)
 
 
 def test_out_of_bag_sets_cover(classification):

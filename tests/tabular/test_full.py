@@ -5,7 +5,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from covercast.errors import TooFewScoresWarning
 from covercast.tabular import ConformalRegressor
-from covercast.tabular.rows import row_uniforms
+from covercast.tabular.draws import row_uniforms
 
 
 def refit_p_value(estimator, X, y, x, candidate, weights, tags):

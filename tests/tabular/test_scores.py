@@ -1,12 +1,15 @@
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import sparse, stats
 
-from covercast.tabular.rows import Rows, row_uniforms
+from covercast.tabular.draws import row_uniforms
+from covercast.tabular.rows import Rows, take
 from covercast.tabular.scores import Scores
 from covercast.tabular.splits import make_splits
 
@@ -45,12 +48,23 @@ def test_selection_across_folds_equals_sorting(seed, n_folds, level):
     np.testing.assert_array_equal(bounds, expected)
 
 
-def test_row_draws_are_uniform_and_ignore_the_batch():
-    values = np.column_stack([np.arange(5000) / 5000, 1 - np.arange(5000) / 5000])
-    draws = row_uniforms(values, 0)
-    assert stats.kstest(draws, "uniform").pvalue > 0.01
+@pytest.mark.parametrize(
+    "container",
+    [
+        lambda ids: np.column_stack([ids + 1e9, np.full(len(ids), np.nan)]),
+        lambda ids: sparse.csr_matrix(np.column_stack(np.divmod(ids, 50))),
+        lambda ids: pd.DataFrame({"number": pd.array(ids % 2, "Int64"), "label": (ids // 2).astype(str)}),
+        lambda ids: pl.DataFrame({"number": ids // 2, "label": (ids % 2).astype(str)}),
+        lambda ids: ids.astype(str).tolist(),
+        lambda ids: [{"word": str(each)} for each in ids],
+    ],
+)
+def test_row_draws_are_uniform_and_ignore_the_batch(container):
+    X = container(np.arange(5000))
+    draws = row_uniforms(X, 0)
+    assert len(np.unique(draws)) == 5000 and stats.kstest(draws, "uniform").pvalue > 0.001
     assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 0.05
-    assert row_uniforms(values[7:8], 0)[0] == draws[7] != row_uniforms(values, 1)[7]
+    assert row_uniforms(take(X, np.array([7])), 0)[0] == draws[7] != row_uniforms(X, 1)[7]
 
 
 @given(st.sampled_from(["split", 2, 5, "loo"]), st.integers(5, 60), st.booleans(), st.booleans())

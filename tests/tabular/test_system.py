@@ -100,6 +100,15 @@ def test_groups_and_weights_give_the_regressors_bounds_or_slightly_wider():
     np.testing.assert_array_equal(system[4], system[3])
 
 
+def test_a_group_without_scores_is_flagged():
+    model = ConformalPredictiveSystem("precomputed").calibrate(np.zeros(9), np.arange(9), groups=["a"] * 9)
+    with pytest.warns(TooFewScoresWarning, match="rows 1 has no"):
+        assert np.isnan(model.predict_distribution([0, 0], groups=["a", "b"]).cdf(3)).tolist() == [
+            False,
+            True,
+        ]
+
+
 def test_a_stated_minimum_holds_and_is_checked(regression):
     X, y = regression
     y = np.maximum(y, 1.0)

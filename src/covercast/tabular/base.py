@@ -4,6 +4,7 @@ import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -17,7 +18,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from covercast.core.arrays import Bools, Floats, Ints, run_index
-from covercast.core.levels import check_levels, label
+from covercast.core.levels import label
 from covercast.core.ranks import scores_needed
 from covercast.errors import InputError, TooFewScoresWarning
 from covercast.tabular.models import Member, Precomputed, as_columns, out_of_bag_rows, with_out_of_bag
@@ -40,21 +41,23 @@ _NEGLIGIBLE = 1e-290
 _MODEL_CELLS = 5_000_000
 
 
+@dataclass(eq=False, repr=False)
 class ConformalEstimator(BaseEstimator, ABC):
     """Fits models, collects their outputs on rows that they did not see, and hands those to `_store`."""
 
     _strategies: ClassVar[tuple[str, ...]] = ("split", "loo", "oob", "prefit")
 
-    estimator: Any
-    cv: Any
-    calibration_size: float
-    shuffle: bool
-    stratify: bool
-    group_by: GroupBy
-    likelihood_ratio: Callable[[Features], ArrayLike] | None
-    decay: float | None
-    n_jobs: int | None
-    random_state: Any
+    estimator: Any = None
+    _: KW_ONLY
+    cv: Any = "split"
+    calibration_size: float = 0.25
+    shuffle: bool = True
+    stratify: bool = False
+    group_by: GroupBy = None
+    likelihood_ratio: Callable[[Features], ArrayLike] | None = None
+    decay: float | None = None
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def fit(
         self,
@@ -138,6 +141,10 @@ class ConformalEstimator(BaseEstimator, ABC):
     def _prepare(self, X: Features, y: Target, prefit: Any) -> None:
         """Check the subclass's options, and learn what it needs from the target and a prefit model."""
 
+    def _draws(self, X: Features) -> Floats | None:
+        """Each row's uniform draw, for a subclass whose scores need one."""
+        return None
+
     def _estimator(self) -> Any:
         return self._default_estimator() if self.estimator is None else self.estimator
 
@@ -189,9 +196,8 @@ class ConformalEstimator(BaseEstimator, ABC):
 
     def _fit(self, X: Features, target: ArrayLike, groups: Any, weights: Any, params: dict[str, Any]) -> None:
         X, y = self._check_data(X, target)
-        rows = self._calibration_rows(X, groups, weights)
         self._prepare(X, y, None)
-        self._train(X, y, rows, params)
+        self._train(X, y, self._calibration_rows(X, groups, weights), params)
         self._trained = True
         validate_data(self, X, skip_check_array=True)
 
@@ -220,7 +226,6 @@ class ConformalEstimator(BaseEstimator, ABC):
     def _calibrate(self, X: Features, target: ArrayLike, groups: Any, weights: Any, predictions: Any) -> None:
         self._trained = getattr(self, "_trained", False) and not self._is_prefit()
         X, y = self._check_data(self._in_fitted_order(X) if self._trained else X, target)
-        rows = self._calibration_rows(X, groups, weights)
         if self._trained:
             member = self._members[0] if len(self._members) == 1 else Member(self.estimator_)
         else:
@@ -237,7 +242,7 @@ class ConformalEstimator(BaseEstimator, ABC):
             ) from error
         if len(raw) != len(y):
             raise InputError(f"There are {len(raw)} predictions for {len(y)} rows.")
-        self._adopt(member, X, y, rows, raw, np.arange(len(y)))
+        self._adopt(member, X, y, self._calibration_rows(X, groups, weights), raw, np.arange(len(y)))
         validate_data(self, X, skip_check_array=True)
 
     def _adopt(self, member: Member, X: Features, y: Target, rows: Rows, raw: Floats, held: Ints) -> None:
@@ -281,7 +286,7 @@ class ConformalEstimator(BaseEstimator, ABC):
         weight *= self._likelihood_ratios(X)
         if not (weight > _NEGLIGIBLE).any():
             raise InputError("Every calibration weight is zero. At least one must be positive.")
-        return Rows(self._group_codes(labels, n), weight)
+        return Rows(self._group_codes(labels, n), weight, self._draws(X))
 
     def _new_rows(self, X: Features, groups: Any, weights: Any) -> tuple[Features, Rows]:
         X = self._check_new(X)
@@ -293,7 +298,8 @@ class ConformalEstimator(BaseEstimator, ABC):
                 "Some calibration weights were above 1, so new rows need weights= on the same scale."
             )
         weight = check_weights(1.0 if weights is None else weights, count(X), "weights")
-        return X, Rows(self._group_codes(labels, count(X)), weight * self._likelihood_ratios(X))
+        weight *= self._likelihood_ratios(X)
+        return X, Rows(self._group_codes(labels, count(X)), weight, self._draws(X))
 
     def _check_new(self, X: Features) -> Features:
         check_is_fitted(self)
@@ -342,21 +348,3 @@ class ConformalEstimator(BaseEstimator, ABC):
                 TooFewScoresWarning,
                 stacklevel=3,
             )
-
-
-def levels_in_order(level: ArrayLike) -> list[float]:
-    """Checked levels, in the order given."""
-    check_levels(level)
-    return [float(value) for value in np.atleast_1d(level)]
-
-
-def one_level(level: float) -> float:
-    """A single checked level."""
-    if np.ndim(level) != 0:
-        raise InputError(f"level must be one percentage here, not {level!r}.")
-    return check_levels(level)[0]
-
-
-def tie_shares(n: int, smooth: bool, seed: Any) -> Floats | None:
-    """The random share of ties that each row's smoothed p-value counts."""
-    return np.random.default_rng(seed).random(n) if smooth else None

@@ -1,7 +1,7 @@
 """Prediction sets for any classifier."""
 
 import warnings
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,20 @@ from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.levels import check_levels
 from covercast.core.ranks import TOLERANCE
 from covercast.errors import InputError, TooFewScoresWarning
-from covercast.tabular.base import ConformalEstimator, Target, levels_in_order, one_level, tie_shares
+from covercast.tabular.arguments import levels_in_order, one_level, tie_shares
+from covercast.tabular.base import ConformalEstimator, Target
+from covercast.tabular.draws import row_uniforms
 from covercast.tabular.labels import check_labels, label_columns, prefit_classes
 from covercast.tabular.metrics import DECISION_METRICS, decision_metrics, decisions, set_metrics
 from covercast.tabular.models import Member, Precomputed, final_step
-from covercast.tabular.rows import Features, GroupBy, Rows
+from covercast.tabular.rows import Features, Rows
 from covercast.tabular.scores import Scores
 from covercast.tabular.set_scores import LabelScorer
 
 _CANDIDATE_LEVELS = tuple(np.arange(50, 100, 0.5).tolist())
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ConformalClassifier(ClassifierMixin, ConformalEstimator):
     """Sets of labels that hold the true one at a chosen rate, for two classes or more.
 
@@ -38,13 +41,14 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
             holds scores of your own, where higher is stranger.
         class_conditional: cover each class at the level, not only all classes together.
         randomized: draw the share of a label's own probability that APS and RAPS count. The draw is a
-            function of the row's probabilities and the seed, so a row's set is the same in any batch.
+            function of the row's features and the seed, so a row's set is the same in any batch.
         penalty: what RAPS adds for each rank past `free_ranks`.
         free_ranks: how many of the likeliest labels RAPS leaves alone.
         allow_empty: if False, an empty set gets the likeliest label, which only raises coverage.
         classes: the label of each precomputed column. By default a frame's column names if they are
             labels, and otherwise the sorted labels of `y`.
         cv: `"split"`, a number of folds or a splitter, `"loo"`, `"oob"` or `"prefit"`.
+        stratify: give each part of a shuffled split its share of each class.
 
     The other options are those of `ConformalRegressor`.
 
@@ -54,44 +58,14 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
         n_scores_: the number of calibration scores.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        method: str = "lac",
-        class_conditional: bool = False,
-        randomized: bool = True,
-        penalty: float = 0.01,
-        free_ranks: int = 1,
-        allow_empty: bool = True,
-        classes: ArrayLike | None = None,
-        cv: Any = "split",
-        calibration_size: float = 0.25,
-        shuffle: bool = True,
-        stratify: bool = True,
-        group_by: GroupBy = None,
-        likelihood_ratio: Callable[[Features], ArrayLike] | None = None,
-        decay: float | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.method = method
-        self.class_conditional = class_conditional
-        self.randomized = randomized
-        self.penalty = penalty
-        self.free_ranks = free_ranks
-        self.allow_empty = allow_empty
-        self.classes = classes
-        self.cv = cv
-        self.calibration_size = calibration_size
-        self.shuffle = shuffle
-        self.stratify = stratify
-        self.group_by = group_by
-        self.likelihood_ratio = likelihood_ratio
-        self.decay = decay
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    method: str = "lac"
+    class_conditional: bool = False
+    randomized: bool = True
+    penalty: float = 0.01
+    free_ranks: int = 1
+    allow_empty: bool = True
+    classes: ArrayLike | None = None
+    stratify: bool = True
 
     def predict(self, X: Features) -> Target:
         """(n,) the point model's labels."""
@@ -131,12 +105,13 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
         sets = np.empty((len(new), len(self.classes_), len(levels)), bool)
         short = np.empty((len(new), len(levels)), bool)
         for at, outputs in self._member_outputs(X):
-            cells = self._cells(new.take(at))
-            p = None if len(self._members) == 1 else self._p_values(outputs, new.take(at), None)
+            rows = new.take(at)
+            cells = self._cells(rows)
+            p = None if len(self._members) == 1 else self._p_values(outputs, rows, None)
             for column, value in enumerate(levels):
                 if p is None:
                     threshold = self._scores.threshold(cells, value / 100).reshape(-1, self._width)
-                    kept = self._score_labels.within(outputs[:, 0], threshold)
+                    kept = self._score_labels.within(outputs[:, 0], threshold, rows.draw)
                 else:
                     kept = p > 1 - value / 100 + TOLERANCE
                 if not self.allow_empty:
@@ -235,8 +210,8 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
 
     def _prepare(self, X: Features, y: Target, prefit: Any) -> None:
         # Fixed here, so that scores and sets cannot drift apart when an option is changed later.
-        seed = self._seed if self.randomized else None
-        self._score_labels = LabelScorer(self.method, seed, self.penalty, self.free_ranks)
+        self._randomized = self.randomized and self.method in ("aps", "raps")
+        self._score_labels = LabelScorer(self.method, self.penalty, self.free_ranks)
         if not self._is_precomputed() and (self.method == "precomputed" or self.classes is not None):
             raise InputError('classes and method="precomputed" need estimator="precomputed".')
         if not self._is_precomputed() and not hasattr(self._estimator(), "predict_proba"):
@@ -251,6 +226,9 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
                 f"{self.classes_[:10].tolist()}. Train on every class, and spell labels the same way."
             )
         self._width = len(self.classes_) if self.class_conditional else 1
+
+    def _draws(self, X: Features) -> Floats | None:
+        return row_uniforms(X, self._seed) if self._randomized else None
 
     def _model_outputs(self, model: Any, X: Features) -> Any:
         probabilities = model.predict_proba(X)
@@ -275,7 +253,7 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
     def _store(self, outputs: Floats, y: Target, rows: Rows, fold: Ints) -> None:
         truth = label_columns(self.classes_, y)
         cells = Rows(rows.group * self._width + truth % self._width, rows.weight)
-        scores = self._score_labels(outputs)[np.arange(len(y)), truth]
+        scores = self._score_labels(outputs, rows.draw)[np.arange(len(y)), truth]
         self._scores = Scores(scores, cells, self._n_groups * self._width, fold, len(self._members))
 
     def _cells(self, new: Rows) -> Rows:
@@ -286,7 +264,7 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
     def _p_values(self, outputs: Floats, new: Rows, tau: Floats | None) -> Floats:
         n, n_members, n_classes = outputs.shape
         cells = self._cells(new).take(np.arange(n * n_classes) // (n_classes // self._width))
-        by_cell = self._score_labels(outputs).transpose(0, 2, 1).reshape(-1, n_members)
+        by_cell = self._score_labels(outputs, new.draw).transpose(0, 2, 1).reshape(-1, n_members)
         shares = None if tau is None else np.repeat(tau, n_classes)
         return self._scores.p_values(by_cell, cells, shares).reshape(n, n_classes)
 

@@ -9,7 +9,8 @@ from sklearn.utils import check_array
 
 from covercast.core.arrays import Floats, Ints
 from covercast.errors import InputError
-from covercast.tabular.rows import Features, Rows, check_weights, chunks, row_uniforms
+from covercast.tabular.draws import row_uniforms
+from covercast.tabular.rows import Features, Rows, check_weights, chunks
 from covercast.tabular.scores import row_quantiles
 
 _OUTSIDE_SPAN = 1e-8

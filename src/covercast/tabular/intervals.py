@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from covercast.core.arrays import Floats, Ints
 from covercast.core.levels import tails
-from covercast.tabular.base import Target, levels_in_order
+from covercast.tabular.arguments import levels_in_order
+from covercast.tabular.base import Target
 from covercast.tabular.location import NumericEstimator
 from covercast.tabular.rows import Features, Rows
 from covercast.tabular.scores import Scores

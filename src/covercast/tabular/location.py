@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from covercast.core.arrays import Floats, Ints
 from covercast.errors import InputError
-from covercast.tabular.base import ConformalEstimator, Target, one_level
+from covercast.tabular.arguments import one_level
+from covercast.tabular.base import ConformalEstimator, Target
 from covercast.tabular.metrics import interval_metrics
 from covercast.tabular.models import Member, Precomputed, final_step
 from covercast.tabular.rows import Features, some, take, take_params

@@ -13,7 +13,7 @@ from covercast.core.distribution import Distribution
 from covercast.core.levels import check_count, check_probabilities, tails
 from covercast.core.ranks import scores_needed
 from covercast.errors import InputError, TooFewScoresWarning
-from covercast.tabular.base import levels_in_order
+from covercast.tabular.arguments import levels_in_order
 from covercast.tabular.rows import chunks
 
 _MOST_ANSWERS = 200_000_000

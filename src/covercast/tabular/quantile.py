@@ -1,6 +1,6 @@
 """Conformalised quantile regression."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from covercast.tabular.base import Target
 from covercast.tabular.intervals import Edges, IntervalEstimator
 from covercast.tabular.models import final_input, final_step
 from covercast.tabular.quantile_models import from_sequence, one_per_quantile, takes_quantiles
-from covercast.tabular.rows import Features, GroupBy, Rows
+from covercast.tabular.rows import Features, Rows
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ConformalQuantileRegressor(IntervalEstimator):
     """Intervals from quantile models, moved in or out until they cover (Romano et al., 2019).
 
@@ -38,34 +39,8 @@ class ConformalQuantileRegressor(IntervalEstimator):
     The other options and the attributes are those of `ConformalRegressor`.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        base_level: ArrayLike = 90,
-        cv: Any = "split",
-        symmetric: bool = True,
-        calibration_size: float = 0.25,
-        shuffle: bool = True,
-        stratify: bool = False,
-        group_by: GroupBy = None,
-        likelihood_ratio: Callable[[Features], ArrayLike] | None = None,
-        decay: float | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.base_level = base_level
-        self.cv = cv
-        self.symmetric = symmetric
-        self.calibration_size = calibration_size
-        self.shuffle = shuffle
-        self.stratify = stratify
-        self.group_by = group_by
-        self.likelihood_ratio = likelihood_ratio
-        self.decay = decay
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    base_level: ArrayLike = 90
+    symmetric: bool = True
 
     def predict(self, X: Features) -> Floats:
         """(n,) the middle quantile, or the midpoint of the middle two."""

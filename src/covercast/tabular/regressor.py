@@ -1,6 +1,6 @@
 """Prediction intervals for any regressor."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,16 @@ from numpy.typing import ArrayLike
 
 from covercast.core.arrays import Floats
 from covercast.errors import InputError
-from covercast.tabular.base import Target, tie_shares
+from covercast.tabular.arguments import tie_shares
+from covercast.tabular.base import Target
 from covercast.tabular.full import FullConformal, check_linear
 from covercast.tabular.intervals import Edges, IntervalEstimator
 from covercast.tabular.location import LocationScaleEstimator
 from covercast.tabular.models import Member
-from covercast.tabular.rows import Features, GroupBy, Rows
+from covercast.tabular.rows import Features, Rows
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ConformalRegressor(LocationScaleEstimator, IntervalEstimator):
     """Intervals around a regressor: split conformal, CV+, jackknife+, out-of-bag or full conformal.
 
@@ -53,34 +55,8 @@ class ConformalRegressor(LocationScaleEstimator, IntervalEstimator):
 
     _strategies = (*IntervalEstimator._strategies, "full")
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        cv: Any = "split",
-        scale: Any = None,
-        symmetric: bool = True,
-        calibration_size: float = 0.25,
-        shuffle: bool = True,
-        stratify: bool = False,
-        group_by: GroupBy = None,
-        likelihood_ratio: Callable[[Features], ArrayLike] | None = None,
-        decay: float | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.cv = cv
-        self.scale = scale
-        self.symmetric = symmetric
-        self.calibration_size = calibration_size
-        self.shuffle = shuffle
-        self.stratify = stratify
-        self.group_by = group_by
-        self.likelihood_ratio = likelihood_ratio
-        self.decay = decay
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    scale: Any = None
+    symmetric: bool = True
 
     def p_values(
         self,

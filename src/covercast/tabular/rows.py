@@ -26,17 +26,19 @@ class Rows:
     Attributes:
         group: (n,) each row's Mondrian group, from 0.
         weight: (n,) each row's weight.
+        draw: (n,) each row's uniform draw, where scores are randomised.
     """
 
     group: Ints
     weight: Floats
+    draw: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.group)
 
     def take(self, rows: Ints | slice) -> Self:
         """These rows."""
-        return type(self)(self.group[rows], self.weight[rows])
+        return type(self)(self.group[rows], self.weight[rows], None if self.draw is None else self.draw[rows])
 
 
 def count(X: Features) -> int:
@@ -71,7 +73,7 @@ def group_labels(X: Features, group_by: GroupBy, groups: ArrayLike | None) -> pd
         groups = group_by(X)
     elif groups is None and group_by is not None:
         try:
-            groups = _safe_indexing(X, group_by, axis=1)
+            groups = _safe_indexing(np.array(X, object) if isinstance(X, list) else X, group_by, axis=1)
         except (ValueError, IndexError, TypeError) as error:
             raise InputError(
                 f"group_by={group_by!r} is not a column of X. Name a column, or pass groups= in each call."
@@ -102,18 +104,3 @@ def some(mask: ArrayLike) -> str:
     """The first few positions where `mask` holds, for a message."""
     positions = np.flatnonzero(mask)
     return ", ".join(map(str, positions[:5])) + (" and others" if len(positions) > 5 else "")
-
-
-def row_uniforms(values: Floats, seed: int) -> Floats:
-    """A uniform draw for each row that depends on the row's values and the seed alone.
-
-    A seeded generator would hand every one-row request the same draw, and so break coverage in serving.
-    """
-    # Single precision hides the last-bit noise by which a model's output varies with the batch.
-    bits = (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
-    keys = np.random.default_rng(seed).integers(2**64, size=values.shape[1] + 1, dtype=np.uint64)
-    mixed = bits @ (keys[1:] | np.uint64(1)) + keys[0]
-    # The SplitMix64 finaliser.
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(multiplier)
-    return (mixed >> np.uint64(11)) / 2.0**53

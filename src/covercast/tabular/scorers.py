@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from covercast.errors import InputError
-from covercast.tabular.base import ConformalEstimator, one_level
+from covercast.tabular.arguments import one_level
+from covercast.tabular.base import ConformalEstimator
 from covercast.tabular.models import final_input, final_step
 from covercast.tabular.rows import Features
 

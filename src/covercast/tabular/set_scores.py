@@ -7,7 +7,7 @@ import numpy as np
 
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
-from covercast.tabular.rows import row_uniforms, some
+from covercast.tabular.rows import some
 
 _METHODS = ("lac", "aps", "raps", "precomputed")
 _ROUNDING = 1e-6
@@ -22,12 +22,10 @@ class LabelScorer:
       Candès, 2020). Tied labels rank in column order.
     - RAPS adds `penalty` for each rank past `free_ranks` (Angelopoulos et al., 2021).
 
-    Attributes:
-        seed: makes the share a uniform draw for each row; with None it is 1.
+    The share is 1 less the row's uniform draw, or 1 without draws.
     """
 
     method: str
-    seed: int | None
     penalty: float
     free_ranks: int
 
@@ -51,8 +49,8 @@ class LabelScorer:
                 'For scores of your own, set method="precomputed".'
             )
 
-    def __call__(self, probabilities: Floats) -> Floats:
-        """The scores, with classes on the last axis."""
+    def __call__(self, probabilities: Floats, draw: Floats | None = None) -> Floats:
+        """The scores, with rows on the first axis and classes on the last."""
         if self.method in ("lac", "precomputed"):
             return 1 - probabilities if self.method == "lac" else probabilities
         rows = probabilities.reshape(-1, probabilities.shape[-1])
@@ -60,35 +58,33 @@ class LabelScorer:
         order += np.arange(0, rows.size, rows.shape[1])[:, None]
         falling, ranks = rows.take(order), np.arange(1, rows.shape[1] + 1)
         scores = np.empty(rows.size)
-        scores[order] = self._adaptive(falling.cumsum(axis=1), falling, self._left_out(rows)[:, None], ranks)
+        each = None if draw is None else np.repeat(draw, len(rows) // max(1, len(draw)))[:, None]
+        scores[order] = self._adaptive(falling.cumsum(axis=1), falling, each, ranks)
         return scores.reshape(probabilities.shape)
 
-    def within(self, probabilities: Floats, threshold: Floats) -> Bools:
+    def within(self, probabilities: Floats, threshold: Floats, draw: Floats | None) -> Bools:
         """Whether each score is at most its threshold, given as (n, 1) or (n, classes)."""
         if self.method in ("lac", "precomputed") or threshold.shape[1] > 1:
-            return self(probabilities) <= threshold
+            return self(probabilities, draw) <= threshold
         # A set is its row's likeliest labels, so only their number is needed, and not the ranking.
         n, n_classes = probabilities.shape
-        falling, left_out = np.sort(probabilities, axis=1)[:, ::-1], self._left_out(probabilities)
+        falling = np.sort(probabilities, axis=1)[:, ::-1]
         total, size = np.zeros(n), np.zeros(n, np.int64)
         for rank, column in enumerate(falling.T, start=1):
             own = column.copy()
             total += own
-            inside = self._adaptive(total, own, left_out, rank) <= threshold[:, 0]
+            inside = self._adaptive(total, own, draw, rank) <= threshold[:, 0]
             if not inside.any():
                 break
             size += inside
         last_in = np.where(size > 0, falling[np.arange(n), size - 1], np.inf)
         sets = probabilities >= last_in[:, None]
         tied = (size < n_classes) & (falling[np.arange(n), size % n_classes] == last_in)
-        sets[tied] = self(probabilities[tied]) <= threshold[tied]
+        sets[tied] = self(probabilities[tied], None if draw is None else draw[tied]) <= threshold[tied]
         return sets
 
-    def _left_out(self, probabilities: Floats) -> Floats:
-        return np.zeros(len(probabilities)) if self.seed is None else row_uniforms(probabilities, self.seed)
-
-    def _adaptive(self, total: Floats, own: Floats, left_out: Floats, rank: Ints | int) -> Floats:
-        scores = total - left_out * own
-        if self.method == "raps":
-            scores += self.penalty * np.maximum(rank - self.free_ranks, 0)
-        return scores
+    def _adaptive(self, total: Floats, own: Floats, draw: Floats | None, rank: Ints | int) -> Floats:
+        scores = total if draw is None else total - draw * own
+        return (
+            scores + self.penalty * np.maximum(rank - self.free_ranks, 0) if self.method == "raps" else scores
+        )

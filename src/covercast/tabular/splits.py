@@ -28,7 +28,14 @@ def make_splits(
     """Pairs of training and calibration positions; no row calibrates twice, or where it trained."""
     n = len(y)
     if not isinstance(cv, str | Integral):
-        return _checked(list(check_cv(cv).split(X, y)), n)
+        try:
+            splits = list(check_cv(cv).split(X, y))
+        except ValueError as error:
+            raise InputError(
+                f"cv could not split the rows: {error} For a splitter that needs groups, such as GroupKFold, "
+                "pass cv=list(splitter.split(X, y, groups))."
+            ) from error
+        return _checked(splits, n)
     order = rng.permutation(n) if shuffle else np.arange(n)
     spread = shuffle and stratify
     if spread:
@@ -70,6 +77,6 @@ def _checked(splits: list[Any], n: int) -> list[Split]:
     if repeats or any(np.isin(held, train).any() for train, held in pairs):
         raise InputError(
             "cv must hold out each row at most once, and never train on it in the same split. "
-            "Use a splitter such as KFold, GroupKFold or TimeSeriesSplit."
+            "Use a splitter such as KFold or TimeSeriesSplit."
         )
     return pairs

@@ -1,6 +1,7 @@
 """Whole predictive distributions for any regressor."""
 
-from collections.abc import Callable
+import warnings
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -10,13 +11,14 @@ from numpy.typing import ArrayLike
 from covercast.core.arrays import Floats, Ints, ranges, run_index
 from covercast.core.distribution import Distribution
 from covercast.core.pools import ScorePools
-from covercast.errors import InputError
+from covercast.errors import InputError, TooFewScoresWarning
 from covercast.tabular.base import Target
 from covercast.tabular.location import LocationScaleEstimator
 from covercast.tabular.predictive import PredictiveDistribution
-from covercast.tabular.rows import Features, GroupBy, Rows, some
+from covercast.tabular.rows import Features, Rows, some
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ConformalPredictiveSystem(LocationScaleEstimator):
     """A distribution for each row: its location plus its scale times a held-out standardised error.
 
@@ -40,36 +42,10 @@ class ConformalPredictiveSystem(LocationScaleEstimator):
         minimum_: the floor, or minus infinity.
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        cv: Any = 5,
-        scale: Any = "auto",
-        discrete: bool | str = "auto",
-        minimum: float | str | None = "auto",
-        calibration_size: float = 0.25,
-        shuffle: bool = True,
-        stratify: bool = False,
-        group_by: GroupBy = None,
-        likelihood_ratio: Callable[[Features], ArrayLike] | None = None,
-        decay: float | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.cv = cv
-        self.scale = scale
-        self.discrete = discrete
-        self.minimum = minimum
-        self.calibration_size = calibration_size
-        self.shuffle = shuffle
-        self.stratify = stratify
-        self.group_by = group_by
-        self.likelihood_ratio = likelihood_ratio
-        self.decay = decay
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    cv: Any = 5
+    scale: Any = "auto"
+    discrete: bool | str = "auto"
+    minimum: float | str | None = "auto"
 
     def predict_distribution(
         self, X: Features, *, groups: ArrayLike | None = None, weights: ArrayLike | None = None
@@ -85,6 +61,13 @@ class ConformalPredictiveSystem(LocationScaleEstimator):
         X, new = self._new_rows(X, groups, weights)
         location, scale = np.concatenate([outputs.mean(axis=1) for _, outputs in self._member_outputs(X)]).T
         pools, pool = self._pools_for(new)
+        if (unseen := pools.sizes[pool] == 0).any():
+            warnings.warn(
+                f"The group of rows {some(unseen)} has no calibration scores, so their quantiles are "
+                "infinite and their probabilities and means are NaN.",
+                TooFewScoresWarning,
+                stacklevel=2,
+            )
         floor = np.full(len(new), self.minimum_)
         return PredictiveDistribution(Distribution(pools, pool, location, scale, floor, self.discrete_))
 
