@@ -1,0 +1,45 @@
+"""How a run ends: its exit code, and its one line on an error."""
+
+import re
+from enum import IntEnum
+
+from covercast.errors import InputError, StateError
+
+
+class Exit(IntEnum):
+    """The exit codes. After any but `OK` and `DRIFT`, the state and the results are the last good ones."""
+
+    OK = 0
+    UNEXPECTED = 1
+    USAGE = 2
+    INPUT = 3
+    STATE = 4
+    BUSY = 5
+    DRIFT = 6
+    SYSTEM = 7
+
+
+class BusyError(RuntimeError):
+    """Another run holds the state folder."""
+
+
+_CAUSES = {InputError: Exit.INPUT, StateError: Exit.STATE, BusyError: Exit.BUSY, OSError: Exit.SYSTEM}
+
+# The library's messages speak of its arguments.
+_WORDING = {
+    r'gaps="zero"': "--gaps zero",
+    r"\bX_df\b": "the --future file",
+    r"(?<![\w/.'])df\b(?![./'])": "the sales file",
+    r"leave it out of static_features.*": "leave it out of --static.",
+}
+
+
+def explain(error: Exception) -> tuple[Exit, str]:
+    """The exit code for an error, and its message on one line."""
+    message = " ".join(str(error).split())
+    for cause, code in _CAUSES.items():
+        if isinstance(error, cause):
+            for pattern, wording in _WORDING.items():
+                message = re.sub(pattern, wording, message)
+            return code, message
+    return Exit.UNEXPECTED, f"{type(error).__name__}: {message} (--verbose shows where)"
