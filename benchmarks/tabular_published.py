@@ -68,14 +68,15 @@ def report(name: str, repeats: list[tuple[Any, Any]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, help="the folder with elec2.parquet")
-    parser.add_argument("--repeats", type=int, default=4, help="of each simulation; the paper has 200")
+    parser.add_argument("--repeats", type=int, default=4, help="seeds for each row; the paper simulates 200")
     arguments = parser.parse_args()
     print(f"| Coverage / width (published) | {' | '.join(METHODS)} |\n|---|---|---|---|")
     if arguments.data:
         table = pd.read_parquet(arguments.data / "elec2.parquet")
         features = table[["nswprice", "nswdemand", "vicprice", "vicdemand"]]
-        report("ELEC2", [(features.to_numpy(), table["transfer"].to_numpy())])
-    for setting in ("i.i.d.", "change points", "drift") if arguments.repeats else ():
+        # The weighted fit makes a random swap, so real data gains from repeats too.
+        report("ELEC2", [(features.to_numpy(), table["transfer"].to_numpy())] * arguments.repeats)
+    for setting in ("i.i.d.", "change points", "drift"):
         report(setting, [simulate(setting, seed) for seed in range(arguments.repeats)])
 
 
