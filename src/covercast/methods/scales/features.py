@@ -1,0 +1,169 @@
+"""Unit-free features of each forecast, all known at its origin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from covercast.core.arrays import Floats
+from covercast.methods.scales.baselines import Baselines, make_baselines, seasonal_changes
+from covercast.methods.scales.cases import Cases
+from covercast.methods.scales.effects import Effects
+from covercast.methods.scales.history import dormant_volatility
+from covercast.methods.scales.seasons import find_cycle
+from covercast.methods.scales.window import Singles, Window, fading, fading_sums, ratio, slot_sums
+
+# Counts move in whole units, however quiet they have been.
+_COUNT_NOISE = 0.3
+
+
+@dataclass(frozen=True)
+class Cells:
+    """What is known of each (pair, step) cell. Cells that were not forecast hold some NaN.
+
+    Attributes:
+        features: (D, P, H) unit-free features.
+        candidates: (B, P, H) forecasts as `(forecast - centre) / unit`; the learner's is first.
+        centre: (P, H) the mean of the baselines, in the target's units.
+        unit: (P, H) a rough, positive size of the error, in the target's units.
+    """
+
+    features: Singles
+    candidates: Singles
+    centre: Floats
+    unit: Floats
+
+    @property
+    def matrix(self) -> Singles:
+        """The features with one row for each cell, in the order of `unit.ravel()`."""
+        return self.features.reshape(len(self.features), -1).T
+
+
+def _log(values: Singles) -> Singles:
+    return np.log(np.maximum(values, 0) + 0.02)
+
+
+def _track_record(
+    window: Window, baselines: Baselines, cycle: int, horizon: int
+) -> tuple[Singles, list[Singles]]:
+    """The (P, 1) usual one-step error inside the window, and other errors as log ratios to it."""
+    values, seen = window.values, window.seen
+    length = values.shape[1]
+    factors = baselines.factors[:, :length]
+    weights = fading(length, [6, 24, 168] if length > 400 else [3, 12, 48])
+
+    def errors(memory: int, lag: int) -> tuple[Singles, Singles]:
+        half_life = float(baselines.half_lives[memory])
+        mass = fading_sums(factors * seen, half_life)[:, :-lag]
+        level = fading_sums(values, half_life)[:, :-lag] / mass
+        known = seen[:, lag:] * (mass > 1e-6)
+        return np.abs(values[:, lag:] - level * factors[:, lag:]) * known, known
+
+    def averages(sizes: Singles, known: Singles) -> Singles:
+        # A few errors say little, so they are pulled towards the volatility.
+        recent = weights[length - sizes.shape[1] :]
+        prior = 4 / (1 + known.sum(axis=1, keepdims=True) / 8) ** 2
+        return (sizes @ recent + prior) / (known @ recent + prior)
+
+    one_step, known = errors(2, 1)
+    short, middle, usual = np.hsplit(averages(one_step, known), 3)
+    changes, both = seasonal_changes(window, cycle)
+    far = min(max(horizon // 2, 2), length // 4)
+    others = [errors(0, 1), errors(4, 1), errors(1, far), errors(3, far)]
+    others.append((np.abs(np.diff(changes, axis=1)), both[:, 1:]))
+    by_slot = (slot_sums(one_step, cycle, 6) + usual) / (slot_sums(known, cycle, 6) + 1)
+    sizes = [
+        short,
+        middle,
+        np.sqrt(averages(one_step**2, known)[:, 2:]),
+        *np.hsplit(averages(np.abs(changes), both)[:, 1:], 2),
+        *(averages(*other)[:, 2:] for other in others),
+        by_slot[:, np.arange(horizon) % cycle],
+    ]
+    return usual, [_log(size) - _log(usual) for size in sizes]
+
+
+def _activity(window: Window) -> list[Singles]:
+    """How often and how lately each series sold, and how much of it has been seen."""
+    sold = window.values > 0
+    weights = fading(sold.shape[1], [3, 48])
+    idle = ratio((window.seen - sold) @ weights, window.seen @ weights)
+    since = np.where(sold.any(axis=1), sold[:, ::-1].argmax(axis=1), sold.shape[1])
+    count = np.minimum(window.seen.sum(axis=1), 24)
+    return [*np.hsplit(idle, 2), np.log1p(since, dtype=np.float32)[:, None], np.log1p(count)[:, None]]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The little that features need to know of the whole panel.
+
+    Attributes:
+        dormant: the volatility of a series that has only ever been zero.
+        typical: the panel's median volatility.
+        cycle: the seasonal period: the calendar's, or one found in the data.
+        effects: the prior for the effects of known-future features.
+    """
+
+    dormant: float
+    typical: float
+    cycle: int
+    effects: Effects
+
+    @classmethod
+    def fit(cls, cases: Cases) -> "Recipe":
+        """Learn it from the cases' histories."""
+        dormant = dormant_volatility(cases)
+        window = Window.of(cases, dormant)
+        cycle = cases.season if cases.season > 1 else find_cycle(window)
+        return cls(dormant, float(np.median(window.unit)), cycle, Effects.fit(cases, window))
+
+    def describe(self, cases: Cases) -> Cells:
+        """The features, candidate forecasts and unit of every cell."""
+        length, horizon = cases.history.shape[1], cases.point.shape[1]
+        steps = np.arange(1, horizon + 1, dtype=np.float32)
+
+        def so_far(single: Singles) -> Singles:
+            return np.divide(single.cumsum(axis=-1), steps) if cases.cumulative else single
+
+        window = Window.of(cases, self.dormant)
+        effect, known_future = self.effects.apply(cases, window)
+        baselines = make_baselines(window, effect, self.cycle)
+        usual, record = _track_record(window, baselines, self.cycle, horizon)
+        point = window.to_units(cases.point)
+        forecasts = np.concatenate([point[None], baselines.forecasts])
+        forecasts[:, ~window.seen.any(axis=1)] = point[~window.seen.any(axis=1)]
+        forecasts = so_far(np.maximum(forecasts, window.to_units(cases.minimum)))
+
+        # The learner stays out of the centre and the unit: in a backtest it is staler than in use.
+        centre = forecasts[1:].mean(axis=0)
+        forecasts -= centre
+        dissent = np.abs(forecasts[1:]).mean(axis=0)
+        noise = usual + 0.05 + (_COUNT_NOISE * cases.discrete / window.unit).astype(np.float32)
+        noise = noise * (steps**-0.4 if cases.cumulative else 1)
+        unit = noise + dissent / 2
+        level = baselines.levels[:, 3:4]
+        columns = [
+            *record,
+            *_activity(window),
+            *np.hsplit(np.arcsinh((baselines.levels[:, [0, 1, 2, 4]] - level) / (usual + 0.05)), 4),
+            _log(usual),
+            _log(level),
+            np.log(window.unit / self.typical),
+            baselines.seasonality[:, None],
+            np.log(steps),
+            steps / horizon,
+            _log(so_far(baselines.factors[:, length:])),
+            np.log(so_far(effect[:, length:]) + 0.1),
+            *so_far(known_future[:, :, length:].clip(-4, 4)),
+            _log(centre / noise),
+            _log(dissent / noise),
+            np.arcsinh(forecasts[0] / noise),
+            _log(np.abs(forecasts[0]) / noise + 0.1),
+        ]
+        features = np.stack(np.broadcast_arrays(*columns), dtype=np.float32)
+        periods = steps if cases.cumulative else 1
+        return Cells(
+            features,
+            forecasts / unit,
+            (window.zero + window.unit * centre) * periods,
+            window.unit * unit * periods,
+        )

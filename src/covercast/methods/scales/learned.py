@@ -1,0 +1,170 @@
+"""The default scale: a cross-fitted blend of the learner with baselines, and the size of its errors."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from covercast.core.arrays import Bools, Floats, Ints
+from covercast.methods.scales.cases import Cases, Shape
+from covercast.methods.scales.features import Cells, Recipe
+from covercast.methods.scales.history import HistoryScale, fit_history, running
+from covercast.methods.scales.network import Batch, Network, train
+from covercast.methods.scales.window import Singles
+
+_FOLDS = 3
+_FEWEST_CELLS = 60
+# Pairs are described a few at a time, which bounds memory and keeps the work in the cache.
+_CHUNK_VALUES = 60_000
+_DECAY = 2.0
+_AMPLE_CELLS = 4000
+_SPANS = 9
+_STANDARD_ERRORS = 1.0
+
+
+@dataclass(frozen=True)
+class Blend:
+    """The fitted networks, and how cells are prepared for them.
+
+    Attributes:
+        recipe: makes the features.
+        limits: (4, D, 1) each feature's lowest and highest trusted value, mean and deviation.
+        network: one network for each fold.
+    """
+
+    recipe: Recipe
+    limits: Singles
+    network: Network
+
+
+@dataclass(frozen=True)
+class LearnedScale:
+    """A learned centre and spread, or the plain scale where learning did not prove better.
+
+    Attributes:
+        plain: the scale from past volatility.
+        blend: what was learned, or None where the plain scale is used.
+    """
+
+    plain: HistoryScale
+    blend: Blend | None
+
+    @property
+    def description(self) -> str:
+        """The score, in a few words."""
+        if self.blend is None:
+            return f"{self.plain.description} (a learned scale did not prove better)"
+        return "errors around a learned centre, over a learned scale"
+
+    def predict(self, cases: Cases) -> Shape:
+        """The centre and spread of each forecast: the mean over the folds' networks."""
+        if self.blend is None:
+            return self.plain.predict(cases)
+        location, scale = np.empty((2, *cases.point.shape))
+        size = 1 + _CHUNK_VALUES // cases.history.shape[1]
+        for start in range(0, len(location), size):
+            rows = slice(start, start + size)
+            cells = self.blend.recipe.describe(_take(cases, rows))
+            answers = self.blend.network.predict(_batch(cells, self.blend.limits))
+            location[rows], scale[rows] = _in_target_units(cells, *np.mean(answers, axis=1))
+        return _shape(location, scale)
+
+
+def fit_learned(cases: Cases, weights: Floats | None, random_state: int) -> tuple[LearnedScale, Shape]:
+    """Learn the centre and spread of forecasts from a backtest.
+
+    Args:
+        cases: the backtest's pairs.
+        weights: (P,) how much each pair counts in the fit, or None for all alike.
+        random_state: seeds the fit.
+
+    Returns:
+        The model, and the shape of the cases, each from a network that saw no outcome of its date.
+    """
+    plain, plain_shape = fit_history(cases)
+    actual = running(cases.actual, cases)
+    known = np.isfinite(actual - plain_shape.location)
+    dates = cases.origin[:, None] + np.arange(actual.shape[1])
+    if known.sum() < _FEWEST_CELLS or len(np.unique(dates[known])) < _SPANS:
+        return LearnedScale(plain, None), plain_shape
+
+    recipe = Recipe.fit(cases)
+    cells = recipe.describe(cases)
+    limits = _limits(cells.features[:, known])
+    batch = _batch(cells, limits)
+    target = ((actual - cells.centre) / cells.unit).astype(np.float32).ravel()
+    # Whole spans of dates are held out, because series share the shocks of a date.
+    span = _spans(dates, known, _SPANS)
+    fold = span.ravel() % _FOLDS
+    chance = known * (1.0 if weights is None else weights[:, None] / weights.max() + 1e-12)
+    rng = np.random.default_rng(random_state)
+    chances = chance.ravel() * (fold != np.arange(_FOLDS)[:, None])
+    network = train(batch, target, chances, _DECAY * max(1, (_AMPLE_CELLS / known.sum()) ** 0.5), rng)
+    held_out = np.array(network.predict(batch))[:, fold, np.arange(len(fold))]
+    shape = _shape(*_in_target_units(cells, *held_out))
+
+    if not _clearly_better(shape, plain_shape, actual, known, span):
+        return LearnedScale(plain, None), plain_shape
+    return LearnedScale(plain, Blend(recipe, limits, network)), shape
+
+
+def _take(cases: Cases, rows: slice) -> Cases:
+    """Some pairs, with all that describing them reads."""
+    return replace(
+        cases,
+        history=cases.history[rows],
+        point=cases.point[rows],
+        past_features=cases.past_features[:, rows],
+        future_features=cases.future_features[:, rows],
+    )
+
+
+def _limits(features: Singles) -> Singles:
+    """Each feature's range, mean and deviation. The network is never asked beyond that range."""
+    sample = features[:, :: 1 + features.shape[1] // 5000]
+    mean, deviation = sample.mean(axis=1), sample.std(axis=1) + 0.05
+    low, high = np.clip(
+        np.quantile(sample, [0.002, 0.998], axis=1), mean - 4 * deviation, mean + 4 * deviation
+    )
+    return np.array([low, high, mean, deviation], np.float32)[:, :, None]
+
+
+def _batch(cells: Cells, limits: Singles) -> Batch:
+    low, high, mean, deviation = limits
+    features = (cells.matrix.T.clip(low, high) - mean) / deviation
+    return Batch(features, cells.candidates.reshape(len(cells.candidates), -1))
+
+
+def _in_target_units(cells: Cells, location: Singles, scale: Singles) -> tuple[Floats, Floats]:
+    unit = cells.unit
+    return cells.centre + unit * location.reshape(unit.shape), unit * scale.reshape(unit.shape)
+
+
+def _shape(location: Floats, scale: Floats) -> Shape:
+    return Shape(location, scale, np.abs(location) / scale)
+
+
+def _spans(dates: Ints, known: Bools, count: int) -> Ints:
+    """Number `count` runs of dates that hold about as many outcomes each."""
+    distinct, sizes = np.unique(dates[known], return_counts=True)
+    middle = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
+    span = (middle * count).astype(np.int64)
+    return span[np.minimum(np.searchsorted(distinct, dates), len(span) - 1)]
+
+
+def _loss(shape: Shape, actual: Floats, known: Bools) -> Floats:
+    """Each known cell's pinball loss, were all scores pooled."""
+    quantiles = np.array([[0.05], [0.25], [0.75], [0.95]])
+    scores = ((actual - shape.location) / shape.scale)[known]
+    excess = np.quantile(scores, quantiles) - scores
+    return (((excess > 0) - quantiles) * excess).sum(axis=0) * shape.scale[known]
+
+
+def _clearly_better(learned: Shape, plain: Shape, actual: Floats, known: Bools, span: Ints) -> bool:
+    """Whether the learned shape loses less by more than chance, judged over spans of dates."""
+    gain = (_loss(plain, actual, known) - _loss(learned, actual, known)) / (plain.scale + learned.scale)[
+        known
+    ]
+    bound = np.quantile(np.abs(gain), 0.995)
+    sizes = np.bincount(span[known])
+    gains = np.bincount(span[known], gain.clip(-bound, bound))[sizes > 0] / sizes[sizes > 0]
+    return bool(gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))
