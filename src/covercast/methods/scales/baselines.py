@@ -41,8 +41,8 @@ def _trend(window: Window, effect: Singles, cycle: int) -> Singles:
     changes, both = seasonal_changes(window, cycle)
     weights = fading(changes.shape[1], max(2 * cycle, 24))
     growth = ratio(changes @ weights, (window.values * both - changes / 2) @ weights) / cycle
-    growth = np.clip(growth, -0.5 / width, 0.5 / width).astype(np.float32)
-    return np.maximum(moving_average(window.values, window.seen * effect, width, growth), 0)
+    limited = np.clip(growth, -0.5 / width, 0.5 / width).astype(np.float32)
+    return np.maximum(moving_average(window.values, window.seen * effect, width, limited), 0)
 
 
 def make_baselines(window: Window, effect: Singles, cycle: int) -> Baselines:

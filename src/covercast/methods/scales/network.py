@@ -87,11 +87,12 @@ class Network:
         # One wild outcome may not steer a whole batch.
         weight = scale**-_POWER * np.minimum(1, 100 * scale / (loss + 1e-6))
         slope *= weight
-        by_scale = (slope * shape).sum(axis=1, keepdims=True) * scale
+        by_scale = (slope * shape).sum(axis=1, keepdims=True)
+        by_scale += _POWER * weight * (_EXPECTED_LOSS - loss / scale)
         by_output = np.concatenate(
             [
                 slope.sum(axis=1, keepdims=True) * mix * (batch.candidates - location),
-                by_scale + _POWER * weight * (_EXPECTED_LOSS * scale - loss),
+                by_scale * (scale - _LEAST_SCALE),
                 _BEND.T @ slope * scale * (1 - skew**2),
             ],
             axis=1,
