@@ -18,7 +18,7 @@ _CHUNK_VALUES = 60_000
 _DECAY = 2.0
 _AMPLE_CELLS = 4000
 _SPANS = 9
-_STANDARD_ERRORS = 1.0
+_HINDSIGHT = 2.0
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,8 @@ def fit_learned(cases: Cases, weights: Floats | None, random_state: int) -> tupl
     held_out = np.array(network.predict(batch))[:, fold, np.arange(len(fold))]
     shape = _shape(*_in_target_units(cells, *held_out))
 
-    if not _clearly_better(shape, plain_shape, actual, known, span):
+    outcomes = np.unique((dates * (cases.series.max() + 1) + cases.series[:, None])[known])
+    if not _clearly_better(shape, plain_shape, actual, known, span, len(outcomes) / actual.shape[1]):
         return LearnedScale(plain, None), plain_shape
     return LearnedScale(plain, Blend(recipe, limits, network)), shape
 
@@ -152,19 +153,28 @@ def _spans(dates: Ints, known: Bools, count: int) -> Ints:
 
 
 def _loss(shape: Shape, actual: Floats, known: Bools) -> Floats:
-    """Each known cell's pinball loss, were all scores pooled."""
-    quantiles = np.array([[0.05], [0.25], [0.75], [0.95]])
-    scores = ((actual - shape.location) / shape.scale)[known]
-    excess = np.quantile(scores, quantiles) - scores
-    return (((excess > 0) - quantiles) * excess).sum(axis=0) * shape.scale[known]
+    """Each known cell's pinball loss, were all scores pooled.
+
+    The intervals are symmetric, so that a stale learner earns nothing for a bias that refitting removes.
+    """
+    levels = np.array([[0.5], [0.9]])
+    sizes = np.abs((actual - shape.location) / shape.scale)[known]
+    excess = np.quantile(sizes, levels) - sizes
+    return ((1 - levels) * sizes + ((excess > 0) - levels) * excess).sum(axis=0) * shape.scale[known]
 
 
-def _clearly_better(learned: Shape, plain: Shape, actual: Floats, known: Bools, span: Ints) -> bool:
-    """Whether the learned shape loses less by more than chance, judged over spans of dates."""
-    gain = (_loss(plain, actual, known) - _loss(learned, actual, known)) / (plain.scale + learned.scale)[
-        known
-    ]
-    bound = np.quantile(np.abs(gain), 0.995)
+def _clearly_better(
+    learned: Shape, plain: Shape, actual: Floats, known: Bools, span: Ints, paths: float
+) -> bool:
+    """Whether the learned shape loses less by more than luck.
+
+    The gain must exceed its standard error over spans of dates, and what hindsight alone would find
+    in so few independent `paths`: any one random walk seems to trend or to revert.
+    """
+    unit = (plain.scale + learned.scale)[known]
+    losses = np.array([_loss(shape, actual, known) / unit for shape in (plain, learned)])
+    before, after = np.minimum(losses, np.quantile(losses, 0.995))
     sizes = np.bincount(span[known])
-    gains = np.bincount(span[known], gain.clip(-bound, bound))[sizes > 0] / sizes[sizes > 0]
-    return bool(gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))
+    gains = np.bincount(span[known], before - after)[sizes > 0] / sizes[sizes > 0]
+    luck = gains.std(ddof=1) / np.sqrt(len(gains)) + before.mean() * _HINDSIGHT / (_HINDSIGHT + paths)
+    return bool(gains.mean() > luck)
