@@ -1,0 +1,8 @@
+"""Sizes past which input is refused up front. Each is well above what a demand job brings."""
+
+MAX_HORIZON = 1_000
+MAX_ROWS = 200_000_000
+# Rows that `gaps="zero"` may add in one call.
+MAX_FILLED_ROWS = 50_000_000
+# Numbers in one backtest, sample, table of marginal benefits or set of adaptive states.
+MAX_VALUES = 200_000_000

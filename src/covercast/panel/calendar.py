@@ -1,0 +1,137 @@
+"""Time stamps as whole periods on a regular calendar, and back."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.frequencies import to_offset
+
+from covercast.core.arrays import Bools, Ints
+from covercast.core.frozen import Frozen
+from covercast.errors import InputError
+
+_POLARS_FREQUENCY = re.compile(r"(\d+)(ns|us|ms|s|m|h|d|w|mo|q|y)")
+_MONTHS = {"mo": 1, "q": 3, "y": 12}
+_DAY = pd.Timedelta(days=1)
+
+
+def is_polars_frequency(freq: Any) -> bool:
+    return isinstance(freq, str) and _POLARS_FREQUENCY.fullmatch(freq) is not None
+
+
+def distinct_times(times: pd.Series) -> tuple[Ints, pd.Index]:
+    """A time column as codes into its distinct values, which are integers or time stamps."""
+    codes, values = pd.factorize(times)
+    if (codes < 0).any():
+        raise InputError(f"Column '{times.name}' is empty in rows {np.flatnonzero(codes < 0)[:5].tolist()}.")
+    values = pd.Index(np.asarray(values) if isinstance(values, pd.CategoricalIndex) else values)
+    if pd.api.types.is_integer_dtype(values):
+        return codes, values.astype(np.int64)
+    if not pd.api.types.is_numeric_dtype(values):
+        try:
+            return codes, pd.DatetimeIndex(pd.to_datetime(values, format="ISO8601"))
+        except (TypeError, ValueError):
+            pass
+    raise InputError(
+        f"Column '{times.name}' must hold time stamps, dates or integers, not values such as {values[0]!r}. "
+        "Convert it first, for example with pandas.to_datetime."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar(Frozen):
+    """A regular grid of times, numbered from an anchor.
+
+    Steps of a day or more follow the local wall clock across clock changes; shorter ones follow elapsed time.
+
+    Attributes:
+        freq: an integer step, or a pandas or Polars frequency.
+        anchor: the one time that is period 0, in the dtype of the time column.
+    """
+
+    freq: Any
+    anchor: pd.Series
+
+    @classmethod
+    def through(cls, times: pd.Index, freq: Any, dtype: Any = None) -> Self:
+        """The calendar that starts at the earliest of these times."""
+        integers = pd.api.types.is_integer_dtype(times)
+        if integers != isinstance(freq, int | np.integer):
+            kind = "integers" if integers else "time stamps"
+            raise InputError(f"The frequency {freq!r} does not suit times that are {kind}.")
+        if integers:
+            return cls(int(freq), pd.Series([times.min()], dtype=dtype))
+        match = _POLARS_FREQUENCY.fullmatch(freq) if isinstance(freq, str) else None
+        if match and match[2] in _MONTHS and times.is_month_end.all():
+            freq = f"{int(match[1]) * _MONTHS[match[2]]}ME"
+        return cls(freq, pd.Series(times[[times.argmin()]]))
+
+    @cached_property
+    def offset(self) -> Any:
+        """One period, as an integer or a pandas offset."""
+        match = _POLARS_FREQUENCY.fullmatch(self.freq) if isinstance(self.freq, str) else None
+        if match is None:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", FutureWarning)
+                return self.freq if isinstance(self.freq, int) else to_offset(self.freq)
+        count, unit = int(match[1]), match[2]
+        if unit in _MONTHS:
+            return pd.DateOffset(months=count * _MONTHS[unit])
+        return to_offset(f"{7 * count}D" if unit == "w" else f"{count}{ {'m': 'min', 'd': 'D'}.get(unit, unit) }")
+
+    @cached_property
+    def season(self) -> int:
+        """The periods in the shortest natural cycle: a day, a week or a year."""
+        if isinstance(self.offset, int):
+            return 1
+        first, last = self.times(np.array([0, 20]))
+        period = (last - first) / 20
+        cycle = _DAY if period < 0.9 * _DAY else 7 * _DAY if period < 4 * _DAY else 365.25 * _DAY
+        return max(1, round(cycle / period))
+
+    def times(self, periods: Ints) -> pd.Index:
+        """The time of each period."""
+        first = self.anchor.iloc[0]
+        if isinstance(self.offset, int):
+            return pd.Index(int(first) + periods * self.offset).astype(self.anchor.dtype)
+        low, high = int(periods.min(initial=0)), int(periods.max(initial=0))
+        if self._is_elapsed:
+            elapsed = periods * pd.Timedelta(self.offset).as_unit(first.unit).to_timedelta64()
+            return pd.TimedeltaIndex(elapsed) + first
+        grid = pd.date_range(
+            first.tz_localize(None) + low * self.offset if low else first.tz_localize(None),
+            periods=high - low + 1,
+            freq=self.offset,
+            unit=first.unit,
+        )
+        local = grid.tz_localize(first.tz, ambiguous=np.ones(len(grid), bool), nonexistent="shift_forward")
+        return local[periods - low]
+
+    def periods(self, times: pd.Index) -> tuple[Ints, Bools]:
+        """The period of each time, and whether the time is on the grid at all."""
+        first = self.anchor.iloc[0]
+        if isinstance(self.offset, int) != pd.api.types.is_integer_dtype(times):
+            raise InputError(f"Times such as {times[0]} are not of the same type as the panel's ({first}).")
+        if isinstance(self.offset, int):
+            periods, rest = np.divmod(times.to_numpy() - int(first), self.offset)
+            return periods, rest == 0
+        if (times.tz is None) != (first.tz is None):
+            raise InputError(f"Times are in the time zone {times.tz}, but the panel's are in {first.tz}.")
+        times = times if first.tz is None else times.tz_convert(first.tz)
+        if self._is_elapsed:
+            periods = ((times.as_unit(first.unit) - first) // pd.Timedelta(self.offset)).to_numpy()
+        else:
+            wall, start = times.tz_localize(None), first.tz_localize(None)
+            before = pd.date_range(start, wall.min(), freq=-1 * self.offset, unit=first.unit)[1:]
+            after = pd.date_range(start, max(start, wall.max()), freq=self.offset, unit=first.unit)
+            grid = before[::-1].append(after)
+            periods = grid.searchsorted(wall.as_unit(first.unit), side="right") - 1 - len(before)
+        return periods.astype(np.int64), np.asarray(self.times(periods) == times)
+
+    @property
+    def _is_elapsed(self) -> bool:
+        return isinstance(self.offset, pd.offsets.Tick) and not isinstance(self.offset, pd.offsets.Day)

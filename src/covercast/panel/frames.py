@@ -1,0 +1,132 @@
+"""The border between users' pandas or Polars frames and the pandas frames used inside."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from covercast.core.arrays import Floats
+from covercast.errors import InputError
+
+Frame = Any
+"""A pandas or Polars DataFrame."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names and roles of a panel's columns, and how its frames are dressed on the way out.
+
+    Attributes:
+        static: columns with one value a series.
+        dynamic: known-future features.
+        weight: training weights, which the future does not need.
+        text: features that arrived as strings and are held as categories.
+        dates: whether times arrived as dates without a time of day.
+        single_precision: whether the target arrived in a dtype that Nixtla reads as float32.
+    """
+
+    id: str = "unique_id"
+    time: str = "ds"
+    target: str = "y"
+    static: tuple[str, ...] = ()
+    dynamic: tuple[str, ...] = ()
+    weight: str | None = None
+    text: tuple[str, ...] = ()
+    polars: bool = False
+    dates: bool = False
+    single_precision: bool = False
+
+    @property
+    def by_row(self) -> list[str]:
+        """The columns besides the target that have a value in every row."""
+        return [*self.dynamic, *([self.weight] if self.weight else [])]
+
+
+def is_polars(frame: Frame) -> bool:
+    return nw.dependencies.is_polars_dataframe(frame)
+
+
+def is_frame(value: object) -> bool:
+    return isinstance(value, pd.DataFrame) or is_polars(value)
+
+
+def to_pandas(frame: Frame, name: str, required: Iterable[str] = ()) -> pd.DataFrame:
+    """The frame as pandas, with a fresh index and without copying pandas data."""
+    if not is_frame(frame):
+        raise InputError(f"{name} must be a pandas or Polars DataFrame, not {type(frame).__name__}.")
+    missing = [column for column in required if column not in frame.columns]
+    if missing:
+        raise InputError(f"{name} lacks the columns {missing}; it has {list(frame.columns)}.")
+    if not is_polars(frame):
+        if frame.columns.has_duplicates:
+            raise InputError(f"{name} repeats the columns {list(frame.columns[frame.columns.duplicated()])}.")
+        table = frame.copy(deep=False)
+        table.index = pd.RangeIndex(len(table))
+        return table
+    wrapped = nw.from_native(frame)
+    table = wrapped.to_pandas()
+    for column, dtype in wrapped.schema.items():
+        if dtype == nw.Enum:
+            table[column] = table[column].cat.set_categories(list(dtype.categories), ordered=True)
+        elif dtype == nw.Categorical:
+            table[column] = table[column].cat.set_categories(sorted(table[column].cat.categories))
+    return table
+
+
+def in_kind(table: pd.DataFrame, polars: bool, dates: Iterable[str] = ()) -> Frame:
+    """A pandas frame in the user's kind, with the `dates` columns as plain dates."""
+    if not polars:
+        return table.assign(**{column: table[column].dt.date for column in dates}) if dates else table
+    enums = [
+        nw.col(column).cast(nw.String).cast(nw.Enum(list(dtype.categories)))
+        for column, dtype in table.dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered and is_text(dtype.categories)
+    ]
+    wrapped = nw.from_native(nw.from_native(table).to_polars())
+    return wrapped.with_columns(*enums, *(nw.col(column).cast(nw.Date) for column in dates)).to_native()
+
+
+def holds_dates(frame: Frame, column: str) -> bool:
+    """Whether a time column holds dates without a time of day."""
+    if is_polars(frame):
+        return bool(nw.from_native(frame).schema[column] == nw.Date)
+    return bool(pd.api.types.infer_dtype(frame[column].iloc[:1]) == "date")
+
+
+def is_text(values: pd.Series | pd.Index) -> bool:
+    return bool(values.dtype == object or isinstance(values.dtype, pd.StringDtype))
+
+
+def as_numbers(values: pd.Series) -> Floats:
+    """A feature as floats: categories by their codes, and anything missing as NaN."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        codes = values.cat.codes.to_numpy()
+        return np.where(codes < 0, np.nan, codes.astype(float))
+    if not pd.api.types.is_numeric_dtype(values):
+        return np.zeros(len(values))
+    return values.to_numpy(float, na_value=np.nan)
+
+
+def numeric_column(table: pd.DataFrame, column: str, name: str) -> Floats:
+    """A column that must hold numbers, as float64."""
+    try:
+        return table[column].to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Column '{column}' of {name} must hold numbers: {error}.") from None
+
+
+def a_few(items: Sequence[object], total: int | None = None) -> str:
+    """The first offenders, for an error message."""
+    shown = [str(item) for item in items[:5]]
+    more = (len(items) if total is None else total) - len(shown)
+    return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
+
+
+def a_few_rows(table: pd.DataFrame, offending: Any, keys: Sequence[str]) -> str:
+    """The keys of the first rows where the mask `offending` is set."""
+    rows = np.flatnonzero(offending)
+    shown = table.iloc[rows[:5]][list(keys)].astype(str).to_numpy()
+    return a_few([f"({', '.join(map(str, row))})" for row in shown], len(rows))

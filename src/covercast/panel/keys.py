@@ -1,0 +1,143 @@
+"""The series and calendar of a panel: from ids and times to numbers, and back to frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.frozen import Frozen
+from covercast.errors import InputError
+from covercast.panel.calendar import Calendar, distinct_times
+from covercast.panel.frames import Columns, Frame, a_few, a_few_rows, as_numbers, in_kind
+
+
+def distinct_ids(table: pd.DataFrame, columns: Columns, name: str) -> tuple[Ints, pd.Series]:
+    """An id column as codes into its distinct values, which are in the learner's order."""
+    codes, values = pd.factorize(table[columns.id], sort=True)
+    if (codes < 0).any():
+        rows = a_few(np.flatnonzero(codes < 0).tolist())
+        raise InputError(f"Column '{columns.id}' of {name} is null in rows {rows}. Drop or name those rows.")
+    return codes, pd.Series(values, name=columns.id)
+
+
+def appended(old: pd.Series, new: pd.Series) -> pd.Series:
+    """One column after another, in the first one's dtype. New categories go last, so codes are stable."""
+    if isinstance(old.dtype, pd.CategoricalDtype):
+        old = old.cat.add_categories(pd.Index(list(new.dropna().unique())).difference(old.cat.categories))
+        new = pd.Series(pd.Categorical(new, old.cat.categories, ordered=old.cat.ordered), name=old.name)
+    elif isinstance(new.dtype, pd.CategoricalDtype) or not pd.api.types.is_numeric_dtype(old):
+        new = new.astype(old.dtype)
+    elif not pd.api.types.is_numeric_dtype(new):
+        raise InputError(f"Column '{old.name}' held numbers, but now holds values such as {new.iloc[0]!r}.")
+    elif new.notna().all() and (new.astype(old.dtype) == new).all():
+        new = new.astype(old.dtype)
+    elif old.dtype == bool or new.dtype == bool:
+        old, new = old.astype(float), new.astype(float)
+    return pd.concat([old, new], ignore_index=True) if len(old) else new.reset_index(drop=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Keys(Frozen):
+    """Who and when. Series are numbered as they arrive, so a number never changes.
+
+    Attributes:
+        ids: each series' id, in the user's dtype.
+        statics: one row for each series.
+        labels: static columns that go out in every frame, as the names of groups do.
+    """
+
+    columns: Columns
+    calendar: Calendar
+    ids: pd.Series
+    statics: pd.DataFrame
+    labels: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def order(self) -> Ints:
+        """The series, sorted as the learner sorts them."""
+        return self.ids.argsort(kind="stable").to_numpy(np.int64)
+
+    @cached_property
+    def hashes(self) -> NDArray[np.uint64]:
+        """A hash of each id's text: the same whatever its dtype, its position or the process."""
+        return pd.util.hash_array(self.ids.astype(str).to_numpy(object))
+
+    @cached_property
+    def static_numbers(self) -> Floats:
+        """The static columns as (series, columns) floats."""
+        numbers = [as_numbers(self.statics[column]) for column in self.columns.static]
+        return np.reshape(numbers, (len(numbers), len(self))).T
+
+    def find(self, ids: pd.Series) -> Ints:
+        """The number of each id, or -1 for one that is not here."""
+        codes, values = pd.factorize(ids)
+        known, values = pd.Index(self.ids.to_numpy()), pd.Index(np.asarray(values))
+        if len(values) and pd.api.types.is_numeric_dtype(known) != pd.api.types.is_numeric_dtype(values):
+            raise InputError(
+                f"Ids such as {values[0]!r} are not of the same type as the panel's, such as {known[0]!r}."
+            )
+        return np.append(known.get_indexer(values), -1)[codes]
+
+    def periods(self, table: pd.DataFrame, name: str, column: str | None = None) -> Ints:
+        """The period of each row, which must be on the calendar."""
+        column = column or self.columns.time
+        periods, on_grid = self.periods_or_not(table[column])
+        if not on_grid.all():
+            rows = a_few_rows(table, ~on_grid, [self.columns.id, column])
+            raise InputError(f"Column '{column}' of {name} is off the {self.calendar.freq!r} calendar at {rows}.")
+        return periods
+
+    def periods_or_not(self, times: pd.Series) -> tuple[Ints, Bools]:
+        """The period of each time, and whether it is on the calendar."""
+        if times.empty:
+            return np.zeros(0, np.int64), np.zeros(0, bool)
+        codes, values = distinct_times(times)
+        periods, on_grid = self.calendar.periods(values)
+        return periods[codes], on_grid[codes]
+
+    def with_series(self, ids: pd.Series, statics: pd.DataFrame) -> Self:
+        """These keys with new series at the end."""
+        grown = {column: appended(self.statics[column], statics[column]) for column in self.statics}
+        ids = appended(self.ids, ids)
+        return replace(self, ids=ids, statics=pd.DataFrame(grown, index=ids.index))
+
+    def groups(self, by: Sequence[str]) -> Ints:
+        """Each series' group under static columns, numbered by first appearance."""
+        if not by:
+            return np.zeros(len(self), np.int64)
+        table = pd.DataFrame({column: self.static(column) for column in by})
+        return table.groupby(list(by), sort=False, observed=True, dropna=False).ngroup().to_numpy(np.int64)
+
+    def static(self, column: str) -> pd.Series:
+        """A static column or the id, one value a series, as the user gave it."""
+        if column == self.columns.id:
+            return self.ids
+        if column not in self.statics:
+            raise InputError(f"'{column}' is not a static column; those are {list(self.statics)}.")
+        return self.statics[column].astype(object) if column in self.columns.text else self.statics[column]
+
+    def table(self, series: Ints, periods: Ints, answers: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """A pandas frame of the id and time of each row, and the answers."""
+        names = {column: self.static(column).array.take(series) for column in (self.columns.id, *self.labels)}
+        return pd.DataFrame({**names, self.columns.time: self.calendar.times(periods), **(answers or {})})
+
+    def dress(self, table: pd.DataFrame) -> Frame:
+        """A pandas frame in the kind that the user gave."""
+        times = [column for column in (self.columns.time, "cutoff") if column in table]
+        return in_kind(table, self.columns.polars, times if self.columns.dates else ())
+
+    def describe(self, series: Ints, periods: Ints | None = None) -> str:
+        """The first few series, or series and times, for an error message."""
+        if periods is None:
+            series = np.unique(series)
+            return a_few([repr(name) for name in self.ids.iloc[series[:5]].tolist()], len(series))
+        shown = self.table(series[:5], periods[:5])[[self.columns.id, self.columns.time]].astype(str)
+        return a_few([f"({name}, {time})" for name, time in shown.to_numpy()], len(series))

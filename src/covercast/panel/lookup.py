@@ -1,0 +1,78 @@
+"""Match a user's tables to rows by their keys, never by position."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covercast.core.arrays import Floats, Ints
+from covercast.errors import InputError
+from covercast.panel.frames import Frame, is_frame, numeric_column, to_pandas
+from covercast.panel.keys import Keys, appended
+from covercast.panel.panel import Panel
+
+
+def match_rows(keys: Keys, series: Ints, periods: Ints | None, table: pd.DataFrame, name: str) -> Ints:
+    """The row of `table` for each series, or for each series and period. Other rows are ignored."""
+    owner = keys.find(table[keys.columns.id])
+    wanted, usable = series, owner >= 0
+    given = owner
+    if periods is not None:
+        when, on_grid = keys.periods_or_not(table[keys.columns.time])
+        wanted, given, usable = periods * len(keys) + series, when * len(keys) + owner, usable & on_grid
+    rows = np.flatnonzero(usable)
+    index = pd.Index(given[rows])
+    if index.has_duplicates:
+        twice = rows[index.duplicated()]
+        where = keys.describe(owner[twice], None if periods is None else when[twice])
+        raise InputError(f"{name} has duplicate rows for {where}. Keep one row for each.")
+    found = index.get_indexer(wanted)
+    absent = found < 0
+    if absent.any():
+        where = keys.describe(series[absent], None if periods is None else periods[absent])
+        raise InputError(f"{name} is missing rows for {where}. It needs one for each.")
+    return rows[found]
+
+
+def keyed_values(keys: Keys, series: Ints, periods: Ints | None, value: Any, name: str) -> Floats:
+    """One number a row, from a number, a mapping by id, or a frame keyed by id and perhaps time."""
+    columns = keys.columns
+    if isinstance(value, Mapping | pd.Series):
+        value = pd.Series(value).rename_axis(columns.id).rename(name).reset_index()
+    if not is_frame(value):
+        if isinstance(value, bool) or not isinstance(value, int | float | np.number):
+            raise InputError(f"{name} must be a number, a mapping by id or a keyed frame, not {value!r}.")
+        return np.full(len(series), float(value))
+    table = to_pandas(value, name)
+    if columns.id not in table and len(keys.labels) == 1:
+        table = table.rename(columns={keys.labels[0]: columns.id})
+    table = to_pandas(table, name, [columns.id])
+    others = [column for column in table if column not in (columns.id, columns.time, *keys.labels)]
+    named = [column for column in (name, columns.target) if column in others]
+    if not named and len(others) != 1:
+        raise InputError(f"The {name} table needs a column '{name}' or a single value column, not {others}.")
+    rows = match_rows(keys, series, periods if columns.time in table else None, table, name)
+    return numeric_column(table, (named or others)[0], name)[rows]
+
+
+def future_table(panel: Panel, series: Ints, periods: Ints, X_df: Frame | None, name: str) -> pd.DataFrame:
+    """The columns of `X_df`, row for row with the forecast, with features in the panel's dtypes."""
+    columns = panel.keys.columns
+    if X_df is None:
+        if columns.dynamic:
+            raise InputError(
+                f"X_df is needed, with the future values of {list(columns.dynamic)} for each row of "
+                "future_frame(). If a column never changes, name it in static_features."
+            )
+        return pd.DataFrame(index=pd.RangeIndex(len(series)))
+    table = to_pandas(X_df, name, [columns.id, columns.time, *columns.dynamic])
+    rows = match_rows(panel.keys, series, periods, table, name)
+    table = table.drop(columns=[columns.id, columns.time]).iloc[rows].reset_index(drop=True)
+    for column in columns.dynamic:
+        blank = table[column].isna().to_numpy()
+        if blank.any() and not panel.features[column].hasnans:
+            where = panel.keys.describe(series[blank], periods[blank])
+            raise InputError(f"Column '{column}' of {name} is missing at {where}. Fill those in.")
+        table[column] = appended(panel.features[column].iloc[:0], table[column])
+    return table

@@ -1,0 +1,155 @@
+"""Check a user's frame and build or extend a panel from it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covercast.core.arrays import Bools, Floats, Ints
+from covercast.errors import InputError
+from covercast.limits import MAX_ROWS
+from covercast.panel.assemble import Rows, assemble
+from covercast.panel.calendar import Calendar, distinct_times
+from covercast.panel.frames import (
+    Columns,
+    Frame,
+    a_few_rows,
+    holds_dates,
+    is_polars,
+    is_text,
+    numeric_column,
+    to_pandas,
+)
+from covercast.panel.frequency import frequency_of
+from covercast.panel.keys import Keys, distinct_ids
+from covercast.panel.panel import Panel
+
+
+def read_panel(
+    df: Frame, names: Columns, freq: Any, static_features: Sequence[str] | None, gaps: str, name: str = "df"
+) -> Panel:
+    """A panel from a long frame.
+
+    Args:
+        df: the frame.
+        names: the id, time, target and weight columns.
+        freq: the frequency that the times must have.
+        static_features: the static columns; None takes those that are constant within every series.
+        gaps: "error", "zero", or "missing" to leave NaN.
+        name: what to call the frame in errors.
+    """
+    declared = [static_features] if isinstance(static_features, str) else list(static_features or [])
+    roles = [names.id, names.time, names.target, *([names.weight] if names.weight else [])]
+    table = to_pandas(df, name, [*roles, *declared])
+    y = checked_targets(table, names, name)
+    series, ids = distinct_ids(table, names, name)
+    calendar, periods = _calendar(table, names, freq, sparse=gaps == "missing")
+
+    extra = [column for column in table if column not in roles]
+    text = tuple(column for column in extra if is_text(table[column]))
+    for column in text:
+        table[column] = table[column].astype("category")
+    sample = _one_row_each(series, len(ids))
+    if static_features is None:
+        declared = [column for column in extra if _looks_static(table[column], series, sample)]
+    # Sorted, so that the order of a frame's columns cannot reach the models.
+    static = tuple(sorted(column for column in extra if column in declared))
+    dynamic = tuple(sorted(column for column in extra if column not in declared))
+    columns = replace(
+        names,
+        static=static,
+        dynamic=dynamic,
+        text=text,
+        polars=is_polars(df),
+        dates=holds_dates(df, names.time),
+        single_precision=table[names.target].dtype != np.float64,
+    )
+    keys = Keys(columns, calendar, ids, table[list(static)].iloc[sample].reset_index(drop=True))
+    _check_statics(keys, table, series)
+    return assemble(keys, Rows(series, periods, y, table[columns.by_row]), gaps, name)
+
+
+def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df") -> Panel:
+    """The panel with new and restated rows, and new series, merged in."""
+    columns = panel.keys.columns
+    table = to_pandas(df, name, [columns.id, columns.time, columns.target, *columns.by_row])
+    if table.empty:
+        return panel
+    y = checked_targets(table, columns, name)
+    keys, series = admit_series(panel.keys, table, name)
+    return assemble(keys, Rows(series, keys.periods(table, name), y, table[columns.by_row]), gaps, name, panel)
+
+
+def admit_series(keys: Keys, table: pd.DataFrame, name: str, need_statics: bool = True) -> tuple[Keys, Ints]:
+    """Keys that include every id in the table, and the series of each row."""
+    codes, ids = distinct_ids(table, keys.columns, name)
+    numbers = keys.find(ids)
+    new = np.flatnonzero(numbers < 0)
+    if len(new):
+        absent = [column for column in keys.statics if column not in table]
+        if absent and need_statics:
+            rows = a_few_rows(ids.to_frame(), numbers < 0, [keys.columns.id])
+            raise InputError(f"{name} has new series {rows}, so it needs their static columns {absent}.")
+        numbers[new] = len(keys) + np.arange(len(new))
+        statics = table.iloc[_one_row_each(codes, len(ids))[new]].reindex(columns=keys.statics.columns)
+        keys = keys.with_series(ids.iloc[new], statics)
+    _check_statics(keys, table, numbers[codes])
+    return keys, numbers[codes]
+
+
+def checked_targets(table: pd.DataFrame, columns: Columns, name: str) -> Floats:
+    """The target column, which must be finite."""
+    if not 0 < len(table) <= MAX_ROWS:
+        raise InputError(f"{name} has {len(table):,} rows; it must have from 1 to {MAX_ROWS:,}.")
+    y = numeric_column(table, columns.target, name)
+    if not np.isfinite(y).all():
+        rows = a_few_rows(table, ~np.isfinite(y), [columns.id, columns.time])
+        raise InputError(f"Column '{columns.target}' of {name} is missing or infinite at {rows}. Fill those in.")
+    return y
+
+
+def _calendar(table: pd.DataFrame, names: Columns, freq: Any, sparse: bool) -> tuple[Calendar, Ints]:
+    codes, times = distinct_times(table[names.time])
+    integers = pd.api.types.is_integer_dtype(times)
+    on_grid: Bools = np.zeros(len(times), bool)
+    if integers == isinstance(freq, int | np.integer):
+        calendar = Calendar.through(times, freq, table[names.time].dtype if integers else None)
+        periods, on_grid = calendar.periods(times)
+        # With no two dates in a row, the data is coarser than the learner's frequency, not gappy.
+        adjacent = sparse or len(times) < 3 or (np.diff(np.sort(periods)) == 1).any()
+        if on_grid.all() and (adjacent or Calendar.through(times, frequency_of(times)).offset == calendar.offset):
+            return calendar, periods[codes]
+    stray = a_few_rows(table, ~on_grid[codes], [names.id, names.time])
+    found = frequency_of(times)
+    raise InputError(
+        f"The learner's frequency is {freq!r}, but column '{names.time}' has the frequency {found!r}. "
+        f"Build the learner with freq={found!r}" + (f", or mend the times at {stray}." if stray else ".")
+    )
+
+
+def _one_row_each(series: Ints, n_series: int) -> Ints:
+    rows = np.empty(n_series, np.int64)
+    rows[series] = np.arange(len(series))
+    return rows
+
+
+def _looks_static(values: pd.Series, series: Ints, sample: Ints) -> bool:
+    codes = pd.factorize(values)[0]
+    # A number that never varies at all, such as a flag that was never set, may yet vary in the future.
+    informative = codes.max() > 0 or not pd.api.types.is_numeric_dtype(values)
+    return bool(informative and (codes == codes[sample][series]).all())
+
+
+def _check_statics(keys: Keys, table: pd.DataFrame, series: Ints) -> None:
+    for column in keys.statics.columns.intersection(table.columns):
+        codes, values = pd.factorize(table[column])
+        expected = pd.Index(np.asarray(values)).get_indexer(keys.statics[column].to_numpy())
+        expected[(expected < 0) & keys.statics[column].notna().to_numpy()] = -2
+        changed = codes != expected[series]
+        if changed.any():
+            raise InputError(
+                f"Column '{column}' is static but changes within the series {keys.describe(series[changed])}. "
+                "Mend it, or leave it out of static_features to make it a known-future feature."
+            )
