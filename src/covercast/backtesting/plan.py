@@ -1,0 +1,195 @@
+"""Choose a backtest's origins, and on a large panel the sample of it that is enough."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from covercast.core.arrays import Bools, Floats, Ints, ranges, run_index
+from covercast.core.frozen import Frozen
+from covercast.core.levels import check_count
+from covercast.errors import InputError
+from covercast.panel.panel import Panel
+
+# Origins for a backtest of every series, or one where each origin costs a fit or a call.
+_ORIGINS = 30
+# Few series need more origins to fill a pool.
+_PAIRS_WANTED = 400
+_MOST_ORIGINS = 240
+# Pools gain little past this many scores; a large panel gets more, as its own fit dwarfs the cost.
+_CELLS, _MOST_CELLS = 30_000, 120_000
+_NIGHTLY_CELLS = 4_000
+_KEPT_CELLS, _MOST_KEPT_ORIGINS = 400_000, 365
+_DENSE_CELLS = 2_000_000
+_FEWEST_SERIES = 30
+# However many groups there are, each gets the share of the sample that one of this many would.
+_FULL_GROUPS = 3
+_TRAINING_ROWS = 500_000
+
+
+def choose_origins(
+    panel: Panel,
+    horizon: int,
+    warm_up: int,
+    n_windows: int | None,
+    step_size: int | None,
+    wanted: int | None = None,
+) -> Ints:
+    """Rising origins on the calendar that all series share.
+
+    A given `n_windows` means complete windows, counted back from the end as Nixtla does. Otherwise origins run
+    up to the last period but one, because the first steps of the newest ones are the freshest scores.
+    """
+    end = int(panel.end.max())
+    # Half of all rows are in series at least this long, and in series that end no earlier than this.
+    length, usual_end = (_weighted_median(values, panel.sizes) for values in (panel.sizes, panel.end))
+    trainable = int(panel.sizes.max()) - warm_up - 1
+    room = min(max((length - warm_up) // 2, horizon), trainable)
+    if step_size is not None:
+        check_count(step_size, "step_size")
+    if n_windows is not None:
+        check_count(n_windows, "n_windows")
+        if step_size is None:
+            fits = n_windows * horizon <= max(room, (length - warm_up) * 3 // 4)
+            step_size = horizon if fits else max(1, (room - horizon) // max(1, n_windows - 1))
+        span = horizon + (n_windows - 1) * step_size
+        _check_room(panel, span, end - int(panel.start.min()) - warm_up, warm_up)
+        return end - span + step_size * np.arange(n_windows)
+    _check_room(panel, horizon, trainable, warm_up)
+    wanted = wanted or int(np.clip(_PAIRS_WANTED // len(panel.keys), _ORIGINS, _MOST_ORIGINS))
+    if step_size is None:
+        step_size = max(1, min(room // wanted, 2 * horizon))
+        # A stride that shares a factor with the season would confuse the step with the weekday.
+        while math.gcd(step_size, panel.keys.calendar.season) > 1:
+            step_size -= 1
+    span = min(room, max(wanted * step_size, 2 * horizon)) + end - usual_end
+    origins = np.arange(end - 1, end - span - 1, -step_size)[::-1]
+    # The longest step needs at least one window.
+    return origins if origins[0] <= end - horizon else np.append(end - horizon, origins)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Frozen):
+    """Which pairs a backtest runs. The choice depends on the id and origin alone, so updates repeat.
+
+    Attributes:
+        pairs: the pairs wanted at each origin, or None for all.
+        groups: static columns whose every group must be well represented.
+        whole_series: whether to keep to the same series at every origin.
+    """
+
+    pairs: float | None = None
+    groups: tuple[str, ...] = ()
+    whole_series: bool = False
+    seed: int = 0
+
+    def pairs_at(self, panel: Panel, origins: Ints) -> tuple[Ints, Ints]:
+        """The series and origin of each chosen pair whose series has an outcome after that origin."""
+        first = np.searchsorted(origins, panel.start)
+        counts = np.maximum(np.searchsorted(origins, panel.end) - first, 0)
+        series, at = run_index(counts), ranges(first, counts)
+        origin = origins[at]
+        if self.pairs is None:
+            return series, origin
+        share = self.pairs / np.bincount(at)[at]
+        if self.groups:
+            group = panel.keys.groups(self.groups)
+            share = np.maximum(
+                share, self.pairs / np.bincount(group)[group][series] / min(group.max() + 1, _FULL_GROUPS)
+            )
+        chosen = self._uniform(panel, series, 0 * origin if self.whole_series else origin) < share
+        return series[chosen], origin[chosen]
+
+    def training_series(self, panel: Panel, rows: Ints) -> Bools:
+        """The series that a backtest's global model trains on. Fewer make it no better, so errors no smaller."""
+        if self.pairs is None:
+            return rows > 0
+        series = np.arange(len(rows))
+        share = max(_TRAINING_ROWS / max(1, int(rows.sum())), _FEWEST_SERIES / len(rows))
+        return (rows > 0) & (self._uniform(panel, series, 0 * series) < share)
+
+    def _uniform(self, panel: Panel, series: Ints, origin: Ints) -> Floats:
+        salt = (origin + (self.seed << 20)).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = panel.keys.hashes[series] + salt
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+        return mixed / 2.0**64
+
+
+@dataclass(frozen=True, eq=False)
+class Plan(Frozen):
+    """A calibration's backtest.
+
+    Attributes:
+        sample: the pairs to run at `origins`.
+        nightly: the pairs to run at each origin that an update adds.
+        dense: the pairs to run when sums over series need all of them.
+        window: how many of the latest origins each step's pool keeps.
+    """
+
+    origins: Ints
+    sample: Sample
+    nightly: Sample
+    dense: Sample
+    window: int
+
+
+def plan_calibration(
+    panel: Panel,
+    horizon: int,
+    warm_up: int,
+    n_windows: int | None,
+    step_size: int | None,
+    kind: Sample,
+    *,
+    cheap: bool,
+    whole: bool,
+    in_sample: bool,
+) -> Plan:
+    """Choose origins and samples.
+
+    Args:
+        panel: the panel.
+        horizon: the steps to forecast.
+        warm_up: the periods that a series needs before it gives a training row.
+        n_windows: the user's choice, which turns sampling off.
+        step_size: the user's choice.
+        kind: how to sample, apart from how much.
+        cheap: whether one more origin costs no more than its pairs do.
+        whole: whether the engine needs every series at every origin.
+        in_sample: whether the learner scores its own training dates. Its pools then slide at their first size.
+    """
+    n_series = len(panel.keys)
+    sampled = not whole and n_windows is None
+    many = _MOST_ORIGINS if cheap and sampled else None
+    origins = choose_origins(panel, horizon, warm_up, n_windows, step_size, many)
+    pairs = float(np.clip(len(panel.y) // 100, _CELLS, _MOST_CELLS)) / (len(origins) * horizon)
+    pairs = max(pairs, 1 if cheap else _FEWEST_SERIES)
+    nightly = max(pairs, _NIGHTLY_CELLS / horizon, _FEWEST_SERIES)
+    kept = _KEPT_CELLS // (horizon * (min(nightly, n_series) if sampled else n_series))
+    return Plan(
+        origins,
+        replace(kind, pairs=pairs if sampled else None),
+        replace(kind, pairs=nightly if sampled else None),
+        replace(kind, pairs=_DENSE_CELLS / (_ORIGINS * horizon), groups=()),
+        len(origins) if in_sample else max(len(origins), int(np.clip(kept, _ORIGINS, _MOST_KEPT_ORIGINS))),
+    )
+
+
+def pairs_to_compare(n_origins: int, horizon: int) -> float:
+    """How many series at each origin are enough to tell engines apart."""
+    return max(_FEWEST_SERIES, _KEPT_CELLS / (n_origins * horizon))
+
+
+def _weighted_median(values: Ints, weights: Ints) -> int:
+    order = np.argsort(values)
+    return int(values[order][np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)])
+
+
+def _check_room(panel: Panel, span: int, available: int, warm_up: int) -> None:
+    if span > available:
+        raise InputError(
+            f"The history is too short to backtest: the longest series has {panel.sizes.max()} periods, and it "
+            f"takes {span + warm_up + 1} ({warm_up} for the learner's lags, 1 to train on and {span} to test on). "
+            "Use more history, shorter lags, a shorter horizon or fewer windows."
+        )

@@ -1,0 +1,88 @@
+"""Read forecasts that were made elsewhere."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from covercast.backtesting.result import Backtest
+from covercast.core.arrays import Ints
+from covercast.core.levels import check_count
+from covercast.errors import InputError
+from covercast.limits import MAX_HORIZON
+from covercast.panel.assemble import Rows, assemble
+from covercast.panel.calendar import distinct_times
+from covercast.panel.frames import Columns, Frame, holds_dates, is_polars, numeric_column, to_pandas
+from covercast.panel.frequency import frequency_of
+from covercast.panel.panel import Panel
+from covercast.panel.read import admit_series, checked_targets, extend_panel, read_panel
+
+
+def read_cross_validation(
+    frame: Frame, history: Frame | None, names: Columns, groups: Sequence[str], models: Sequence[str] | None
+) -> Backtest:
+    """A backtest from Nixtla's cross-validation layout. Its targets stand in for any history that is missing."""
+    keys = [names.id, names.time]
+    table = to_pandas(frame, "The cross-validation frame", [*keys, "cutoff", names.target])
+    checked_targets(table, names, "the cross-validation frame")
+    past = table if history is None else to_pandas(history, "history", [*keys, names.target])
+    extra = [column for column in table if column not in (*keys, "cutoff", names.target)]
+    if models is None:
+        described = {*groups, *([] if history is None else past)}
+        models = [c for c in extra if c not in described and pd.api.types.is_numeric_dtype(table[c])]
+    if not models:
+        raise InputError("The cross-validation frame has no forecast column.")
+    statics = [column for column in extra if column not in models]
+    observed = table[[*keys, names.target, *statics]].drop_duplicates([*keys, names.target])
+    times = [distinct_times(column)[1] for column in (table[names.time], table["cutoff"], past[names.time])]
+    freq = frequency_of(times[0].append(times[1:]))
+    if history is None:
+        panel = read_panel(observed, names, freq, None, "missing", "the cross-validation frame")
+    else:
+        for column in set(groups).intersection(statics).difference(past):
+            past[column] = past[names.id].map(observed.groupby(names.id, observed=True)[column].first())
+        panel = read_panel(past, names, freq, None, "missing", "history")
+    panel = panel.without_features()
+    if history is not None:
+        panel = extend_panel(panel, observed, "missing", "the cross-validation frame")
+    dress = replace(panel.keys.columns, polars=is_polars(frame), dates=holds_dates(frame, names.time))
+    panel = replace(panel, keys=replace(panel.keys, columns=dress))
+    return read_forecasts(panel, table, models, "the cross-validation frame")[0]
+
+
+def read_forecasts(
+    panel: Panel, table: pd.DataFrame, models: Sequence[str], name: str, horizon: int | None = None
+) -> tuple[Backtest, Ints, Ints]:
+    """Forecast rows as pairs and steps. Without a `cutoff` column, each series' first row is step 1.
+
+    Returns:
+        The forecasts, and the pair and step (from 0) of each row.
+    """
+    keys, series = admit_series(panel.keys, table, name, need_statics=False)
+    periods = keys.periods(table, name)
+    if len(keys) > len(panel.keys):
+        nothing = np.zeros(0, np.int64)
+        panel = assemble(keys, Rows(nothing, nothing, np.zeros(0), pd.DataFrame()), "missing", name, panel)
+    if "cutoff" in table:
+        origins = keys.periods(table, name, "cutoff")
+    else:
+        origins = pd.Series(periods).groupby(series).transform("min").to_numpy() - 1
+    step = periods - origins - 1
+    if (step < 0).any():
+        raise InputError(f"In {name}, {keys.describe(series[step < 0], periods[step < 0])} are not after their cutoff.")
+    longest = check_count(int(step.max(initial=-1)) + 1, f"The horizon of {name}", horizon or MAX_HORIZON)
+    horizon = horizon or longest
+    _, first, pair = np.unique(origins * len(keys) + series, return_index=True, return_inverse=True)
+    twice = pd.Index(pair * horizon + step).duplicated()
+    if twice.any():
+        raise InputError(f"There are duplicate rows in {name}: {keys.describe(series[twice], periods[twice])}.")
+    paths = {model: np.full((len(first), horizon), np.nan) for model in models}
+    for model, cells in paths.items():
+        cells[pair, step] = values = numeric_column(table, model, name)
+        if not np.isfinite(values).all():
+            where = keys.describe(series[~np.isfinite(values)], periods[~np.isfinite(values)])
+            raise InputError(f"Column '{model}' of {name} is missing or infinite at {where}.")
+    unsorted = Backtest(panel, series[first], origins[first], paths)
+    result = unsorted.sorted()
+    return result, unsorted.positions_in(result)[pair], step

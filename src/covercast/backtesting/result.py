@@ -1,0 +1,96 @@
+"""The result of a backtest."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.frozen import Frozen
+from covercast.learners.protocol import NOTE, Paths
+from covercast.panel.frames import Frame
+from covercast.panel.panel import Panel
+
+
+@dataclass(frozen=True, eq=False)
+class Backtest(Frozen):
+    """Forecasts from (series, origin) pairs, in order of origin, with the panel that holds their actuals.
+
+    Attributes:
+        series: the series of each pair.
+        origin: the last period that each pair's forecast saw.
+        paths: (pairs, horizon) forecasts for each model; NaN on steps that wait for their features.
+    """
+
+    panel: Panel
+    series: Ints
+    origin: Ints
+    paths: Paths
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def __repr__(self) -> str:
+        return (
+            f"Backtest(models={self.models}, horizon={self.horizon}, "
+            f"origins={len(np.unique(self.origin))}, series={len(np.unique(self.series))})"
+        )
+
+    @property
+    def models(self) -> list[str]:
+        """The names of the forecast columns."""
+        return [name for name in self.paths if not name.startswith(NOTE)]
+
+    @property
+    def horizon(self) -> int:
+        """The number of steps."""
+        return int(next(iter(self.paths.values())).shape[1])
+
+    @cached_property
+    def actual(self) -> Floats:
+        """(pairs, horizon) outcomes, NaN where they are not known yet."""
+        return self.panel.targets(self.series, self.origin + 1, self.horizon)
+
+    @property
+    def scored(self) -> Bools:
+        """(pairs, horizon) where there is both a forecast and an outcome."""
+        return ~np.isnan(self.actual + self.paths[self.models[0]])
+
+    def take(self, pairs: Ints) -> Self:
+        """These pairs alone."""
+        paths = {name: values[pairs] for name, values in self.paths.items()}
+        return replace(self, series=self.series[pairs], origin=self.origin[pairs], paths=paths)
+
+    def sorted(self) -> Self:
+        """The pairs by origin, and within one in an order that the ids' dtype cannot change."""
+        return self.take(np.lexsort((self.panel.keys.hashes[self.series], self.origin)))
+
+    def until(self, last: int) -> Self:
+        """The backtest as it stood at a period."""
+        return replace(self.take(np.flatnonzero(self.origin <= last)), panel=self.panel.until(last))
+
+    def positions_in(self, other: "Backtest") -> Ints:
+        """Where each pair is in an earlier backtest of the same panel, or -1."""
+        width = len(self.panel.keys)
+        theirs, ours = other.origin * width + other.series, self.origin * width + self.series
+        order = np.argsort(theirs)
+        at = order[np.minimum(np.searchsorted(theirs[order], ours), len(order) - 1)]
+        return np.where(theirs[at] == ours, at, -1)
+
+    def to_frame(self) -> Frame:
+        """Nixtla's cross-validation layout: id, time, `cutoff`, target and one column a model."""
+        return self.frame(self.scored, {name: self.paths[name] for name in self.models})
+
+    def frame(self, cells: Bools, answers: Paths) -> Frame:
+        """The cross-validation layout of some (pairs, horizon) cells, by cutoff, id and time."""
+        keys = self.panel.keys
+        order = np.lexsort((np.argsort(keys.order)[self.series], self.origin))
+        row, step = np.nonzero(cells[order])
+        pair = order[row]
+        columns = {
+            "cutoff": keys.calendar.times(self.origin[pair]),
+            keys.columns.target: self.actual[pair, step],
+            **{name: values[pair, step] for name, values in answers.items()},
+        }
+        return keys.dress(keys.table(self.series[pair], self.origin[pair] + 1 + step, columns))

@@ -1,0 +1,84 @@
+"""A block-bootstrap ensemble of an MLForecast's regressors, for EnbPI."""
+
+import copy
+import inspect
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from utilsforecast.processing import to_numpy
+
+from covercast.core.arrays import Bools, Floats, Ints
+from covercast.errors import InputError
+from covercast.learners.ml import MLLearner, predict_complete
+from covercast.panel.panel import Panel
+
+# Enough blocks that members differ, however short the history.
+_FEWEST_BLOCKS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class EnsembleLearner(MLLearner):
+    """Members trained on resampled blocks of dates, which all series share.
+
+    A date in the training data is forecast by the members that never saw it, at every step of the recursion.
+    A later date gets the average of those leave-one-out forecasters (Xu and Xie, 2023).
+
+    Attributes:
+        left_out: (members, periods) whether each member's sample missed each training period.
+        first_period: the period of the first column of `left_out`.
+    """
+
+    left_out: Bools = field(default_factory=lambda: np.zeros((0, 0), bool))
+    first_period: int = 0
+
+    def _train(self, mlf: Any, table: pd.DataFrame, options: dict[str, Any], panel: Panel, horizon: int) -> Self:
+        if options.get("max_horizon"):
+            raise InputError("EnbPI needs a recursive MLForecast: leave max_horizon out.")
+        accepted = inspect.signature(mlf.preprocess).parameters
+        rows = mlf.preprocess(table, **{name: value for name, value in options.items() if name in accepted})
+        periods = panel.keys.periods(rows, "df")
+        first, n_periods = int(periods.min()), int(np.ptp(periods)) + 1
+        counts = self._draw(n_periods, self.training.block_length or max(1, min(horizon, n_periods // _FEWEST_BLOCKS)))
+        X, y = mlf._extract_X_y(rows, options["target_col"], options.get("weight_col"))
+
+        def member(times_drawn: Ints) -> dict[str, Any]:
+            sample = np.repeat(np.arange(len(y)), times_drawn[periods - first])
+            X_sample = to_numpy(X.iloc[sample]) if mlf.ts.as_numpy else X.iloc[sample]
+            keywords = copy.deepcopy(options.get("models_fit_kwargs"))
+            return dict(copy.copy(mlf).fit_models(X_sample, y[sample], keywords).models_)
+
+        members = Parallel(self.training.n_jobs, prefer="threads")(delayed(member)(row) for row in counts)
+        mlf.models_ = {name: [models[name] for models in members] for name in self.names}
+        return replace(self, fitted=mlf, left_out=counts == 0, first_period=first)
+
+    def _draw(self, n_periods: int, block_length: int) -> Ints:
+        """(members, periods) how often each period is drawn."""
+        n_blocks = -(-n_periods // block_length)
+        if n_blocks < 2:
+            raise InputError(f"block_length must be under the {n_periods} periods that there are to train on.")
+        random = np.random.default_rng(self.training.random_state)
+        drawn = random.multinomial(n_blocks, np.full(n_blocks, 1 / n_blocks), self.training.n_members)
+        # A block that every member saw would have no leave-one-out error, so one member gives it up.
+        for block in np.flatnonzero(drawn.all(axis=0)):
+            drawn[np.count_nonzero(drawn, axis=1).argmax(), block] = 0
+        return drawn[:, np.arange(n_periods) // block_length]
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """(members, periods + 1) each member's share of each training period, and last of any other."""
+        shares = self.left_out / self.left_out.sum(axis=0)
+        return np.column_stack([shares, shares.mean(axis=1)])
+
+    def _predict(self, name: str, X: Any, step: int, periods: Ints) -> Floats:
+        at = periods - self.first_period
+        at = np.where((at >= 0) & (at < self.left_out.shape[1]), at, -1)
+        out = np.zeros(len(periods))
+        for model, weights in zip(self.fitted.models_[name], self._weights[:, at], strict=True):
+            used = weights > 0
+            if used.any():
+                out[used] += weights[used] * predict_complete(model, X if used.all() else X[used])
+        return out

@@ -1,0 +1,142 @@
+"""What the backtester asks of a learner."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from covercast.core.arrays import Bools, Floats, Ints, ranges
+from covercast.core.frozen import Frozen
+from covercast.panel.panel import Panel
+
+Paths = dict[str, Floats]
+"""(pairs, horizon) forecasts by column name."""
+
+# A column with this prefix is a learner's own note, handed back so that it can resume a forecast.
+NOTE = "note:"
+BOUND_NAME = re.compile(r"(?P<model>.+)-(?P<side>lo|hi)-(?P<level>\d+(\.\d+)?)")
+_FALLBACK_WINDOW = 28
+
+
+@dataclass(frozen=True, eq=False)
+class Training(Frozen):
+    """How to fit a learner.
+
+    Attributes:
+        options: keywords for the learner's own `fit`.
+        input_size: the periods in a sliding window of history, or None for all of it.
+        id_is_feature: whether the id was named among the static features.
+        levels: the levels of a StatsForecast model's own intervals to forecast too.
+        anchor_bounds: whether `-lo-` and `-hi-` models take their lags from their point model's path.
+        decay: the weight of a training row relative to one a period newer.
+        n_members: the size of a bootstrap ensemble, or 0 for none.
+        block_length: the periods in one bootstrap block.
+    """
+
+    options: Mapping[str, Any] = field(default_factory=dict)
+    input_size: int | None = None
+    id_is_feature: bool = False
+    levels: tuple[float, ...] = ()
+    anchor_bounds: bool = False
+    decay: float | None = None
+    n_members: int = 0
+    block_length: int | None = None
+    n_jobs: int | None = None
+    random_state: int = 0
+
+    def first_period(self, panel: Panel, series: Ints, last: Ints) -> Ints:
+        """Where the history that ends at `last` begins."""
+        start = panel.start[series]
+        return start if self.input_size is None else np.maximum(start, last - self.input_size + 1)
+
+
+@dataclass(frozen=True)
+class Request:
+    """Forecasts to make from (series, origin) pairs, each from the history up to its origin alone.
+
+    Attributes:
+        steps: how many steps each pair needs; the rest are left NaN.
+        future: `horizon` rows of known-future features for each pair, or None to use the panel's.
+        known: steps forecast earlier, NaN elsewhere, which a learner need not work out again.
+    """
+
+    series: Ints
+    origin: Ints
+    steps: Ints
+    horizon: int
+    future: pd.DataFrame | None = None
+    known: Paths = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    @property
+    def wanted(self) -> Bools:
+        return np.arange(self.horizon) < self.steps[:, None]
+
+    def take(self, pairs: Ints) -> Self:
+        future = self.future
+        if future is not None:
+            future = future.iloc[ranges(pairs * self.horizon, np.full(len(pairs), self.horizon))]
+        known = {name: values[pairs] for name, values in self.known.items()}
+        return type(self)(self.series[pairs], self.origin[pairs], self.steps[pairs], self.horizon, future, known)
+
+    def features(self, panel: Panel) -> pd.DataFrame:
+        return panel.future(self.series, self.origin, self.horizon) if self.future is None else self.future
+
+    def blank(self, names: Iterable[str]) -> Paths:
+        return {name: np.full((len(self), self.horizon), np.nan) for name in names}
+
+
+class Learner(Protocol):
+    """A point forecaster. It is immutable: `fit` returns a fitted copy."""
+
+    @property
+    def training(self) -> Training: ...
+
+    @property
+    def freq(self) -> Any: ...
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that it forecasts."""
+
+    @property
+    def warm_up(self) -> int:
+        """The periods of history that a series needs before it gives a training row."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether each series has a model of its own."""
+
+    @property
+    def is_batched(self) -> bool:
+        """Whether forecasts from many origins share one call."""
+
+    def fit(self, panel: Panel, series: Ints, last: Ints, horizon: int) -> "Learner":
+        """Train on these series, each up to its `last` period."""
+
+    def forecast(self, panel: Panel, request: Request) -> Paths:
+        """Forecast without training; NaN where the history is too short for the model."""
+
+
+def target_dtype(panel: Panel) -> type[np.floating[Any]]:
+    """The dtype that Nixtla would use for the target, unless it would cost large counts their digits."""
+    single = panel.keys.columns.single_precision and max(panel.y.max(), -panel.y.min()) < 2**20
+    return np.float32 if single else np.float64
+
+
+def forecast_or_average(learner: Learner, panel: Panel, request: Request) -> Paths:
+    """The learner's forecasts; a series too short for it gets its recent average."""
+    paths = learner.forecast(panel, request)
+    for name in learner.names:
+        failed = request.wanted & ~np.isfinite(paths[name])
+        pairs = np.flatnonzero(failed.any(axis=1))
+        if len(pairs):
+            first = request.origin[pairs] - _FALLBACK_WINDOW + 1
+            average = np.nanmean(panel.targets(request.series[pairs], first, _FALLBACK_WINDOW), axis=1)
+            paths[name][pairs] = np.where(failed[pairs], average[:, None], paths[name][pairs])
+    return paths

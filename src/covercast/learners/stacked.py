@@ -1,0 +1,173 @@
+"""Forecast many (series, origin) pairs in one recursion, with a fitted MLForecast's own transforms.
+
+Each pair is treated as a series of its own. That is exact when every feature and target transform looks at
+one series only, which `is_exact` checks.
+"""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlforecast import lag_transforms, target_transforms
+from mlforecast.grouped_array import GroupedArray
+from utilsforecast.processing import to_numpy
+
+from covercast.core.arrays import Floats, Ints, offsets_of, ranges
+from covercast.learners.protocol import NOTE, Paths, Request, target_dtype
+from covercast.panel.panel import Panel
+
+Predict = Callable[[str, Any, int, Ints], Floats]
+
+_CHUNK_VALUES = 4_000_000
+_CHUNK_PAIRS = 50_000
+_LONGEST_WARM_UP = 20_000
+
+
+def is_exact(ts: Any) -> bool:
+    """Whether stacking gives what MLForecast would, origin by origin."""
+    plain_lags = all(
+        isinstance(transform, tuple) or type(transform).__module__ == lag_transforms.__name__
+        for transform in ts.transforms.values()
+    )
+    plain_targets = all(
+        type(transform).__module__ == target_transforms.__name__
+        and not isinstance(transform, target_transforms.BaseTargetTransform)
+        for transform in ts.target_transforms or []
+    )
+    return plain_lags and plain_targets and not ts._get_pooled_tfms() and not ts.horizon_features_
+
+
+def differenced(ts: Any) -> int:
+    """The periods that fixed differences use up."""
+    return sum(sum(getattr(transform, "differences", [])) for transform in ts.target_transforms or [])
+
+
+def warm_up(ts: Any) -> int:
+    """The periods before the first row with every lag feature."""
+    local = {name: copy.deepcopy(t) for name, t in ts._get_local_tfms(ts.transforms).items()}
+    probe = _grouped(np.arange(1.0, _LONGEST_WARM_UP), np.array([_LONGEST_WARM_UP - 1]))
+    features = probe.apply_transforms({name: t for name, t in local.items() if not isinstance(t, tuple)})
+    starts = [int(np.isnan(values).argmin()) for values in features.values()]
+    return differenced(ts) + max([0, *starts, *ts.lag_transforms])
+
+
+def chunks(ts: Any, history: Ints) -> list[Ints]:
+    """Runs of pairs whose histories fit in bounded memory."""
+    cost = np.maximum(np.minimum(history, _history_needed(ts)), _CHUNK_VALUES // _CHUNK_PAIRS)
+    chunk = np.cumsum(cost) // _CHUNK_VALUES
+    return np.split(np.arange(len(history)), np.flatnonzero(np.diff(chunk)) + 1) if len(history) else []
+
+
+def forecast(ts: Any, panel: Panel, request: Request, first: Ints, leaders: dict[str, str], predict: Predict) -> Paths:
+    """Each model's paths. A model whose leader is another one sees that model's lags, not its own."""
+    sizes = np.minimum(request.origin - first + 1, _history_needed(ts))
+    rows = panel.rows(request.series, request.origin - sizes + 1, sizes)
+    history = _grouped(panel.y[rows].astype(target_dtype(panel)), sizes)
+    scalers = copy.deepcopy(ts.target_transforms or [])
+    for scaler in scalers:
+        history = scaler.fit_transform(history)
+    kept = np.minimum(sizes, _window(ts))
+    history = _grouped(history.data[ranges(offsets_of(sizes)[1:] - kept, kept)], kept)
+    features = _Features(ts, panel, request)
+
+    def restore(raw: Floats) -> Floats:
+        values = _grouped(raw.astype(history.data.dtype).ravel(), np.full(len(raw), raw.shape[1]))
+        for scaler in reversed(scalers):
+            values = scaler.inverse_transform(values)
+        return np.where(np.isnan(raw), np.nan, values.data.reshape(raw.shape)) if scalers else raw
+
+    paths: Paths = {}
+    for leader in dict.fromkeys(leaders.values()):
+        names = [name for name in leaders if leaders[name] == leader]
+        raw = request.blank(names)
+        note = NOTE + leader if scalers else leader
+        if note in request.known:
+            raw[leader][:] = request.known[note]
+        _recurse(ts, history, features, request, raw, leader, predict)
+        paths[leader] = restore(raw[leader])
+        if scalers and panel.keys.columns.dynamic:
+            paths[note] = raw[leader]
+        for name in set(names) - {leader}:
+            paths[name] = _restore_each_step(raw[name], raw[leader], restore) if scalers else raw[name]
+    return paths
+
+
+def _recurse(
+    ts: Any, history: Any, features: "_Features", request: Request, raw: Paths, leader: str, predict: Predict
+) -> None:
+    transforms = copy.deepcopy(ts.transforms)
+    if _window(ts) == _UNBOUNDED:
+        # Expanding and exponentially weighted features keep running state, which this sets up.
+        history.apply_transforms({name: t for name, t in transforms.items() if not isinstance(t, tuple)})
+    for step in range(int(request.steps.max())):
+        lags = history.apply_transforms(transforms, updates_only=True)
+        live = np.flatnonzero((step < request.steps) & np.isnan(raw[leader][:, step]))
+        if len(live):
+            X = features.at(step, live, lags)
+            for name, values in raw.items():
+                values[live, step] = predict(name, X, step, request.origin[live] + 1 + step)
+        if ts.max_horizon is None:
+            history = history.append(np.ascontiguousarray(raw[leader][:, step]))
+
+
+def _restore_each_step(bound: Floats, path: Floats, restore: Callable[[Floats], Floats]) -> Floats:
+    """Undo the transforms with only one step moved off the point path, so that differences do not pile up."""
+    out = np.empty_like(bound)
+    for step in range(bound.shape[1]):
+        out[:, step] = restore(np.column_stack([path[:, :step], bound[:, step]]))[:, step]
+    return out
+
+
+class _Features:
+    """The regressor's input at each step."""
+
+    def __init__(self, ts: Any, panel: Panel, request: Request) -> None:
+        keys = panel.keys
+        self._ts, self._request = ts, request
+        self._statics = {name: values.array for name, values in (*keys.statics.items(), (keys.columns.id, keys.ids))}
+        self._future = {name: values.array for name, values in request.features(panel).items()}
+        self._first = int(request.origin.min()) + 1
+        times = keys.calendar.times(np.arange(self._first, request.origin.max() + 1 + request.horizon))
+        self._dates = {
+            name: np.asarray(values)
+            for feature in ts.date_features
+            for name, values in ts._compute_date_feature(times, feature).items()
+        }
+
+    def at(self, step: int, pairs: Ints, lags: dict[str, Floats]) -> Any:
+        request = self._request
+        sources = (
+            (self._future, pairs * request.horizon + step),
+            (self._statics, request.series[pairs]),
+            (lags, pairs),
+            (self._dates, request.origin[pairs] + 1 + step - self._first),
+        )
+        columns = {
+            name: next(source[name].take(rows) for source, rows in sources if name in source)
+            for name in self._ts.features_order_
+        }
+        table = pd.DataFrame(columns, copy=False)
+        return to_numpy(table) if self._ts.as_numpy else table
+
+
+_UNBOUNDED = np.iinfo(np.int32).max
+
+
+def _window(ts: Any) -> int:
+    """The transformed periods that the lag features read."""
+    if not all(getattr(transform, "_is_finite_window", False) for transform in ts.transforms.values()):
+        return _UNBOUNDED
+    return 1 + max([0, *(transform.update_samples for transform in ts.transforms.values())])
+
+
+def _history_needed(ts: Any) -> int:
+    """The raw periods that a forecast reads; scalers read them all."""
+    if all(type(transform) is target_transforms.Differences for transform in ts.target_transforms or []):
+        return _window(ts) + differenced(ts)
+    return _UNBOUNDED
+
+
+def _grouped(values: Any, sizes: Ints) -> Any:
+    return GroupedArray(values, offsets_of(sizes).astype(np.int32))
