@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from covercast.core.arrays import Floats, Ints, ranges, run_index
-from covercast.core.levels import tails
+from covercast.core.intervals import central, narrowest
 from covercast.core.pools import ScorePools
 
 # Just over a half, so that rounding never hinges on the last bit of a value such as 2.5.
@@ -29,6 +29,7 @@ class Distribution:
         scale: (n,) each row's spread, above zero.
         minimum: (n,) each row's floor, or minus infinity.
         discrete: whether outcomes are whole numbers.
+        narrowest: whether intervals may split their miss rate unevenly to be narrower.
     """
 
     pools: ScorePools
@@ -37,6 +38,7 @@ class Distribution:
     scale: Floats
     minimum: Floats
     discrete: bool = False
+    narrowest: bool = False
 
     def __len__(self) -> int:
         return len(self.pool)
@@ -53,7 +55,10 @@ class Distribution:
 
     def outcome(self, scores: Floats) -> Floats:
         """The outcome that a score stands for in each row."""
-        values = self.location + self.scale * scores
+        return self.settled(self.location + self.scale * scores)
+
+    def settled(self, values: Floats) -> Floats:
+        """A value for each row, rounded if it is a count, and floored."""
         if self.discrete:
             values = np.ceil(values - _HALF) + 0.0
         return np.maximum(values, self.minimum)
@@ -63,16 +68,13 @@ class Distribution:
         return self.outcome(self.pools.quantile(self.pool, q))
 
     def finite_ppf(self, q: Floats | float) -> Floats:
-        """The inverse of `cdf`: as `ppf`, but stopping at the extreme scores. For draws, not bounds."""
-        smallest, largest = self.pools.extremes(np.nan)
-        return self.outcome(
-            np.clip(self.pools.quantile(self.pool, q), smallest[self.pool], largest[self.pool])
-        )
+        """As `ppf`, but stopping at the extreme scores. For draws, not bounds."""
+        return self.outcome(self.pools.finite_quantile(self.pool, q))
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
-        """The closed central interval at a level, in percent."""
-        low, high = tails(level)
-        return self.ppf(low), self.ppf(high)
+        """The closed interval at a level, in percent: central, or the narrowest if that was asked for."""
+        low, high = narrowest(self.pools, level) if self.narrowest else central(self.pools, level)
+        return self.outcome(low[self.pool]), self.outcome(high[self.pool])
 
     def highest_probability(self) -> Floats:
         """The highest probability at which each row's quantile is finite."""
@@ -115,9 +117,7 @@ class Distribution:
             return start - stock + self._unrounded_shortage(start)
         whole = np.ceil(start)
         needed = np.nan_to_num(np.clip(largest - whole, 0, _EXACT_TERMS + 1)).astype(np.int64)
-        terms = (
-            needed if needed.sum() <= _EXACT_TERMS else np.minimum(needed, max(2, _EXACT_TERMS // len(self)))
-        )
+        terms = needed if needed.sum() <= _EXACT_TERMS else np.minimum(needed, max(2, _EXACT_TERMS // len(self)))
         row = run_index(terms)
         survival = 1 - self.take(row).cdf(whole[row] + ranges(np.zeros_like(terms), terms))
         out = start - stock + np.bincount(row, survival, len(self))

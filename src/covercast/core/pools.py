@@ -18,11 +18,16 @@ from covercast.core.arrays import (
     run_keys,
     run_order,
 )
+from covercast.core.frozen import Frozen
 from covercast.core.ranks import TOLERANCE
 
+_FAR_TAIL = np.outer(10.0 ** np.arange(-6, -2), [1, 1.5, 2, 2.5, 3, 4, 5, 7]).ravel()
+# Where a pool is kept as a table of quantiles: every half percent, and finer in the tails.
+GRID: Floats = np.unique(np.round([*_FAR_TAIL, *np.arange(1, 200) / 200, *(1 - _FAR_TAIL)], 12))
 
-@dataclass(frozen=True)
-class ScorePools:
+
+@dataclass(frozen=True, eq=False)
+class ScorePools(Frozen):
     """Many sorted pools of scores, stored end to end.
 
     With `n` unweighted scores, the `k`-th smallest has `upper = lower = k / (n + 1)`.
@@ -87,6 +92,10 @@ class ScorePools:
         reach = (1 + sign * self.upper[source]) / 2
         return type(self)(sign * self.values[source], 2 * self.offsets, reach, reach)
 
+    def thinned(self) -> Self:
+        """Each pool as its quantiles on `GRID`."""
+        return self.from_quantiles(GRID, self.quantile(np.arange(len(self))[:, None], GRID))
+
     def extended(self, wider: "ScorePools", parent: Ints) -> Self:
         """Each pool with the tails of `wider[parent]` added, for levels that it cannot support alone."""
         lowest, highest = self.support()
@@ -101,8 +110,7 @@ class ScorePools:
         source = ranges(starts, sizes.ravel())
         pool, part = np.divmod(run_index(sizes.ravel()), 3)
         values, upper, lower = (
-            np.concatenate([getattr(self, name), getattr(wider, name)])[source]
-            for name in ("values", "upper", "lower")
+            np.concatenate([getattr(self, name), getattr(wider, name)])[source] for name in ("values", "upper", "lower")
         )
         below, above = part == 0, part == 2
         values[below] = np.minimum(values[below], first[pool[below]])
@@ -130,17 +138,25 @@ class ScorePools:
         at = np.searchsorted(self._lower_keys, run_keys(pool, probability + TOLERANCE)) - 1
         return np.where(at >= self.offsets[pool], self._padded[at], -np.inf)
 
+    def bound(self, pool: Ints, probability: Floats | float, side: int) -> Floats:
+        """`upper_bound` on side 1, and `lower_bound` on side -1."""
+        return self.upper_bound(pool, probability) if side > 0 else self.lower_bound(pool, probability)
+
     def quantile(self, pool: Ints, probability: Floats | float) -> Floats:
         """A lower bound below the median and an upper bound from it on, so both tails err outwards."""
         if np.ndim(probability) == 0:
-            bound = self.lower_bound if probability < 0.5 else self.upper_bound
-            return bound(np.arange(len(self)), probability)[pool]
+            return self.bound(np.arange(len(self)), probability, -1 if probability < 0.5 else 1)[pool]
         pool, probability = np.broadcast_arrays(pool, probability)
         low: Bools = probability < 0.5
         out = np.empty(pool.shape)
         out[low] = self.lower_bound(pool[low], probability[low])
         out[~low] = self.upper_bound(pool[~low], probability[~low])
         return out
+
+    def finite_quantile(self, pool: Ints, probability: Floats | float) -> Floats:
+        """The inverse of `cdf`: as `quantile`, but stopping at the extreme scores. For draws, not bounds."""
+        smallest, largest = self.extremes(np.nan)
+        return np.clip(self.quantile(pool, probability), smallest[pool], largest[pool])
 
     def p_values(self, pool: Ints, scores: Floats) -> tuple[Floats, Floats]:
         """The conformal p-values of scores: how unusually low, and how unusually high, each one is.

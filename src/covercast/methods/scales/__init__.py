@@ -1,0 +1,1 @@
+"""Scale models: the centre and spread that make errors comparable across series and steps."""

@@ -1,0 +1,270 @@
+"""One model's calibration: a backtest's scores, kept current, and the bounds that they give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from covercast.backtesting.result import Backtest
+from covercast.core.arrays import Floats, Ints
+from covercast.core.distribution import Distribution
+from covercast.core.frozen import Frozen
+from covercast.core.pools import ScorePools
+from covercast.errors import InputError
+from covercast.methods.pooling import Layout, ScoreTable, choose_layout
+from covercast.methods.recipe import Recipe
+from covercast.methods.scales.cases import Shape
+from covercast.methods.scaling import Scale, Target, cases_of, fit_scale
+from covercast.methods.sources import Source
+from covercast.methods.tracking import Edge, Outcomes, Tracking
+
+Bounds = dict[float, tuple[Floats, Floats]]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Forecasts to calibrate: some steps (from 0) of some pairs, with the shape of those pairs.
+
+    Attributes:
+        issued_at: the origin whose pools and states to use, or None for today's.
+    """
+
+    pairs: Backtest
+    shape: Shape
+    pair: Ints
+    step: Ints
+    issued_at: int | None = None
+
+    @property
+    def series(self) -> Ints:
+        return self.pairs.series[self.pair]
+
+    @property
+    def period(self) -> Ints:
+        return self.pairs.origin[self.pair] + 1 + self.step
+
+    def of(self, values: Floats) -> Floats:
+        """These cells of a (pairs, horizon) array."""
+        return values[..., self.pair, self.step]
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration(Frozen):
+    """A recipe carried out on one model's backtest.
+
+    Attributes:
+        shape: each backtest forecast's centre and spread, from a scale model that never saw its outcome.
+        window: how many of the latest origins each step's pool keeps.
+        cumulative: whether step `h` stands for the total of steps 1 to `h`.
+    """
+
+    recipe: Recipe
+    source: Source
+    target: Target
+    backtest: Backtest
+    scale: Scale
+    shape: Shape
+    layout: Layout
+    window: int
+    random_state: int
+    cumulative: bool = False
+    tracking: Tracking | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        recipe: Recipe,
+        source: Source,
+        target: Target,
+        backtest: Backtest,
+        window: int,
+        random_state: int,
+        cumulative: bool = False,
+    ) -> Self:
+        if not backtest.scored.any():
+            raise InputError("The backtest has no forecast with an actual to calibrate on.")
+        group = backtest.panel.keys.groups(recipe.groups(backtest.panel.keys.columns))[backtest.series]
+        cases = cases_of(backtest, source.point(backtest.paths), target, cumulative)
+        scale, shape = fit_scale(recipe, cases, random_state)
+        layout = choose_layout(recipe, backtest.scored, shape.kind, group, backtest.origin)
+        self = cls(recipe, source, target, backtest, scale, shape, layout, window, random_state, cumulative)
+        if recipe.tracker is None:
+            return self
+        edges = [edge for level in recipe.levels for edge in self._edges(level)]
+        return replace(self, tracking=Tracking.start(recipe.tracker, edges, self._outcomes()))
+
+    def updated(self, backtest: Backtest, source: Ints) -> Self:
+        """On a backtest that has been carried on, whose pairs were at `source` (-1 if new). Nothing is fitted."""
+        old = (source >= 0)[:, None] & ~np.isnan(self.source.point(self.backtest.paths))[source]
+        arrays = [np.where(old, values[source], np.nan) for values in vars(self.shape).values()]
+        fresh = np.flatnonzero((~old & ~np.isnan(self.source.point(backtest.paths))).any(axis=1))
+        if len(fresh):
+            for held, values in zip(arrays, vars(self.shape_of(backtest.take(fresh))).values(), strict=True):
+                held[fresh] = np.where(old[fresh], held[fresh], values)
+        updated = replace(self, backtest=backtest, shape=Shape(*arrays))
+        if self.tracking is None:
+            return updated
+        # A pair that was run again after a restatement has already been fed back.
+        tracking = self.tracking.following(backtest.positions_in(self.backtest), backtest.origin)
+        return replace(updated, tracking=tracking.advanced(updated._outcomes()))
+
+    @cached_property
+    def of_totals(self) -> Self:
+        """The same recipe on running totals, fitted when first asked for."""
+        return self.fit(self.recipe, self.source, self.target, self.backtest, self.window, self.random_state, True)
+
+    def own_backtest(self) -> Backtest:
+        return self.backtest
+
+    def on(self, backtest: Backtest) -> Self:
+        """The same recipe on a backtest of groups, which share one pool."""
+        recipe = replace(self.recipe, pool="panel")
+        return self.fit(recipe, self.source, self.target, backtest, self.window, self.random_state)
+
+    def shape_of(self, pairs: Backtest, future: Floats | None = None) -> Shape:
+        """The centre and spread of new forecasts."""
+        return self.scale.predict(cases_of(pairs, self.source.point(pairs.paths), self.target, self.cumulative, future))
+
+    def past(self, origin: int) -> Cells:
+        """The scored forecasts from one of the backtest's origins, as they were issued."""
+        start, stop = np.searchsorted(self.backtest.origin, [origin, origin + 1])
+        pair, step = np.nonzero(~np.isnan(self.scores[0][start:stop]))
+        shape = Shape(*(values[start:stop] for values in vars(self.shape).values()))
+        return Cells(self.backtest.take(np.arange(start, stop)), shape, pair, step, origin)
+
+    def distribution(self, cells: Cells) -> Distribution:
+        """The predictive distribution of each cell."""
+        if self.source.levels:
+            raise InputError("TSCQR gives intervals only. For a distribution or orders, use another engine.")
+        pools, pool = self._pools(0, cells), self.pool_of(cells)
+        if self.tracking is not None:
+            pools, pool = self.tracking.adapted(pools, pool, self._slots(cells), cells.issued_at)
+        return self._distribution(cells, pools, pool)
+
+    def intervals(self, cells: Cells, levels: Sequence[float]) -> Bounds:
+        """The closed interval of each cell at each level."""
+        if not self.source.levels:
+            distribution = self.distribution(cells)
+            return {level: distribution.interval(level) for level in levels}
+        # The fitted levels are always on the ladder, so that the repair does not depend on what is asked for.
+        ladder = sorted({*levels, *self.source.levels})
+        lows, highs = (cells.of(values) for values in self._anchors(cells.pairs, cells.shape))
+        plain = self._distribution(cells, self._pools(0, cells), self.pool_of(cells))
+        bounds: Bounds = {}
+        for level in ladder:
+            at, edges = self.source.nearest(level), self._edges(level)
+            below, above = (self._correction(cells, edge) for edge in (edges[0], edges[-1]))
+            low, high = lows[at] - plain.scale * below, highs[at] + plain.scale * above
+            # Ends that cross are an empty set. Its nearest interval is the point between them.
+            with np.errstate(invalid="ignore"):
+                middle = np.nan_to_num((low + high) / 2, nan=0, posinf=0, neginf=0)
+            low, high = np.where(low > high, middle, low), np.where(low > high, middle, high)
+            if bounds:
+                inner_low, inner_high = bounds[max(bounds)]
+                low, high = np.minimum(low, inner_low), np.maximum(high, inner_high)
+            bounds[level] = low, high
+        return {level: (plain.settled(bounds[level][0]), plain.settled(bounds[level][1])) for level in levels}
+
+    def pool_of(self, cells: Cells) -> Ints:
+        group = self._groups_in(cells.pairs)[cells.series]
+        return self.layout.pool(np.minimum(group, self.n_groups - 1), cells.step, cells.of(cells.shape.kind))
+
+    @cached_property
+    def groups(self) -> Ints:
+        """The group of each series."""
+        keys = self.backtest.panel.keys
+        return keys.groups(self.recipe.groups(keys.columns))
+
+    @cached_property
+    def n_groups(self) -> int:
+        """Unless the pool is the panel, a last group stays empty, for forecasts of groups never seen."""
+        return 1 if self.recipe.pool == "panel" else int(self.groups.max()) + 2
+
+    @cached_property
+    def actual(self) -> Floats:
+        return np.cumsum(self.backtest.actual, axis=1) if self.cumulative else self.backtest.actual
+
+    @cached_property
+    def scores(self) -> list[Floats]:
+        """(pairs, horizon) scores for each channel: the error, or the distance from each quantile forecast."""
+        if not self.source.levels:
+            return [(self.actual - self.shape.location) / self.shape.scale]
+        lows, highs = ((self.actual - values) / self.shape.scale for values in self._anchors(self.backtest, self.shape))
+        return list(np.maximum(-lows, highs)) if self.layout.symmetric else [*lows, *highs]
+
+    @cached_property
+    def cell_pools(self) -> Ints:
+        """(pairs, horizon) the pool of each backtest forecast."""
+        group, step = self.groups[self.backtest.series, None], np.arange(self.backtest.horizon)
+        return self.layout.pool(group, step, self.shape.kind)
+
+    @cached_property
+    def tables(self) -> list[ScoreTable]:
+        mirror = self.layout.symmetric and not self.source.levels
+        shared = (
+            self.cell_pools,
+            self.backtest.origin,
+            self.layout,
+            self.n_groups,
+            self.window,
+            self.recipe.decay,
+        )
+        return [ScoreTable(scores, *shared, mirror) for scores in self.scores]
+
+    @property
+    def now(self) -> int:
+        return int(self.backtest.panel.end.max())
+
+    @cached_property
+    def pools(self) -> list[ScorePools]:
+        """Today's pools for each channel."""
+        return [table.pools(self.now) for table in self.tables]
+
+    def _pools(self, channel: int, cells: Cells) -> ScorePools:
+        return self.pools[channel] if cells.issued_at is None else self.tables[channel].pools(cells.issued_at)
+
+    def _groups_in(self, pairs: Backtest) -> Ints:
+        keys = pairs.panel.keys
+        return self.groups if len(keys) == len(self.groups) else keys.groups(self.recipe.groups(keys.columns))
+
+    def _distribution(self, cells: Cells, pools: ScorePools, pool: Ints) -> Distribution:
+        panel = cells.pairs.panel
+        floor = self.target.floors(panel)[cells.series] * (cells.step + 1 if self.cumulative else 1)
+        location, scale = cells.of(cells.shape.location), cells.of(cells.shape.scale)
+        return Distribution(pools, pool, location, scale, floor, self.target.is_discrete(panel), self.recipe.narrowest)
+
+    def _anchors(self, pairs: Backtest, shape: Shape) -> tuple[Floats, Floats]:
+        """The quantile forecasts, moved as the scale model moves the point forecast."""
+        shift = shape.location - self.source.point(pairs.paths)
+        lows, highs = self.source.quantiles(pairs.paths)
+        return lows + shift, highs + shift
+
+    def _edges(self, level: float) -> list[Edge]:
+        alpha = (100 - level) / 100
+        if not self.source.levels:
+            return [Edge(0, -1, alpha / 2), Edge(0, 1, alpha / 2)]
+        at = self.source.nearest(level)
+        if self.layout.symmetric:
+            return [Edge(at, 1, alpha)]
+        return [Edge(at, -1, alpha / 2), Edge(len(self.source.levels) + at, 1, alpha / 2)]
+
+    def _correction(self, cells: Cells, edge: Edge) -> Floats:
+        """How far outwards an edge moves its quantile forecast, in scales."""
+        pools, pool = self._pools(edge.channel, cells), self.pool_of(cells)
+        if self.tracking is None:
+            return edge.side * pools.bound(np.arange(len(pools)), edge.probability, edge.side)[pool]
+        moves = self.tracking.moves(cells.issued_at, self._slots(cells))
+        return edge.side * self.tracking.bounds(pools, pool, moves, np.array([edge.probability]), edge.side)[:, 0]
+
+    def _slots(self, cells: Cells) -> Ints:
+        owner = cells.series if self.recipe.state_by_series else self._groups_in(cells.pairs)[cells.series]
+        return owner * self.backtest.horizon + cells.step
+
+    def _outcomes(self) -> Outcomes:
+        owners = np.arange(len(self.groups)) if self.recipe.state_by_series else self.groups
+        horizon = self.backtest.horizon
+        slot = owners[self.backtest.series, None] * horizon + np.arange(horizon)
+        n_slots = int(owners.max() + 1) * horizon
+        return Outcomes(self.backtest.origin, slot, n_slots, self.cell_pools, self.scores, self.tables)

@@ -1,0 +1,53 @@
+"""Ensemble batch prediction intervals."""
+
+from dataclasses import replace
+from typing import Any
+
+from covercast.core.levels import check_count
+from covercast.errors import InputError
+from covercast.methods.recipe import Method, Pool, Recipe, Symmetry, pooled
+
+
+class EnbPI(Method):
+    """A block-bootstrap ensemble of an MLForecast's regressor, with leave-one-out errors (Xu and Xie, 2023).
+
+    No data is held out: each date is scored by the members that never trained on it. The point forecast is
+    the ensemble's. On `update` new errors replace the oldest, with no refit.
+
+    Args:
+        n_estimators: the members of the ensemble.
+        block_length: the dates in a block; by default the horizon, or a tenth of the history if that is less.
+        narrowest: whether to split the miss rate between the tails so that the interval is narrowest.
+        symmetric: as in `MSCP`; True is the absolute errors of the 2021 paper.
+        pool: as in `MSCP`.
+        scale: as in `MSCP`; None is the textbook method.
+        window: how many origins slide; by default as many as the fit scored.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 20,
+        block_length: int | None = None,
+        *,
+        narrowest: bool = True,
+        symmetric: Symmetry = "auto",
+        pool: Pool = "panel",
+        scale: Any = "learned",
+        window: int | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.block_length = block_length
+        self.narrowest = narrowest
+        self.symmetric = symmetric
+        self.pool = pool
+        self.scale = scale
+        self.window = window
+
+    def recipe(self) -> Recipe:
+        if check_count(self.n_estimators, "n_estimators") < 2:
+            raise InputError("n_estimators must be at least 2, so that a member can leave a date out.")
+        if self.block_length is not None:
+            check_count(self.block_length, "block_length")
+        training = {"n_members": self.n_estimators, "block_length": self.block_length}
+        base = pooled(self.pool, self.scale, self.symmetric, self.window)
+        return replace(base, narrowest=self.narrowest, training=training)

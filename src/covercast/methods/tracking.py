@@ -1,0 +1,183 @@
+"""Feed a backtest's outcomes to a tracker in time order, and apply what it has learned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.frozen import Frozen
+from covercast.core.pools import GRID, ScorePools
+from covercast.core.trackers import State, Tracker
+from covercast.errors import InputError
+from covercast.limits import MAX_VALUES
+from covercast.methods.pooling import ScoreTable
+
+
+class Edge(NamedTuple):
+    """One end of an interval: which scores bound it, on which side (-1 or 1), and its miss rate."""
+
+    channel: int
+    side: int
+    alpha: float
+
+    @property
+    def probability(self) -> float:
+        return 1 - self.alpha if self.side > 0 else self.alpha
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """A backtest's scores as a tracker needs them; arrays are (pairs, horizon) unless they are per pair."""
+
+    origin: Ints
+    slot: Ints
+    n_slots: int
+    pool: Ints
+    scores: Sequence[Floats]
+    tables: Sequence[ScoreTable]
+
+
+@dataclass(frozen=True, eq=False)
+class Tracking(Frozen):
+    """A tracker's state, and its record of what it issued.
+
+    Attributes:
+        origins: the origins that it has issued at.
+        issued: (origins, slots, edges, notes) what it issued at each.
+        fed: (pairs, horizon) the outcomes that it has seen.
+        clock: the last period that it has reached.
+    """
+
+    tracker: Tracker
+    edges: tuple[Edge, ...]
+    state: State
+    origins: Ints
+    issued: Floats
+    fed: Bools
+    clock: int
+
+    @classmethod
+    def start(cls, tracker: Tracker, edges: Sequence[Edge], outcomes: Outcomes) -> Self:
+        """A tracker warmed up on a backtest."""
+        edges = tuple(sorted(edges, key=lambda edge: edge.probability))
+        alpha = np.array([edge.alpha for edge in edges])
+        state = tracker.initial(np.zeros(0, np.int64), alpha)
+        issued = tracker.issue(state, alpha)[None][:0]
+        fed = np.zeros(outcomes.slot.shape, bool)
+        return cls(tracker, edges, state, np.zeros(0, np.int64), issued, fed, int(outcomes.origin.min())).advanced(
+            outcomes
+        )
+
+    @property
+    def alpha(self) -> Floats:
+        return np.array([edge.alpha for edge in self.edges])
+
+    def advanced(self, outcomes: Outcomes) -> Self:
+        """Take each period in turn: observe what fell due, and then issue."""
+        tracker, alpha, horizon = self.tracker, self.alpha, outcomes.slot.shape[1]
+        origins = np.union1d(self.origins, outcomes.origin)
+        if len(origins) * outcomes.n_slots * int(np.prod(self.issued.shape[2:])) > MAX_VALUES:
+            raise InputError(
+                f'Adaptive states for this many series would pass {MAX_VALUES:,} numbers: share them with state="pool".'
+            )
+        state = tracker.initial(np.arange(outcomes.n_slots) % horizon + 1, alpha)
+        issued = np.repeat(tracker.issue(state, alpha)[None], len(origins), axis=0)
+        for name, values in self.state.items():
+            state[name][: len(values)] = values
+        recorded = np.isin(origins, self.origins)
+        issued[recorded, : self.issued.shape[1]] = self.issued
+        issued[~recorded & (origins < self.clock)] = tracker.issue(state, alpha)
+
+        known = ~np.isnan(outcomes.scores[0])
+        pair, step = np.nonzero(known & ~self.fed)
+        evidence, usable = self._evidence(outcomes, pair, step)
+        # A late outcome counts now. It cannot count in the past.
+        when = np.maximum(outcomes.origin[pair] + 1 + step, self.clock)
+        slot, issue = outcomes.slot[pair, step], np.searchsorted(origins, outcomes.origin[pair])
+        order = np.lexsort((slot, when))
+        order = order[usable[order].any(axis=1)]
+        waiting = {int(origins[i]): i for i in np.flatnonzero(~recorded & (origins >= self.clock))}
+        periods = np.union1d(when, list(waiting)).astype(np.int64)
+        stops = np.searchsorted(when[order], periods, side="right")
+        for period, start, stop in zip(periods.tolist(), [0, *stops], stops, strict=False):
+            if stop > start:
+                due = order[start:stop]
+                self._observe(state, alpha, slot[due], issued[issue[due], slot[due]], evidence[due], usable[due])
+            if period in waiting:
+                issued[waiting[period]] = tracker.issue(state, alpha)
+        clock = int(periods.max(initial=self.clock))
+        return replace(self, state=state, origins=origins, issued=issued, fed=self.fed | known, clock=clock)
+
+    def moves(self, origin: int | None, slot: Ints) -> Floats:
+        """(slots, edges) the signed moves issued at an origin, or now. A slot not yet seen has none."""
+        issued = (
+            self.tracker.issue(self.state, self.alpha) if origin is None else self.issued[self.origins == origin][0]
+        )
+        moves = issued[..., 0] * [edge.side for edge in self.edges]
+        return np.where((slot < len(moves))[:, None], moves[np.minimum(slot, len(moves) - 1)], 0.0)
+
+    def bounds(self, pools: ScorePools, pool: Ints, moves: Floats, p: Floats, side: int) -> Floats:
+        """(pools, p) adapted bounds on one side."""
+        knots = np.array([edge.probability for edge in self.edges])
+        return self.tracker.bound(pools, pool, p, side, knots, moves)
+
+    def adapted(self, pools: ScorePools, pool: Ints, slot: Ints, origin: int | None) -> tuple[ScorePools, Ints]:
+        """A table of adapted quantiles for each slot and pool in use, and each row's place among them."""
+        _, first, place = np.unique(slot * len(pools) + pool, return_index=True, return_inverse=True)
+        pool, moves = pool[first], self.moves(origin, slot[first])
+        grid = np.union1d(GRID, np.round([edge.probability for edge in self.edges], 12))
+        low = self.bounds(pools, pool, moves, grid[grid < 0.5], -1)
+        high = self.bounds(pools, pool, moves, grid[grid >= 0.5], 1)
+        # Where states have crossed, quantiles give way outwards from the median, so intervals still nest.
+        median = np.where(np.isfinite(high[:, 0]), high[:, 0], pools.finite_quantile(pool, 0.5))
+        median = np.nan_to_num(median)[:, None]
+        low = np.minimum.accumulate(np.minimum(low, median)[:, ::-1], axis=1)[:, ::-1]
+        high = np.maximum.accumulate(np.maximum(high, median), axis=1)
+        return ScorePools.from_quantiles(grid, np.hstack([low, high])), place
+
+    def following(self, source: Ints, origin: Ints) -> Self:
+        """The record for a backtest whose pairs were at `source` (-1 if new), without dropped origins."""
+        kept = np.isin(self.origins, origin)
+        fed = self.fed[source] & (source >= 0)[:, None]
+        return replace(self, origins=self.origins[kept], issued=self.issued[kept], fed=fed)
+
+    def _evidence(self, outcomes: Outcomes, pair: Ints, step: Ints) -> tuple[Floats, Bools]:
+        """(outcomes, edges, facts), and whether each edge's pool could support its level at the time."""
+        facts, usable = [], []
+        origin = outcomes.origin[pair]
+        for cells in np.split(np.arange(len(pair)), np.flatnonzero(np.diff(origin)) + 1) if len(pair) else []:
+            at = pair[cells], step[cells]
+            pool = outcomes.pool[at]
+            channels = {edge.channel for edge in self.edges}
+            pools = {channel: outcomes.tables[channel].pools(int(origin[cells[0]])) for channel in channels}
+            reach = {channel: pools[channel].support()[1][pool] for channel in channels}
+            usable.append(np.array([reach[edge.channel] >= 1 - edge.alpha - 1e-9 for edge in self.edges]).T)
+            with np.errstate(invalid="ignore"):
+                found = [
+                    self.tracker.evidence(pools[channel], pool, outcomes.scores[channel][at], side, alpha)
+                    for channel, side, alpha in self.edges
+                ]
+            facts.append(np.array(found).swapaxes(0, 1))
+        if not facts:
+            return np.zeros((0, len(self.edges), 1)), np.zeros((0, len(self.edges)), bool)
+        return np.nan_to_num(np.concatenate(facts), posinf=0, neginf=0), np.concatenate(usable)
+
+    def _observe(
+        self, state: State, alpha: Floats, slot: Ints, issued: Floats, evidence: Floats, usable: Bools
+    ) -> None:
+        """Update the working copy of the state with one period's outcomes, which are in order of slot."""
+        starts = np.flatnonzero(np.concatenate([[True], slot[1:] != slot[:-1]]))
+        slots, share = slot[starts], usable.astype(float)
+        counts = np.add.reduceat(share, starts)
+
+        def widen(values: Floats, like: Floats | Bools) -> Floats:
+            return values if like.ndim == 2 else values[..., None]
+
+        def average(values: Floats | Bools) -> Floats:
+            return np.add.reduceat(values * widen(share, values), starts) / widen(np.maximum(counts, 1), values)
+
+        before = {name: values[slots] for name, values in state.items()}
+        for name, values in self.tracker.observe(before, alpha, issued, evidence, average).items():
+            state[name][slots] = np.where(widen(counts, values) > 0, values, before[name])
