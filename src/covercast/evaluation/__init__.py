@@ -1,0 +1,1 @@
+"""How well intervals and distributions did."""

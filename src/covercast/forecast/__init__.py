@@ -1,0 +1,1 @@
+"""Distributions bound to their rows, with their totals and paths."""

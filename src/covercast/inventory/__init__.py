@@ -1,0 +1,1 @@
+"""From predictive distributions to orders."""

@@ -1,0 +1,109 @@
+"""A calibration's own record: the intervals that it would have issued, and what its pools hold."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from covercast.core.arrays import Ints
+from covercast.core.levels import label
+from covercast.forecast.outlook import bound_columns
+from covercast.learners.protocol import Paths
+from covercast.methods.calibration import Calibration
+from covercast.panel.frames import Frame
+
+_RECENT_PERIODS = 28
+_SUMMARY_LEVELS = (80.0, 95.0)
+
+
+def issued(calibration: Calibration, origins: Ints, levels: Sequence[float], pit: bool = False) -> Paths:
+    """(pairs, horizon) columns for some origins, each from the scores known by then; NaN elsewhere.
+
+    With `pit`, a distribution also gives its randomised PIT.
+    """
+    backtest, model = calibration.backtest, calibration.source.name
+    out = {model: calibration.source.point(backtest.paths)}
+    random = np.random.default_rng(calibration.random_state)
+    for origin in origins.tolist():
+        cells = calibration.past(origin)
+        if not len(cells.pair):
+            continue
+        if calibration.source.levels:
+            columns = bound_columns(model, calibration.intervals(cells, levels))
+        else:
+            rows, y = calibration.distribution(cells), cells.of(cells.pairs.actual)
+            columns = bound_columns(model, {level: rows.interval(level) for level in levels})
+            if pit:
+                below = rows.below(y)
+                columns[f"{model}-pit"] = below + random.random(len(y)) * (rows.cdf(y) - below)
+        pair = np.searchsorted(backtest.origin, origin) + cells.pair
+        for name, values in columns.items():
+            if name not in out:
+                out[name] = np.full(backtest.actual.shape, np.nan)
+            out[name][pair, cells.step] = values
+    return out
+
+
+def backtest_intervals(calibrations: Sequence[Calibration], origins: Ints, levels: Sequence[float]) -> Frame:
+    """`issued` for each model, in the cross-validation layout."""
+    backtest = calibrations[0].backtest
+    columns = {name: v for each in calibrations for name, v in issued(each, origins, levels, pit=True).items()}
+    return backtest.frame(backtest.scored & np.isin(backtest.origin, origins)[:, None], columns)
+
+
+def pool_summary(calibration: Calibration) -> pd.DataFrame:
+    """A row for each step and pool."""
+    backtest, layout, keys = calibration.backtest, calibration.layout, calibration.backtest.panel.keys
+    n_bands, horizon, n_groups = len(layout.bands) + 1, backtest.horizon, int(calibration.groups.max()) + 1
+    step, group, band = (axis.ravel() for axis in np.indices((horizon, n_groups, n_bands)))
+    pool = group * layout.pools_in_group + layout.block[step] * n_bands + band
+    own = calibration.tables[0].own_pools(calibration.now)
+    reach = calibration.pools[0].support()[1][pool]
+    one_sided = layout.symmetric and calibration.source.levels
+
+    names = pd.Series("panel", index=range(len(keys)))
+    for i, column in enumerate(calibration.recipe.groups(keys.columns)):
+        names = (names + ", " if i else "") + f"{column}=" + keys.static(column).astype(str)
+    names = names.to_numpy()[np.unique(calibration.groups, return_index=True)[1]]
+    bands = np.array([f", band {i + 1} of {n_bands}" if n_bands > 1 else "" for i in range(n_bands)], object)
+    scored = pd.DataFrame(backtest.scored).groupby(backtest.series).any().reindex(range(len(keys)), fill_value=False)
+    unscored = (~scored).groupby(calibration.groups).sum().to_numpy()
+
+    origins = np.unique(backtest.origin)
+    recent = issued(calibration, origins[origins >= calibration.now - _RECENT_PERIODS - horizon], _SUMMARY_LEVELS)
+    due = backtest.origin[:, None] + np.arange(1, horizon + 1)
+    cells = backtest.scored & (due > calibration.now - _RECENT_PERIODS)
+    row = (np.arange(horizon) * n_groups + calibration.groups[backtest.series, None]) * n_bands
+    row = (row + calibration.cell_pools % n_bands)[cells]
+    n_recent, coverage = np.bincount(row, minlength=len(pool)), {}
+    for level in _SUMMARY_LEVELS:
+        low, high = (recent.get(f"{calibration.source.name}-{side}-{label(level)}", np.nan) for side in ("lo", "hi"))
+        hits = np.bincount(row, ((low <= backtest.actual) & (backtest.actual <= high))[cells], len(pool))
+        coverage[f"recent_coverage_{label(level)}"] = hits / np.where(n_recent > 0, n_recent, np.nan)
+    return pd.DataFrame(
+        {
+            "model": calibration.source.name,
+            "step": step + 1,
+            "pool": names[group] + bands[band],
+            "n_scores": own.sizes[pool],
+            "max_level": np.floor(1e6 * np.maximum(reach if one_sided else 2 * reach - 1, 0) + 1e-6) / 1e4,
+            "n_recent": n_recent,
+            **coverage,
+            "series_from_pool_only": unscored[group, step],
+            "score": calibration.scale.description + (", absolute" if layout.symmetric else ", signed"),
+        }
+    )
+
+
+def series_summary(calibration: Calibration) -> pd.DataFrame:
+    """A row for each series."""
+    backtest, panel = calibration.backtest, calibration.backtest.panel
+    order = panel.keys.order
+    n_scores = np.bincount(backtest.series, backtest.scored.sum(axis=1), len(order)).astype(np.int64)[order]
+    answers = {
+        "model": calibration.source.name,
+        "n_periods": panel.sizes[order],
+        "n_scores": n_scores,
+        "from_pool_only": n_scores == 0,
+    }
+    return panel.keys.table(order, panel.end[order], answers)

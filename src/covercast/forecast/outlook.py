@@ -1,0 +1,103 @@
+"""Point forecasts waiting to be calibrated, and the frames that their answers go out in."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covercast.backtesting.result import Backtest
+from covercast.core.arrays import Floats, Ints
+from covercast.core.frozen import Frozen
+from covercast.core.levels import label, tails
+from covercast.core.ranks import scores_needed
+from covercast.errors import InputError, TooFewScoresWarning
+from covercast.methods.calibration import Bounds, Calibration, Cells
+from covercast.panel.frames import Frame
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook(Frozen):
+    """The rows of a forecast: some steps (from 0) of some (series, origin) pairs.
+
+    Attributes:
+        pairs: the point forecasts, with the panel that they follow.
+        future: (features, pairs, horizon) the known-future features.
+        extras: the user's other columns, row for row.
+        shows_cutoff: whether frames name each row's origin.
+        members: for groups of series, the forecast that they add up.
+        member_of: the group of each of that forecast's pairs.
+    """
+
+    pairs: Backtest
+    future: Floats
+    pair: Ints
+    step: Ints
+    extras: pd.DataFrame
+    shows_cutoff: bool = False
+    members: "Outlook | None" = None
+    member_of: Ints | None = None
+
+    def cells(self, calibration: Calibration) -> Cells:
+        return Cells(self.pairs, calibration.shape_of(self.pairs, self.future), self.pair, self.step)
+
+    def table(self, answers: Mapping[str, Any]) -> pd.DataFrame:
+        """The keys of each row and the answers, in pandas."""
+        return pd.DataFrame({**self._keys.copy(), **answers}, copy=False)
+
+    def frame(self, answers: Mapping[str, Any]) -> Frame:
+        """The keys of each row and the answers, in the user's kind of frame."""
+        return self.pairs.panel.keys.dress(self.table(answers))
+
+    def intervals(self, calibrations: Sequence[Calibration], levels: Sequence[float]) -> Frame:
+        """Each model's point forecast and intervals."""
+        answers: dict[str, Floats] = {}
+        for calibration in calibrations:
+            cells = self.cells(calibration)
+            point = cells.of(calibration.source.point(self.pairs.paths))
+            answers |= interval_columns(calibration.source.name, point, calibration.intervals(cells, levels))
+        return self.frame(answers)
+
+    @cached_property
+    def _keys(self) -> pd.DataFrame:
+        keys, origin = self.pairs.panel.keys, self.pairs.origin[self.pair]
+        cutoff = {"cutoff": keys.calendar.times(origin)} if self.shows_cutoff else {}
+        return keys.table(self.pairs.series[self.pair], origin + 1 + self.step, cutoff)
+
+
+def chosen(calibrations: Sequence[Calibration], model: str | None) -> Calibration:
+    """The calibration of the model named, or of the only one."""
+    by_name = {calibration.source.name: calibration for calibration in calibrations}
+    if model is None and len(by_name) == 1:
+        return calibrations[0]
+    if model not in by_name:
+        raise InputError(f"Choose one of the models {list(by_name)} with model=, not {model!r}.")
+    return by_name[model]
+
+
+def bound_columns(model: str, bounds: Bounds) -> dict[str, Floats]:
+    """Bounds under Nixtla's names, from the lowest to the highest."""
+    lows = {f"{model}-lo-{label(level)}": bounds[level][0] for level in sorted(bounds, reverse=True)}
+    return lows | {f"{model}-hi-{label(level)}": bounds[level][1] for level in sorted(bounds)}
+
+
+def interval_columns(model: str, point: Floats, bounds: Bounds) -> dict[str, Floats]:
+    """The point forecast and its bounds, with a warning if any is infinite."""
+    for level, (low, high) in bounds.items():
+        warn_if_infinite(f"{label(level)}% interval of {model}", tails(level)[1], np.maximum(-low, high))
+    return {model: point, **bound_columns(model, bounds)}
+
+
+def warn_if_infinite(what: str, probability: float, values: Floats) -> None:
+    n_infinite = np.count_nonzero(np.isinf(values))
+    if n_infinite:
+        warnings.warn(
+            f"The {what} is infinite in {n_infinite:,} of {len(values):,} rows: it takes at least "
+            f"{scores_needed(probability):,} scores in a pool (more with recency weights, or after a run of misses "
+            "in an adaptive engine). Use more windows, a wider pool or a lower level; summary() shows each pool.",
+            TooFewScoresWarning,
+            stacklevel=5,
+        )

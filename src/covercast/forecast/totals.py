@@ -1,0 +1,179 @@
+"""Sums over steps and over groups of series, as forecasts and backtests of their own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from covercast.backtesting.result import Backtest
+from covercast.core.arrays import Bools, Floats, Ints, offsets_of
+from covercast.errors import InputError
+from covercast.forecast.outlook import Outlook
+from covercast.panel.frames import Frame, as_numbers, to_pandas
+from covercast.panel.keys import Keys
+from covercast.panel.lookup import match_rows
+from covercast.panel.panel import Panel
+from covercast.panel.read import checked_targets
+
+_RECENT = 28
+# A group's own sampled series outweigh the whole panel's once there are about this many.
+_PRIOR_SERIES = 10
+
+
+def over_steps(outlook: Outlook, lead_times: Floats | None) -> Outlook:
+    """The last row of each pair's lead time, which is given row for row. None is all the steps."""
+    keys, series = outlook.pairs.panel.keys, outlook.pairs.series[outlook.pair]
+    available = np.bincount(outlook.pair)[outlook.pair]
+    steps = available if lead_times is None else lead_times
+    first_row = np.arange(len(series)) - outlook.step
+    if (outlook.step >= available).any():
+        raise InputError("A total over steps needs every step from the first on.")
+    wrong = ~((steps >= 1) & (steps <= available) & (steps % 1 == 0)) | (steps != steps[first_row])
+    if wrong.any():
+        raise InputError(
+            f"steps must be one whole number from 1 to {available.max()} for each series, "
+            f"but is {steps[wrong][0]:g} for {keys.describe(series[wrong])}."
+        )
+    rows = np.flatnonzero(outlook.step == steps - 1)
+    extras = outlook.extras.iloc[rows].reset_index(drop=True)
+    return replace(outlook, pair=outlook.pair[rows], step=outlook.step[rows], extras=extras)
+
+
+def realised(outlook: Outlook, actuals: Frame, cumulative: bool) -> Floats:
+    """The outcome of each row."""
+    needed = np.zeros((len(outlook.pairs), outlook.pairs.horizon), bool)
+    needed[outlook.pair, outlook.step] = True
+    if cumulative:
+        needed = np.logical_or.accumulate(needed[:, ::-1], axis=1)[:, ::-1]
+    steps = _realised_steps(outlook, actuals, needed)
+    return (np.cumsum(steps, axis=1) if cumulative else steps)[outlook.pair, outlook.step]
+
+
+def _realised_steps(outlook: Outlook, actuals: Frame, needed: Bools) -> Floats:
+    pairs = outlook.pairs
+    if outlook.members is not None and outlook.member_of is not None:
+        members = _realised_steps(outlook.members, actuals, needed[outlook.member_of])
+        return _sums(outlook.member_of, members, len(pairs))
+    columns = pairs.panel.keys.columns
+    table = to_pandas(actuals, "actuals", [columns.id, columns.time, columns.target])
+    pair, step = np.nonzero(needed)
+    rows = match_rows(pairs.panel.keys, pairs.series[pair], pairs.origin[pair] + 1 + step, table, "actuals")
+    out = np.zeros(needed.shape)
+    out[pair, step] = checked_targets(table.iloc[rows], columns, "actuals")
+    return out
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The series of a forecast, in groups.
+
+    Attributes:
+        of_series: each series' group, or -1 if it is not in the forecast.
+        origin: each group's forecast origin.
+    """
+
+    members: Outlook
+    keys: Keys
+    of_series: Ints
+    origin: Ints
+
+    @classmethod
+    def of(cls, outlook: Outlook, by: str | Sequence[str]) -> Self:
+        pairs, keys = outlook.pairs, outlook.pairs.panel.keys
+        by = ([] if by == "all" and by not in keys.statics else [by]) if isinstance(by, str) else list(by)
+        if len(np.unique(pairs.series)) < len(pairs):
+            raise InputError("A total over series needs forecasts from a single cutoff.")
+        _, first, group = np.unique(keys.groups(by)[pairs.series], return_index=True, return_inverse=True)
+        origin = np.full(len(first), pairs.origin.min())
+        np.maximum.at(origin, group, pairs.origin)
+        behind = pairs.origin < origin[group]
+        if behind.any():
+            raise InputError(
+                f"The series {keys.describe(pairs.series[behind])} end before others in their group, so their "
+                'forecasts are for other dates. Bring them up to date, drop them, or pass gaps="zero".'
+            )
+        of_series = np.full(len(keys), -1)
+        of_series[pairs.series] = group
+        return cls(outlook, _group_keys(keys, by, pairs.series[first]), of_series, origin)
+
+    @cached_property
+    def panel(self) -> Panel:
+        """Each group's summed target and mean features, over the dates that all its members have reached."""
+        source = self.members.pairs.panel
+        series = np.flatnonzero((self.of_series >= 0) & (source.sizes > 0))
+        group = self.of_series[series]
+        start, end = self.origin + 1, np.full(len(self.keys), source.end.max())
+        np.minimum.at(start, group, source.start[series])
+        np.minimum.at(end, group, source.end[series])
+        offsets = offsets_of(np.maximum(end - start + 1, 0))
+        empty = Panel(self.keys, start, offsets, np.zeros(0), pd.DataFrame())
+        sizes = np.maximum(end[group] - source.start[series] + 1, 0)
+        rows, into = (
+            source.rows(series, source.start[series], sizes),
+            empty.rows(group, source.start[series], sizes),
+        )
+        y, count = np.bincount(into, source.y[rows], offsets[-1]), np.bincount(into, minlength=offsets[-1])
+        features = {
+            column: np.bincount(into, as_numbers(source.features[column])[rows], len(y)) / np.maximum(count, 1)
+            for column in self.keys.columns.dynamic
+        }
+        return replace(empty, y=y.astype(float), features=pd.DataFrame(features, index=pd.RangeIndex(len(y))))
+
+    def outlook(self, model: str) -> Outlook:
+        """The summed point forecasts."""
+        pairs, n_groups = self.members.pairs, len(self.keys)
+        group = self.of_series[pairs.series]
+        point = _sums(group, pairs.paths[model], n_groups)
+        means = [_sums(group, layer, n_groups) / np.bincount(group)[:, None] for layer in self.members.future]
+        row, step = np.nonzero(~np.isnan(point[self.keys.order]))
+        summed = Backtest(self.panel, np.arange(n_groups), self.origin, {model: point})
+        extras = pd.DataFrame(index=pd.RangeIndex(len(row)))
+        future = np.reshape(means, (len(means), *point.shape))
+        return Outlook(summed, future, self.keys.order[row], step, extras, members=self.members, member_of=group)
+
+    def backtest(self, backtest: Backtest, model: str) -> Backtest:
+        """Summed forecasts against whole groups' actuals.
+
+        A member that has no forecast at an origin is taken to move from its recent level as the others do.
+        """
+        backtest = backtest.take(np.flatnonzero(self.of_series[backtest.series] >= 0))
+        origins, at = np.unique(backtest.origin, return_inverse=True)
+        cell, into = np.unique(at * len(self.keys) + self.of_series[backtest.series], return_inverse=True)
+        when, group = np.divmod(cell, len(self.keys))
+        level = _recent_level(backtest.panel, backtest.series, backtest.origin)
+        forecast = _sums(into, backtest.paths[model], len(cell))
+        present, size = _sums(into, level, len(cell)), _sums(into, np.abs(level), len(cell))
+        absent = _recent_level(self.panel, group, origins[when]) - present
+        tiny = np.finfo(float).tiny
+        change = np.nan_to_num(forecast - present)
+        usual = (_sums(when, change, len(origins)) / (_sums(when, size, len(origins)) + tiny))[when]
+        prior = _PRIOR_SERIES * np.abs(level).mean()
+        growth = (change + prior * usual) / (size + prior + tiny)
+        return Backtest(self.panel, group, origins[when], {model: forecast + absent + np.abs(absent) * growth}).sorted()
+
+
+def _group_keys(keys: Keys, by: list[str], examples: Ints) -> Keys:
+    statics = pd.DataFrame(
+        {column: keys.static(column).iloc[examples].array for column in by}, index=range(len(examples))
+    )
+    if len(by) == 1:
+        ids = statics[by[0]]
+    else:
+        ids = statics[by[0]].astype(str).str.cat(statics[by[1:]].astype(str), "/") if by else pd.Series(["total"])
+    labels = tuple(column for column in by if column != keys.columns.id)
+    columns = replace(keys.columns, static=(), weight=None, text=())
+    return Keys(columns, keys.calendar, ids.rename(columns.id), statics[list(labels)], labels)
+
+
+def _sums(into: Ints, values: Floats, size: int) -> Floats:
+    """The rows of `values`, added up into `size` rows."""
+    return sparse.csr_array((np.ones(len(into)), (into, np.arange(len(into)))), (size, len(into))) @ values
+
+
+def _recent_level(panel: Panel, series: Ints, origin: Ints) -> Floats:
+    """(pairs, 1) recent means that add up over series, because a missing value counts as zero."""
+    return np.nan_to_num(panel.targets(series, origin - _RECENT + 1, _RECENT)).mean(axis=1, keepdims=True)

@@ -1,0 +1,92 @@
+"""Score orders against what happened, beside the usual ways of ordering."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from covercast.core.arrays import Floats
+from covercast.errors import InputError
+from covercast.forecast.forecast import Forecast
+from covercast.inventory.orders import best_order
+from covercast.inventory.terms import Demand, Terms
+from covercast.panel.frames import Frame
+
+_FEWEST_ERRORS = 3
+_RECENT = 56
+
+
+def replay_orders(
+    forecast: Forecast,
+    actuals: Frame,
+    underage_cost: Any = None,
+    overage_cost: Any = None,
+    *,
+    orders: Frame | None = None,
+    **terms: Any,
+) -> Frame:
+    """What ordering from a forecast would have cost, beside two policies that need no distribution.
+
+    "point forecast" stocks the learner's forecast. "normal safety stock" adds `z` times the root mean square of
+    each item's own backtest errors over the same steps.
+
+    Args:
+        forecast: any `Forecast`, totals included.
+        actuals: the target of each series and date in the forecast; a total adds them up itself.
+        underage_cost: as in `newsvendor`.
+        overage_cost: as in `newsvendor`.
+        orders: a keyed frame with an `order` column, to score in place of the unconstrained newsvendor orders.
+        **terms: `service_level`, `on_hand`, `on_order`, `pack_size` and `minimum_order`, as in `newsvendor`.
+
+    Returns:
+        A row for each `policy`: total `cost`, the share of rows without a stock-out (`in_stock_rate`),
+        `fill_rate`, and the units `ordered`, `short` and `left_over`.
+    """
+    if not isinstance(forecast, Forecast):
+        raise InputError(f"replay_orders needs a Forecast, not {type(forecast).__name__}.")
+    demand = Demand(forecast)
+    deal = Terms.read(demand, underage_cost, overage_cost, **terms)
+    y = forecast.realised(actuals)
+    safety = norm.ppf(np.clip(deal.ratio, 1e-9, 1 - 1e-9)) * _own_error(forecast)
+    nearest = np.rint if forecast.distribution.discrete else np.asarray
+    policies = {
+        "covercast": best_order(demand, deal) if orders is None else demand.values(orders, "order"),
+        "point forecast": deal.reaching(nearest(forecast.point)),
+        "normal safety stock": deal.reaching(nearest(forecast.point + safety)),
+    }
+    rows = []
+    for policy, order in policies.items():
+        short, over = np.maximum(y - deal.position - order, 0), np.maximum(deal.position + order - y, 0)
+        rows.append(
+            {
+                "policy": policy,
+                "cost": deal.underage @ short + deal.overage @ over,
+                "in_stock_rate": np.mean(short == 0),
+                "fill_rate": 1 - short.sum() / y.sum() if y.sum() > 0 else 1.0,
+                "ordered": order.sum(),
+                "short": short.sum(),
+                "left_over": over.sum(),
+            }
+        )
+    return forecast.keys.dress(pd.DataFrame(rows))
+
+
+def _own_error(forecast: Forecast) -> Floats:
+    """Each row's error size. An item with too few backtest errors falls back on the spread of its history."""
+    backtest, cells, cumulative = (
+        forecast.complete_backtest(),
+        forecast.cells,
+        forecast.calibration.cumulative,
+    )
+    errors = backtest.actual - backtest.paths[forecast.model]
+    errors = np.cumsum(errors, axis=1) if cumulative else errors
+    squares = pd.DataFrame(errors**2).groupby(backtest.series)
+    everyone = range(len(forecast.keys))
+    mean, count = (
+        table.reindex(everyone).to_numpy()[cells.series, cells.step] for table in (squares.mean(), squares.count())
+    )
+    pairs = cells.pairs
+    recent = pd.DataFrame(pairs.panel.targets(pairs.series, pairs.origin - _RECENT + 1, _RECENT))
+    variance = recent.var(axis=1).fillna(0).to_numpy()[cells.pair] * (cells.step + 1 if cumulative else 1)
+    return np.sqrt(np.where(count >= _FEWEST_ERRORS, mean, variance))
