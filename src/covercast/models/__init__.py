@@ -1,0 +1,1 @@
+"""The estimators that users call, which tie the layers together."""

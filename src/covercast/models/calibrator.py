@@ -1,0 +1,120 @@
+"""Calibration of forecasts that were made elsewhere."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from covercast.backtesting.read import read_cross_validation, read_forecasts
+from covercast.backtesting.result import Backtest
+from covercast.core.levels import check_levels
+from covercast.errors import InputError
+from covercast.forecast.forecast import Forecast
+from covercast.forecast.outlook import Outlook, chosen
+from covercast.methods.calibration import Calibration
+from covercast.methods.mscp import recipe_of
+from covercast.methods.recipe import Method
+from covercast.methods.scaling import Target
+from covercast.methods.sources import sources_of
+from covercast.models.calibrated import Calibrated, check_seed
+from covercast.panel.frames import Columns, Frame, holds_dates, is_polars, to_pandas
+from covercast.panel.read import extend_panel
+
+
+class Calibrator(Calibrated):
+    """Intervals and distributions for any model's point forecasts, from its cross-validation frame.
+
+    Args:
+        method: the engine; by default `MSCP()`. EnbPI and `weighted_refit` need a learner, so they are refused.
+        discrete: as in `ConformalForecaster`.
+        minimum: as in `ConformalForecaster`.
+        random_state: the seed of every random choice.
+    """
+
+    def __init__(
+        self,
+        method: Method | None = None,
+        *,
+        discrete: bool | str = "auto",
+        minimum: float | str | None = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self.method = method
+        self.discrete = discrete
+        self.minimum = minimum
+        self.random_state = random_state
+
+    def fit(
+        self,
+        backtest_or_cv_frame: Backtest | Frame,
+        history: Frame | None = None,
+        *,
+        models: Sequence[str] | None = None,
+        id_col: str = "unique_id",
+        time_col: str = "ds",
+        target_col: str = "y",
+    ) -> Self:
+        """Calibrate on past forecasts.
+
+        Args:
+            backtest_or_cv_frame: a `Backtest`, or a frame of id, time, `cutoff`, target and forecast columns.
+            history: the series themselves, with any static columns. Scales are sharper with it; without it they
+                see only the frame's own targets.
+            models: the frame's forecast columns; by default its numeric ones that `history` lacks.
+            id_col: the id column of a frame.
+            time_col: the time column of a frame.
+            target_col: the target column of a frame.
+        """
+        recipe, target = recipe_of(self.method), Target(self.discrete, self.minimum)
+        if recipe.training.get("n_members") or recipe.training.get("decay") is not None:
+            raise InputError("EnbPI and weighted_refit train a learner, so they need a ConformalForecaster.")
+        backtest = backtest_or_cv_frame
+        if isinstance(backtest, Backtest):
+            panel = backtest.panel.without_features()
+            panel = panel if history is None else extend_panel(panel, history, "missing", "history")
+            backtest = replace(backtest, panel=panel)
+        else:
+            names = Columns(id_col, time_col, target_col)
+            backtest = read_cross_validation(backtest, history, names, recipe.groups(names), models)
+        window, seed = recipe.window or len(np.unique(backtest.origin)), check_seed(self.random_state)
+        sources = sources_of(backtest.models, recipe)
+        self.calibrations_ = tuple(Calibration.fit(recipe, each, target, backtest, window, seed) for each in sources)
+        return self
+
+    def predict_interval(self, point_df: Frame, level: ArrayLike = (80, 95), history: Frame | None = None) -> Frame:
+        """Each model's point forecast and closed intervals.
+
+        Args:
+            point_df: the id, time and forecast columns. Steps count from a `cutoff` column if there is one, and
+                otherwise from each series' first row.
+            level: one or more levels, in percent.
+            history: actuals since `fit`, for the scales of these forecasts.
+        """
+        levels = check_levels(level)
+        return self._outlook(point_df, self._calibrations, history).intervals(self._calibrations, levels)
+
+    def predict_distribution(self, point_df: Frame, model: str | None = None, history: Frame | None = None) -> Forecast:
+        """One model's predictive distributions; the arguments are as in `predict_interval`."""
+        calibration = chosen(self._calibrations, model)
+        return Forecast(calibration, self._outlook(point_df, [calibration], history), calibration.own_backtest)
+
+    @property
+    def _calibrations(self) -> Sequence[Calibration]:
+        self._check_fitted("calibrations_")
+        return self.calibrations_
+
+    def _outlook(self, point_df: Frame, calibrations: Sequence[Calibration], history: Frame | None) -> Outlook:
+        backtest, columns = self.backtest_, self.columns_
+        sources = [calibration.source for calibration in calibrations]
+        needed = [name for each in sources for name in (each.name, *each.lows, *each.highs) if name in backtest.paths]
+        table = to_pandas(point_df, "point_df", [columns.id, columns.time, *needed])
+        panel = backtest.panel if history is None else extend_panel(backtest.panel, history, "missing", "history")
+        columns = replace(columns, polars=is_polars(point_df), dates=holds_dates(point_df, columns.time))
+        panel = replace(panel, keys=replace(panel.keys, columns=columns))
+        pairs, pair, step = read_forecasts(panel, table, needed, "point_df", backtest.horizon)
+        rows = np.lexsort((step, pairs.origin[pair], np.argsort(pairs.panel.keys.order)[pairs.series[pair]]))
+        extras = table.drop(columns=[columns.id, columns.time, *needed]).iloc[rows].reset_index(drop=True)
+        future = np.zeros((0, len(pairs), backtest.horizon))
+        return Outlook(pairs, future, pair[rows], step[rows], extras, "cutoff" in table)

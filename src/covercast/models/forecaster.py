@@ -1,0 +1,214 @@
+"""A learner with its calibration."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from covercast.backtesting.plan import Sample, plan_calibration
+from covercast.backtesting.run import prepare, run
+from covercast.core.levels import check_count, check_levels
+from covercast.evaluation.metrics import By, evaluate, evaluate_forecasts
+from covercast.forecast.forecast import Forecast
+from covercast.forecast.outlook import chosen
+from covercast.learners.protocol import Training
+from covercast.methods.calibration import Calibration
+from covercast.methods.mscp import recipe_of
+from covercast.methods.recipe import Method
+from covercast.methods.scaling import Target
+from covercast.methods.sources import sources_of
+from covercast.models.calibrated import Calibrated, check_seed
+from covercast.models.state import FittedState, fit_on_everything
+from covercast.panel.frames import Columns, Frame, to_pandas
+from covercast.panel.read import extend_panel
+
+
+class ConformalForecaster(Calibrated):
+    """Calibrated intervals and distributions around an MLForecast or StatsForecast.
+
+    Args:
+        learner: an MLForecast or a StatsForecast. It is never changed.
+        horizon: the most steps to forecast.
+        method: the engine; by default `MSCP()`.
+        n_windows: the backtest's number of complete windows, each run for every series. By default there are
+            enough origins for the data at hand, and a large panel is sampled.
+        step_size: the periods between the backtest's origins.
+        refit: False trains the backtest's learner once, True at every origin, and `k` at every k-th.
+        discrete: whether the target is a count; "auto" if every value so far is whole.
+        minimum: the target's floor, or None; "auto" is 0 until the history goes below it.
+        gaps: "error", or "zero" to fill each series' missing dates, up to the panel's last, with zero.
+        n_jobs: workers for StatsForecast models and for EnbPI's members.
+        random_state: the seed of every random choice.
+        progress: whether to show a bar; by default on a terminal or in a notebook.
+        input_size: the periods in a sliding training window. By default the window expands.
+
+    Example:
+        ```python
+        model = ConformalForecaster(mlf, horizon=14).fit(sales, static_features=["department"])
+        model.predict_interval(level=[80, 95])
+        ```
+    """
+
+    def __init__(
+        self,
+        learner: Any,
+        horizon: int,
+        *,
+        method: Method | None = None,
+        n_windows: int | None = None,
+        step_size: int | None = None,
+        refit: bool | int = False,
+        discrete: bool | str = "auto",
+        minimum: float | str | None = "auto",
+        gaps: str = "error",
+        n_jobs: int | None = None,
+        random_state: int = 0,
+        progress: bool | None = None,
+        input_size: int | None = None,
+    ) -> None:
+        self.learner = learner
+        self.horizon = horizon
+        self.method = method
+        self.n_windows = n_windows
+        self.step_size = step_size
+        self.refit = refit
+        self.discrete = discrete
+        self.minimum = minimum
+        self.gaps = gaps
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
+        self.input_size = input_size
+
+    def fit(
+        self,
+        df: Frame,
+        static_features: Sequence[str] | None = None,
+        id_col: str = "unique_id",
+        time_col: str = "ds",
+        target_col: str = "y",
+        **learner_fit_options: Any,
+    ) -> Self:
+        """Backtest the learner, calibrate on its errors, and train it on all the history.
+
+        Args:
+            df: a long pandas or Polars frame, in any order.
+            static_features: the static columns; other extra columns are known-future features. By default the
+                columns that are constant within every series.
+            id_col: the id column.
+            time_col: the time column.
+            target_col: the target column.
+            **learner_fit_options: passed to `MLForecast.fit`, such as `max_horizon` or `weight_col`.
+        """
+        recipe, target = recipe_of(self.method), Target(self.discrete, self.minimum)
+        horizon, seed = self.horizon, check_seed(self.random_state)
+        training = Training(
+            learner_fit_options, self.input_size, n_jobs=self.n_jobs, random_state=seed, **recipe.training
+        )
+        names = Columns(id_col, time_col, target_col)
+        learner, panel = prepare(self.learner, df, horizon, training, names, static_features, self.gaps)
+        sources = sources_of(learner.names, recipe)
+        plan = plan_calibration(
+            panel,
+            horizon,
+            learner.warm_up,
+            self.n_windows,
+            self.step_size,
+            Sample(groups=recipe.groups(panel.keys.columns), whole_series=learner.is_local, seed=seed),
+            cheap=learner.is_batched and not self.refit and recipe.tracker is None,
+            whole=recipe.pool == "series" or recipe.state_by_series,
+            in_sample=training.n_members > 0,
+        )
+        if training.n_members:
+            # An ensemble scores the dates that it trained on, through the members that left them out.
+            fitted = fit_on_everything(learner, panel, horizon)
+            backtest = run(fitted, panel, plan.origins, horizon, None, plan.sample, self.progress)
+        else:
+            backtest = run(learner, panel, plan.origins, horizon, self.refit, plan.sample, self.progress)
+            fitted = fit_on_everything(learner, panel, horizon)
+        window = recipe.window or plan.window
+        calibrations = tuple(Calibration.fit(recipe, source, target, backtest, window, seed) for source in sources)
+        self.state_ = FittedState(fitted, int(panel.end.max()), plan, calibrations, self.gaps)
+        return self
+
+    def predict_interval(self, level: ArrayLike = (80, 95), h: int | None = None, X_df: Frame | None = None) -> Frame:
+        """Each model's point forecast and closed intervals, as `{model}-lo-80` and `{model}-hi-80`.
+
+        Args:
+            level: one or more levels, in percent.
+            h: the steps to forecast; by default the horizon.
+            X_df: the known-future features of each row of `future_frame`, in any order.
+        """
+        levels = check_levels(level)
+        return self._state.outlook(self._steps(h), X_df).intervals(self._calibrations, levels)
+
+    def predict_distribution(
+        self, h: int | None = None, X_df: Frame | None = None, model: str | None = None
+    ) -> Forecast:
+        """One model's predictive distributions.
+
+        Args:
+            h: the steps to forecast; by default the horizon.
+            X_df: the known-future features. Its other columns, such as costs, can be named in `newsvendor`.
+            model: which model, if the learner has several.
+        """
+        calibration = chosen(self._calibrations, model)
+        return Forecast(calibration, self._state.outlook(self._steps(h), X_df), self._state.complete_backtest)
+
+    def evaluate(self, df_test: Frame, level: ArrayLike = (80, 95), by: By = None) -> Frame:
+        """Forecast the dates after the history and score them against `df_test`, as `covercast.evaluate` does."""
+        state, columns = self._state, self.columns_
+        keys = state.panel.keys
+        table = to_pandas(df_test, "df_test", [columns.id, columns.time, columns.target, *columns.dynamic])
+        series = keys.find(table[columns.id])
+        steps = (keys.periods(table, "df_test") - state.panel.end[series])[series >= 0]
+        outlook = state.outlook(int(np.clip(steps.max(initial=1), 1, state.backtest.horizon)), table, "df_test")
+        if not self._calibrations[0].source.levels:
+            forecasts = [Forecast(each, outlook, state.complete_backtest) for each in self._calibrations]
+            return evaluate_forecasts(forecasts, table, by, level)
+        statics = {column: keys.static(column).array.take(series) for column in columns.static}
+        intervals = outlook.intervals(self._calibrations, check_levels(level))
+        names = {"id_col": columns.id, "time_col": columns.time, "target_col": columns.target}
+        return evaluate(intervals, table.assign(**statics), by, level=None, **names)
+
+    def update(self, df: Frame) -> Self:
+        """Take new actuals: score the forecasts that have come due, adapt, and move the origin.
+
+        Nothing is trained. Rows already seen are harmless, a restated value replaces the old one, and `df` may
+        hold only some series, or new ones. If it is refused, nothing changes.
+        """
+        state = self._state
+        self.state_ = state.updated(extend_panel(state.panel, df, state.gaps))
+        return self
+
+    def retrain(self) -> Self:
+        """Train the learner on all the history so far. The scores and adaptive states stay."""
+        self.state_ = self._state.retrained()
+        return self
+
+    def future_frame(self, h: int | None = None) -> Frame:
+        """The id and time of each row that will be forecast, which is what `X_df` has to hold."""
+        keys = self._state.panel.keys
+        return keys.dress(keys.table(*self._state.future_rows(self._steps(h))))
+
+    def history(self, last: int | None = None) -> Frame:
+        """The stored history as a long frame: all of it, or the `last` periods of each series."""
+        panel = self._state.panel
+        series, keys = panel.keys.order, panel.keys
+        first = panel.start if last is None else np.maximum(panel.start, panel.end - check_count(last, "last") + 1)
+        table = panel.table(series, first[series], panel.end[series])
+        return keys.dress(table.astype(dict.fromkeys(keys.columns.text, object)))
+
+    @property
+    def _state(self) -> FittedState:
+        self._check_fitted("state_")
+        return self.state_
+
+    @property
+    def _calibrations(self) -> Sequence[Calibration]:
+        return self._state.calibrations
+
+    def _steps(self, h: int | None) -> int:
+        horizon = self._state.backtest.horizon
+        return horizon if h is None else check_count(h, "h, which cannot pass the horizon,", horizon)

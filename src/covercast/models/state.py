@@ -1,0 +1,97 @@
+"""A fitted forecaster's state. Every change builds a new one, so a refused change leaves the old whole."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from covercast.backtesting.plan import Plan, choose_origins
+from covercast.backtesting.result import Backtest
+from covercast.backtesting.run import carry_on, run
+from covercast.core.arrays import Ints
+from covercast.core.frozen import Frozen
+from covercast.forecast.outlook import Outlook
+from covercast.learners.protocol import Learner, Request, forecast_or_average
+from covercast.methods.calibration import Calibration
+from covercast.panel.assemble import first_changes
+from covercast.panel.frames import Frame, as_numbers
+from covercast.panel.lookup import future_table
+from covercast.panel.panel import Panel
+
+
+def fit_on_everything(learner: Learner, panel: Panel, horizon: int) -> Learner:
+    series = panel.keys.order
+    return learner.fit(panel, series, panel.end[series], horizon)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedState(Frozen):
+    """The fitted learner, and one calibration for each of its models on a shared backtest.
+
+    Attributes:
+        trained_until: the last period that the learner saw.
+    """
+
+    learner: Learner
+    trained_until: int
+    plan: Plan
+    calibrations: tuple[Calibration, ...]
+    gaps: str
+
+    @property
+    def backtest(self) -> Backtest:
+        return self.calibrations[0].backtest
+
+    @property
+    def panel(self) -> Panel:
+        return self.backtest.panel
+
+    def future_rows(self, h: int) -> tuple[Ints, Ints]:
+        """The series and period of each row to forecast."""
+        series = np.repeat(self.panel.keys.order, h)
+        return series, self.panel.end[series] + 1 + np.arange(len(series)) % h
+
+    def outlook(self, h: int, X_df: Frame | None, name: str = "X_df") -> Outlook:
+        """The point forecasts of the next `h` steps of each series."""
+        panel, horizon, series = self.panel, self.backtest.horizon, self.panel.keys.order
+        extras = future_table(panel, *self.future_rows(h), X_df, name)
+        padded = (np.arange(len(series))[:, None] * h + np.minimum(np.arange(horizon), h - 1)).ravel()
+        features = extras[list(panel.keys.columns.dynamic)].iloc[padded]
+        request = Request(series, panel.end[series], np.full(len(series), h), horizon, features)
+        pairs = Backtest(panel, series, request.origin, forecast_or_average(self.learner, panel, request))
+        numbers = [as_numbers(values) for _, values in features.items()]
+        future = np.reshape(numbers, (len(numbers), len(series), horizon))
+        return Outlook(pairs, future, *np.divmod(np.arange(len(extras)), h), extras)
+
+    def updated(self, panel: Panel) -> Self:
+        """Carried on to a panel with new or restated rows."""
+        restated = first_changes(self.panel, panel)
+        backtest, source = carry_on(self.backtest, self.learner, panel, self.plan.nightly, restated, self.trained_until)
+        calibrations = [calibration.updated(backtest, source) for calibration in self.calibrations]
+        # Beyond its window, a pool needs the origins that served forecasts which are not yet due.
+        oldest = np.unique(backtest.origin)[-(calibrations[0].window + 2 * backtest.horizon) :][0]
+        kept = np.flatnonzero(backtest.origin >= oldest)
+        if len(kept) < len(backtest):
+            backtest = backtest.take(kept)
+            calibrations = [calibration.updated(backtest, kept) for calibration in calibrations]
+        return replace(self, calibrations=tuple(calibrations))
+
+    def retrained(self) -> Self:
+        learner = fit_on_everything(self.learner, self.panel, self.backtest.horizon)
+        return replace(self, learner=learner, trained_until=int(self.panel.end.max()))
+
+    def complete_backtest(self) -> Backtest:
+        """A backtest with all series at each origin, as sums over series need. A sampled one is run afresh."""
+        return self._complete_backtest
+
+    @cached_property
+    def _complete_backtest(self) -> Backtest:
+        panel, backtest = self.panel, self.backtest
+        origins = np.unique(backtest.origin)
+        live = np.searchsorted(origins, panel.end) - np.searchsorted(origins, panel.start)
+        if self.plan.sample.pairs is None or len(backtest) >= np.maximum(live, 0).sum():
+            return backtest
+        origins = choose_origins(panel, backtest.horizon, self.learner.warm_up, None, None)
+        refit = None if self.learner.training.n_members else False
+        return run(self.learner, panel, origins, backtest.horizon, refit, self.plan.dense, None)
