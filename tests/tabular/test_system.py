@@ -4,6 +4,7 @@ from scipy import stats
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import PoissonRegressor
 
+from covercast import marginal_benefit, newsvendor
 from covercast.errors import InputError, TooFewScoresWarning
 from covercast.tabular import ConformalPredictiveSystem, ConformalRegressor
 
@@ -53,6 +54,17 @@ def test_mass_function_mean_and_draws_agree(counts):
     np.testing.assert_allclose(mass @ np.arange(60), distribution.mean())
     np.testing.assert_allclose(distribution.sf(3), mass[:, 4:].sum(axis=1), atol=1e-12)
     assert np.abs(distribution.sample(200, seed=0).mean(axis=1) - distribution.mean()).mean() < 0.2
+
+
+def test_distributions_feed_orders_unchanged(counts):
+    distribution, y = counts
+    orders = newsvendor(distribution, underage_cost=4, overage_cost=1)
+    stock = orders["order"].to_numpy()
+    np.testing.assert_array_equal(stock, distribution.ppf(0.8))
+    cost = 4 * np.maximum(y - stock, 0) + np.maximum(stock - y, 0)
+    assert cost.mean() == pytest.approx(orders["expected_cost"].mean(), rel=0.1)
+    gains = marginal_benefit(distribution, 4, 1, units=3)["marginal_benefit"].to_numpy()
+    np.testing.assert_allclose(gains.reshape(-1, 3), 5 * distribution.sf([0, 1, 2]) - 1, atol=1e-12)
 
 
 def test_lists_apply_to_all_rows_and_arrays_row_by_row(two_rows):
