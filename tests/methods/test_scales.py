@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from covercast.methods.scales.cases import Cases
 from covercast.methods.scales.effects import Effects
-from covercast.methods.scales.features import Recipe
+from covercast.methods.scales.features import FeatureRecipe
 from covercast.methods.scales.history import fit_history, running, window_length
 from covercast.methods.scales.learned import fit_learned
 from covercast.methods.scales.network import Batch, Network
@@ -30,9 +30,7 @@ def naive_cases(y, origins, horizon=6, season=7, features=(), **options):
     """The last value as the forecast of every series in `y` from every origin."""
     length = window_length(season, horizon)
     series, origin = (grid.ravel() for grid in np.meshgrid(np.arange(len(y)), origins))
-    table = np.pad(
-        np.array([y, *features], float), ((0, 0), (0, 0), (length, horizon)), constant_values=np.nan
-    )
+    table = np.pad(np.array([y, *features], float), ((0, 0), (0, 0), (length, horizon)), constant_values=np.nan)
     spans = table[:, series[:, None], origin[:, None] + 1 + np.arange(length + horizon)]
     past, future = spans[:, :, :length], spans[:, :, length:]
     point = np.repeat(np.nan_to_num(past[0, :, -1:]), horizon, axis=1)
@@ -84,9 +82,7 @@ def test_a_cell_depends_on_no_outcome_other_pair_or_later_step(fit, sales, cumul
 @both_models
 @pytest.mark.parametrize("factor", [1e-9, 1e9])
 def test_the_shape_follows_the_targets_units(fit, sales, factor):
-    scaled = replace(
-        sales, **{name: getattr(sales, name) * factor for name in ("history", "point", "actual")}
-    )
+    scaled = replace(sales, **{name: getattr(sales, name) * factor for name in ("history", "point", "actual")})
     expected, shape = fit(sales)[1], fit(scaled)[1]
     np.testing.assert_allclose(shape.location / factor, expected.location, rtol=0.01)
     np.testing.assert_allclose(shape.scale / factor, expected.scale, rtol=0.01)
@@ -96,9 +92,7 @@ def test_the_shape_follows_the_targets_units(fit, sales, factor):
 @pytest.mark.parametrize("cumulative", [False, True])
 @pytest.mark.parametrize("discrete", [False, True])
 def test_awkward_histories_get_a_finite_positive_scale(fit, sales, cumulative, discrete):
-    cases = replace(
-        rows_of(sales, np.arange(1000)), cumulative=cumulative, discrete=discrete, minimum=-np.inf
-    )
+    cases = replace(rows_of(sales, np.arange(1000)), cumulative=cumulative, discrete=discrete, minimum=-np.inf)
     history = cases.history
     history[0] = history[1, :-1] = history[2, -40:] = history[3, ::2] = history[4, :-21] = np.nan
     history[5], history[6], history[7, 10:] = 0, 12, 0
@@ -121,16 +115,14 @@ def test_awkward_histories_get_a_finite_positive_scale(fit, sales, cumulative, d
     level=st.sampled_from([0.0, -3.0, 1e6]),
     cumulative=st.booleans(),
 )
-def test_any_size_of_backtest_gets_a_usable_shape(
-    series, origins, horizon, season, start, noise, level, cumulative
-):
+def test_any_size_of_backtest_gets_a_usable_shape(series, origins, horizon, season, start, noise, level, cumulative):
     y = level + noise * np.random.default_rng(0).normal(size=(series, start + origins + 1))
     options = {"features": [np.ones_like(y)], "cumulative": cumulative}
     cases = naive_cases(y, start + np.arange(origins), horizon, season, **options)
     model, shape = learned(cases)
     assert_usable(shape)
     assert_usable(model.predict(cases))
-    assert np.isfinite(Recipe.fit(cases).describe(cases).matrix).all()
+    assert np.isfinite(FeatureRecipe.fit(cases).describe(cases).matrix).all()
 
 
 def test_history_scale_grows_as_a_random_walk_does():
@@ -188,7 +180,7 @@ def test_a_tiny_backtest_falls_back_to_the_plain_scale(sales):
 def test_a_cycle_is_found_when_the_calendar_names_none(period):
     walk = np.random.default_rng(0).normal(size=(10, 200)).cumsum(axis=1)
     y = walk + 10 * np.sin(2 * np.pi * np.arange(200) / period)
-    assert Recipe.fit(naive_cases(y, [150, 190], season=1)).cycle == period
+    assert FeatureRecipe.fit(naive_cases(y, [150, 190], season=1)).cycle == period
 
 
 def test_seasonal_factors_keep_a_pattern_and_drop_noise():

@@ -42,9 +42,7 @@ def _log(values: Singles) -> Singles:
     return np.log(np.maximum(values, 0) + 0.02)
 
 
-def _track_record(
-    window: Window, baselines: Baselines, cycle: int, horizon: int
-) -> tuple[Singles, list[Singles]]:
+def _track_record(window: Window, baselines: Baselines, cycle: int, horizon: int) -> tuple[Singles, list[Singles]]:
     """The (P, 1) usual one-step error inside the window, and other errors as log ratios to it."""
     values, seen = window.values, window.seen
     length = values.shape[1]
@@ -93,7 +91,7 @@ def _activity(window: Window) -> list[Singles]:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FeatureRecipe:
     """The little that features need to know of the whole panel.
 
     Attributes:
@@ -109,7 +107,7 @@ class Recipe:
     effects: Effects
 
     @classmethod
-    def fit(cls, cases: Cases) -> "Recipe":
+    def fit(cls, cases: Cases) -> "FeatureRecipe":
         """Learn it from the cases' histories."""
         dormant = dormant_volatility(cases)
         window = Window.of(cases, dormant)

@@ -6,7 +6,7 @@ import numpy as np
 
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.methods.scales.cases import Cases, Shape
-from covercast.methods.scales.features import Cells, Recipe
+from covercast.methods.scales.features import Cells, FeatureRecipe
 from covercast.methods.scales.history import HistoryScale, fit_history, running
 from covercast.methods.scales.network import Batch, Network, train
 from covercast.methods.scales.window import Singles
@@ -31,7 +31,7 @@ class Blend:
         network: one network for each fold.
     """
 
-    recipe: Recipe
+    recipe: FeatureRecipe
     limits: Singles
     network: Network
 
@@ -87,7 +87,7 @@ def fit_learned(cases: Cases, weights: Floats | None, random_state: int) -> tupl
     if known.sum() < _FEWEST_CELLS or len(np.unique(dates[known])) < _SPANS:
         return LearnedScale(plain, None), plain_shape
 
-    recipe = Recipe.fit(cases)
+    recipe = FeatureRecipe.fit(cases)
     cells = recipe.describe(cases)
     limits = _limits(cells.features[:, known])
     batch = _batch(cells, limits)
@@ -123,9 +123,7 @@ def _limits(features: Singles) -> Singles:
     """Each feature's range, mean and deviation. The network is never asked beyond that range."""
     sample = features[:, :: 1 + features.shape[1] // 5000]
     mean, deviation = sample.mean(axis=1), sample.std(axis=1) + 0.05
-    low, high = np.clip(
-        np.quantile(sample, [0.002, 0.998], axis=1), mean - 4 * deviation, mean + 4 * deviation
-    )
+    low, high = np.clip(np.quantile(sample, [0.002, 0.998], axis=1), mean - 4 * deviation, mean + 4 * deviation)
     return np.array([low, high, mean, deviation], np.float32)[:, :, None]
 
 
@@ -163,9 +161,7 @@ def _loss(shape: Shape, actual: Floats, known: Bools) -> Floats:
     return ((1 - levels) * sizes + ((excess > 0) - levels) * excess).sum(axis=0) * shape.scale[known]
 
 
-def _clearly_better(
-    learned: Shape, plain: Shape, actual: Floats, known: Bools, span: Ints, paths: float
-) -> bool:
+def _clearly_better(learned: Shape, plain: Shape, actual: Floats, known: Bools, span: Ints, paths: float) -> bool:
     """Whether the learned shape loses less by more than luck.
 
     The gain must exceed its standard error over spans of dates, and what hindsight alone would find
