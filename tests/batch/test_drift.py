@@ -16,9 +16,7 @@ def scores_of(shocks, walk=False):
         errors = (path[HORIZON:] - path[HORIZON - step : -step]) / step**0.5 if walk else shocks[HORIZON:]
         for level in (80, 95):
             coverage = (np.abs(errors) < norm.ppf(0.5 + level / 200)).mean(axis=1)
-            tables.append(
-                pd.DataFrame({"coverage": coverage, "step": step, "level": level, "n": shocks.shape[1]})
-            )
+            tables.append(pd.DataFrame({"coverage": coverage, "step": step, "level": level, "n": shocks.shape[1]}))
     return pd.concat(tables).rename_axis("date").reset_index()
 
 

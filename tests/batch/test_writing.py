@@ -64,6 +64,4 @@ def test_publishing_clears_a_killed_runs_draft(tmp_path):
 @pytest.mark.parametrize("names", [["sales.csv"], ["parts/out.parquet"], ["a.csv", "a.csv"], ["a.json"]])
 def test_results_may_not_replace_inputs_or_each_other(tmp_path, names):
     with pytest.raises(InputError, match=names[0]):
-        check_destinations(
-            [tmp_path / name for name in names], [], [tmp_path / "sales.csv", tmp_path / "parts"]
-        )
+        check_destinations([tmp_path / name for name in names], [], [tmp_path / "sales.csv", tmp_path / "parts"])

@@ -27,7 +27,9 @@ _CAUSES = {InputError: Exit.INPUT, StateError: Exit.STATE, BusyError: Exit.BUSY,
 
 # The library's messages speak of its arguments.
 _WORDING = {
+    r'pass gaps="zero"': "give --gaps zero to `forecast` or `compare`",
     r'gaps="zero"': "--gaps zero",
+    r"^steps must": "--lead-time must",
     r"\bX_df\b": "the --future file",
     r"(?<![\w/.'])df\b(?![./'])": "the sales file",
     r"leave it out of static_features.*": "leave it out of --static.",

@@ -87,9 +87,7 @@ class Layout:
             elif name in self.numeric:
                 columns[name] = parse_numbers(table.column(source), dialect)
             else:
-                columns[name] = parse_text(
-                    table.filled(source) if name in self.keys else table.column(source)
-                )
+                columns[name] = parse_text(table.filled(source) if name in self.keys else table.column(source))
         return pd.DataFrame(columns, index=table.cells.index, copy=False)
 
     def sales(self, table: Table, dialect: Dialect) -> pd.DataFrame:
@@ -98,9 +96,7 @@ class Layout:
         frame = self.parse(table, [*self.keys, self.time, self.target, *static, *self.dynamic], dialect)
         if not self.keys:
             if (repeats := frame[self.time].duplicated().to_numpy()).any():
-                table.refuse(
-                    repeats, f"a date repeats. Name the item column with --id-col. {table.listing()}"
-                )
+                table.refuse(repeats, f"a date repeats. Name the item column with --id-col. {table.listing()}")
             frame.insert(0, self.id, self.target)
         elif len(self.keys) > 1:
             frame.insert(0, self.id, self._joined(table, frame))
@@ -201,6 +197,4 @@ def _explain(layout: Layout, unused: list[str]) -> None:
         "known ahead": layout.dynamic,
         "not used": unused,
     }
-    log.info(
-        "Columns: %s.", "; ".join(f"{role} {', '.join(names)}" for role, names in roles.items() if names)
-    )
+    log.info("Columns: %s.", "; ".join(f"{role} {', '.join(names)}" for role, names in roles.items() if names))

@@ -92,7 +92,8 @@ class RelativeLGBM(LGBMRegressor):
 
 def default_estimator() -> RelativeLGBM:
     """The regressor inside the default learner."""
-    return RelativeLGBM(learning_rate=0.08, colsample_bytree=0.6, reg_lambda=20, random_state=0, verbosity=-1)
+    # One thread: on a busy machine LightGBM's threads wait for each other, at many times the cost.
+    return RelativeLGBM(learning_rate=0.08, colsample_bytree=0.6, reg_lambda=20, n_jobs=1, random_state=0, verbosity=-1)
 
 
 def default_learner(freq: str | int, times: pd.Series) -> MLForecast:

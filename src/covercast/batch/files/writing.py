@@ -50,21 +50,15 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 def _guard(text: pd.Series) -> pd.Series:
     """Put an apostrophe before whatever a spreadsheet would run as a formula."""
     distinct = text.astype("category")
-    return distinct.cat.rename_categories(
-        distinct.cat.categories.str.replace(f"^(?={FORMULA})", "'", regex=True)
-    )
+    return distinct.cat.rename_categories(distinct.cat.categories.str.replace(f"^(?={FORMULA})", "'", regex=True))
 
 
 def _write_excel(frame: pd.DataFrame, path: Path) -> None:
     if len(frame) > EXCEL_ROWS:
-        raise InputError(
-            f"{len(frame):,} rows do not fit in a sheet of {EXCEL_ROWS:,}. Write .parquet or .csv."
-        )
+        raise InputError(f"{len(frame):,} rows do not fit in a sheet of {EXCEL_ROWS:,}. Write .parquet or .csv.")
     # Excel has no time zones.
     frame = frame.astype(dict.fromkeys(frame.select_dtypes("datetimetz"), str))
-    timed = any(
-        (stamps != stamps.dt.normalize()).any() for _, stamps in frame.select_dtypes("datetime").items()
-    )
+    timed = any((stamps != stamps.dt.normalize()).any() for _, stamps in frame.select_dtypes("datetime").items())
     with pd.ExcelWriter(path, "xlsxwriter", datetime_format="yyyy-mm-dd" + " hh:mm:ss" * timed) as writer:
         sheet = writer.book.add_worksheet("covercast")
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))

@@ -1,0 +1,61 @@
+"""Score the calibration methods on the user's data, and recommend one."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import covercast
+from covercast.batch import models
+from covercast.batch.drift import tolerated_miss_rate
+from covercast.batch.files.writing import check_destinations, drafts, write_table
+from covercast.batch.layout import read_sales
+from covercast.batch.settings import LEVELS, Method, Training
+from covercast.core.levels import check_levels
+
+log = logging.getLogger(__name__)
+
+# These share the learner's one backtest; the others train more models.
+USUAL = [Method.mscp, Method.nexcp, Method.aci, Method.pid]
+# A smaller gain on one backtest is noise, and no reason to leave the default.
+WORTHWHILE = 0.02
+
+
+def recommend(scores: pd.DataFrame) -> tuple[str, str]:
+    """The method to use and why, from one model's scores by method and level."""
+    shortfall = (1 - scores["coverage"] - scores["level"].map(tolerated_miss_rate)).groupby(scores["method"]).max()
+    if (shortfall > 0).all():
+        return shortfall.idxmin(), "no method reached its levels on this data, and it came closest"
+    relative = scores["interval_score"] / scores.groupby("level")["interval_score"].transform("min")
+    # 0/0 on a constant series, or inf/inf on too short a one, is a tie.
+    loss = relative.fillna(1).groupby(scores["method"]).mean()[shortfall <= 0]
+    if Method.mscp in loss and loss[Method.mscp] <= (1 + WORTHWHILE) * loss.min():
+        return Method.mscp.value, f"it covers, and nothing that covers beats its interval score by {WORTHWHILE:.0%}"
+    return loss.idxmin(), "it has the lowest interval score of the methods that cover"
+
+
+def compare_methods(
+    training: Training, methods: list[Method], levels: list[float], out: Path | None
+) -> tuple[str, dict[str, Any]]:
+    """Compare the methods. Returns what to print, and the same facts for a JSON summary."""
+    models.check_horizon(training.horizon)
+    check_destinations([out] if out else [], [], [training.sales])
+    methods, levels = methods or USUAL, check_levels(levels or LEVELS, "--level")
+    sales, layout = read_sales(training.sales, training.columns, training.dialect)
+    learner, options = models.set_up(training, sales, layout, levels if Method.tscqr in methods else [])
+    engines = {method.value: models.engine(method, levels) for method in methods}
+    log.info("Scoring %s.", ", ".join(engines))
+    scores = covercast.compare(
+        learner, sales, training.horizon, engines, level=levels, gaps=training.gaps, progress=models.bar(), **options
+    )
+    if out:
+        with drafts() as batch:
+            batch.write(out, partial(write_table, scores))
+    # Orders come from a learner's first model.
+    best, reason = recommend(scores[scores["model"] == scores["model"].iloc[0]])
+    shown = scores[["method", "model", "level", "coverage", "width", "interval_score", "n"]]
+    formats = {"level": "{:g}%".format, "coverage": "{:.1%}".format}
+    table = shown.to_string(index=False, formatters=formats, float_format="{:.4g}".format)
+    return f"{table}\n\nUse --method {best}: {reason}.", {"recommended": best, "scores": shown.to_dict("records")}

@@ -1,0 +1,125 @@
+"""Gather costs, lead times and stock from options and files, and turn a forecast into orders."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+import covercast
+from covercast.batch.files.dialect import Dialect
+from covercast.batch.files.table import Table, column_name
+from covercast.batch.files.values import parse_numbers
+from covercast.batch.layout import Layout
+from covercast.batch.settings import TERMS
+from covercast.errors import InputError
+
+STOCK = ("on_hand", "on_order")
+COSTS = ("underage_cost", "overage_cost")
+# What an item gets where a table leaves it out. A missing cost or stock count has no safe stand-in.
+_NEUTRAL = {"on_order": 0.0, "pack_size": 1.0, "minimum_order": 0.0}
+
+Given = dict[str, float | str]
+
+
+def merge_terms(remembered: Given, tonight: Given) -> Given:
+    """Tonight's order options over the remembered ones. A service level and costs displace each other."""
+    rivals = {"service_level": COSTS, "costs": ("service_level",), **dict.fromkeys(COSTS, ("service_level",))}
+    displaced = {rival for option in tonight for rival in rivals.get(option, ())}
+    return {**{name: value for name, value in remembered.items() if name not in displaced}, **tonight}
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The terms of ordering.
+
+    Attributes:
+        numbers: The terms that were given one value for all items.
+        tables: The terms that were given by item: each has id columns, and a column of the term's name.
+        lasting: The options worth remembering, which are those that say nothing about tonight's stock.
+    """
+
+    numbers: dict[str, float]
+    tables: dict[str, pd.DataFrame]
+    lasting: Given
+
+    def __contains__(self, term: str) -> bool:
+        return term in self.numbers or term in self.tables
+
+    def by_item(self, term: str, items: pd.DataFrame, layout: Layout) -> pd.DataFrame | float:
+        """A term as the library takes it. Its number stands in for items that a table lacks."""
+        if term not in self.tables:
+            return self.numbers[term]
+        table = self.tables[term]
+        keys = [name for name in table if name != term]
+        values = layout.with_keys(items).merge(table, on=keys, how="left")[term]
+        values = values.fillna(self.numbers.get(term, _NEUTRAL.get(term, float("nan")))).to_numpy()
+        if len(lacking := items[layout.id][pd.isna(values)]):
+            raise InputError(
+                f"{len(lacking):,} items have no {term}, such as {', '.join(map(repr, lacking[:3]))}. Add them"
+                f" to the table, or give it as {'--stock' if term in STOCK else '--costs'} and pass"
+                f" --{term.replace('_', '-')} NUMBER for the rest."
+            )
+        return items.assign(**{term: values})
+
+
+def _term_columns(table: Table, option: str, keys: list[str]) -> dict[str, str]:
+    option = "on_hand" if option == "stock" else option
+    found = {}
+    for term, others in TERMS.items():
+        if names := [name for name in (term, *others) if name in table.cells]:
+            found[term] = names[0]
+    spare = [name for name in table.cells if name not in {*map(column_name, keys), *found.values()}]
+    if option in TERMS and option not in found and len(spare) == 1:
+        found[option] = spare[0]
+    if not found or (option in TERMS and option not in found):
+        wanted = option if option in TERMS else f"any of {', '.join(TERMS)}"
+        raise InputError(f"{table.path} needs a column named {wanted}. {table.listing()}")
+    return found
+
+
+def _read_terms(path: Path, option: str, layout: Layout, dialect: Dialect) -> dict[str, pd.DataFrame]:
+    dialect = replace(dialect, sheet=None)
+    table = layout.open(path, dialect, [name for term, others in TERMS.items() for name in (term, *others)])
+    keys = [name for name in layout.keys if column_name(name) in table.cells]
+    if not keys:
+        wanted = " or ".join(layout.keys) or "a sales file with an id column"
+        raise InputError(f"{path} must name its items as the sales do, with {wanted}. {table.listing()}")
+    ids = layout.parse(table, keys, dialect).astype(object)
+    if (repeats := ids.duplicated().to_numpy()).any():
+        table.refuse(repeats, "an item appears twice. Keep one row for it.")
+    columns = _term_columns(table, option, keys)
+    return {term: ids.assign(**{term: parse_numbers(table.column(name), dialect)}) for term, name in columns.items()}
+
+
+def read_terms(given: Given, layout: Layout, dialect: Dialect) -> Terms:
+    """Read the order options. A term's own table outranks its column in another."""
+    numbers = {term: value for term, value in given.items() if not isinstance(value, str)}
+    files = {
+        option: _read_terms(Path(value), option, layout, dialect)
+        for option, value in given.items()
+        if isinstance(value, str)
+    }
+    tables = {term: table for found in files.values() for term, table in found.items()}
+    tables |= {option: found[option] for option, found in files.items() if option in found}
+    lasting = {
+        option: value
+        for option, value in given.items()
+        if not any(term == option or term in files.get(option, ()) for term in STOCK)
+    }
+    return Terms(numbers, tables, lasting)
+
+
+def check_terms(terms: Terms) -> None:
+    """Refuse, before any training, terms that cannot give an order."""
+    if "service_level" not in terms and not all(cost in terms for cost in COSTS):
+        raise InputError("Orders need --underage-cost and --overage-cost, or --service-level, or --costs.")
+
+
+def make_orders(forecast: "covercast.Forecast", ids: pd.Series, terms: Terms, layout: Layout) -> pd.DataFrame:
+    """One order for each item, to meet demand over its lead time, or else over the horizon."""
+    items = pd.DataFrame({layout.id: ids.drop_duplicates().to_numpy(object)})
+    values = {term: terms.by_item(term, items, layout) for term in (*TERMS, "budget") if term in terms}
+    steps = values.pop("lead_time", None)
+    if isinstance(steps, float) and steps.is_integer():
+        steps = int(steps)
+    return covercast.newsvendor(forecast.total(steps=steps), **values)
