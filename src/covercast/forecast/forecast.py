@@ -1,7 +1,6 @@
 """The predictive distributions of a panel's forecasts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,7 @@ class Forecast:
     def keys(self) -> Keys:
         return self.outlook.pairs.panel.keys
 
-    @cached_property
+    @property
     def point(self) -> Floats:
         """The learner's own forecast of each row."""
         steps = self.calibration.source.point(self.outlook.pairs.paths)

@@ -1,7 +1,6 @@
 """Time stamps as whole periods on a regular calendar, and back."""
 
 import re
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -75,9 +74,10 @@ class Calendar(Frozen):
         """One period, as an integer or a pandas offset."""
         match = _POLARS_FREQUENCY.fullmatch(self.freq) if isinstance(self.freq, str) else None
         if match is None:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", FutureWarning)
+            try:
                 return self.freq if isinstance(self.freq, int) else to_offset(self.freq)
+            except ValueError:
+                raise InputError(f"{self.freq!r} is not a pandas or Polars frequency, such as 'D' or '1d'.") from None
         count, unit = int(match[1]), match[2]
         if unit in _MONTHS:
             return pd.DateOffset(months=count * _MONTHS[unit])

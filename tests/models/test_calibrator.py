@@ -1,0 +1,64 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from pandas.testing import assert_frame_equal
+from panels import KEYS, fitted, linear, long_frame, numbers, sales, split
+
+from covercast import ACI, MSCP, Calibrator, EnbPI, InputError, NexCP, backtest, compare, evaluate
+
+TRAIN, TEST = split(sales(60, 140), 4)
+RUN = backtest(linear(), TRAIN, 4, n_windows=12)
+POINTS = linear().fit(TRAIN).predict(4)
+
+
+def test_a_backtest_a_frame_and_the_forecaster_agree():
+    expected = fitted(TRAIN, n_windows=12).predict_interval()
+    shuffled = RUN.to_frame().sample(frac=1, random_state=0)
+    for model in (Calibrator().fit(RUN), Calibrator().fit(shuffled, TRAIN)):
+        assert_frame_equal(model.predict_interval(POINTS[::-1]), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("windows", [{"n_windows": 12}, {"n_windows": 6, "step_size": 9}, {"n_windows": 1}])
+def test_a_frame_alone_is_enough(windows):
+    model = Calibrator().fit(backtest(linear(), TRAIN, 4, **windows).to_frame())
+    scores = evaluate(model.predict_interval(POINTS, 90), TEST)
+    assert scores["coverage"].item() > 0.85
+    assert scores["width"].item() < 40
+
+
+def test_polars_unseen_series_and_later_cutoffs(tmp_path):
+    Calibrator().fit(pl.from_pandas(RUN.to_frame()), pl.from_pandas(TRAIN)).save(tmp_path / "c")
+    model = Calibrator.load(tmp_path / "c")
+    later = POINTS.assign(ds=POINTS["ds"] + pd.Timedelta(days=4), unique_id=POINTS["unique_id"].replace("s009", "new"))
+    forecast = model.predict_distribution(pl.from_pandas(later), history=TEST)
+    assert isinstance(forecast.total().interval(), pl.DataFrame)
+    assert np.isfinite(numbers(forecast.interval())).all()
+    assert list(model.predict_interval(RUN.to_frame()))[:3] == [*KEYS, "cutoff"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Calibrator().fit(RUN.to_frame().drop(columns="cutoff")), "cutoff"),
+        (lambda: Calibrator().fit(pd.concat([RUN.to_frame()] * 2)), "duplicate"),
+        (lambda: Calibrator().fit(RUN.to_frame().assign(m=np.nan)), "missing or infinite"),
+        (lambda: Calibrator(EnbPI()).fit(RUN), "ConformalForecaster"),
+        (lambda: Calibrator().fit(RUN).predict_interval(linear().fit(TRAIN).predict(5)), "from 1 to 4"),
+        (lambda: Calibrator().fit(RUN).predict_interval(POINTS.drop(columns="m")), r"\['m'\]"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+def test_compare_scores_later_origins_out_of_sample():
+    noise = np.random.default_rng(0).normal(size=(40, 200)) * np.where(np.arange(200) < 165, 1, 3)
+    raw = MSCP(scale=None)
+    methods = {"plain": raw, "recent": NexCP(raw, 0.8), "adaptive": ACI(raw), "ensemble": EnbPI(4)}
+    table = compare(linear(), long_frame(noise + 50), 3, methods, level=80).set_index("method")
+    assert list(table.index) == list(methods)
+    assert table["n"].nunique() == 1
+    # In sample, plain ranks would cover exactly.
+    assert table.loc["plain", "coverage"] < 0.65 < table.loc["recent", "coverage"]

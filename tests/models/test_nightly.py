@@ -1,0 +1,128 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlforecast import MLForecast
+from mlforecast.lag_transforms import ExpandingMean
+from mlforecast.target_transforms import Differences, LocalStandardScaler
+from pandas.testing import assert_frame_equal
+from panels import KEYS, boosted, fitted, linear, long_frame, sales, split
+from sklearn.linear_model import LinearRegression
+from statsforecast import StatsForecast
+from statsforecast.models import AutoETS, CrostonClassic
+
+from covercast import ACI, MSCP, InputError, backtest
+
+TRAIN, WEEK = split(sales(8, 120), 7)
+
+
+def test_an_update_is_the_same_backtest_carried_on():
+    df = sales(4, 100, features=True, counts=False)
+    train, later = split(df, 9)
+    learner = boosted(
+        lag_transforms={1: [ExpandingMean()]}, target_transforms=[Differences([7]), LocalStandardScaler()]
+    )
+    model = fitted(train, learner, static_features=["store"])
+    for _, night in later.groupby("ds"):
+        model.update(night)
+    expected = backtest(learner, df, 4, n_windows=6, step_size=1, static_features=["store"]).to_frame()
+    carried = expected[[*KEYS, "cutoff"]].merge(model.backtest_.to_frame())
+    assert_frame_equal(carried, expected)
+
+
+def test_an_update_trains_nothing_and_keeps_running_features_fresh(monkeypatch):
+    learner = linear(lag_transforms={1: [ExpandingMean()]})
+    model, theirs = fitted(TRAIN, learner), learner.fit(TRAIN).predict(4, new_df=pd.concat([TRAIN, WEEK]))
+    monkeypatch.delattr(LinearRegression, "fit")
+    assert_frame_equal(model.update(WEEK).predict_interval()[[*KEYS, "m"]], theirs, check_dtype=False, rtol=1e-5)
+
+
+def test_retraining_uses_all_history_and_keeps_the_scores():
+    model = fitted(TRAIN).update(WEEK)
+    summary = model.summary()
+    theirs = linear().fit(pd.concat([TRAIN, WEEK])).predict(4)
+    np.testing.assert_allclose(model.retrain().predict_interval()["m"], theirs["m"], rtol=1e-4)
+    assert_frame_equal(model.summary(), summary)
+
+
+def test_a_restated_value_replaces_the_old_one():
+    wrong = WEEK.assign(y=WEEK["y"].where(WEEK["ds"] != WEEK["ds"].iloc[2], 500))
+    mended = fitted(TRAIN).update(wrong).update(WEEK[WEEK["ds"] == WEEK["ds"].iloc[2]])
+    clean = fitted(TRAIN).update(WEEK)
+    assert_frame_equal(mended.backtest_.to_frame(), clean.backtest_.to_frame())
+    assert_frame_equal(mended.predict_interval(), clean.predict_interval())
+
+
+def test_stores_that_report_apart_equal_one_file():
+    early = WEEK["unique_id"] < "s004"
+    for gaps in ("error", "zero"):
+        apart = fitted(TRAIN, gaps=gaps).update(WEEK[early]).update(WEEK[~early])
+        assert_frame_equal(apart.predict_interval(), fitted(TRAIN, gaps=gaps).update(WEEK).predict_interval())
+
+
+@pytest.mark.parametrize(
+    ("night", "message"),
+    [
+        (split(WEEK, 3)[1], "missing dates"),
+        (pd.concat([WEEK, WEEK.iloc[:1]]), "duplicate"),
+        (WEEK.assign(y=np.nan), "missing or infinite"),
+        (WEEK.assign(ds=WEEK["ds"] + pd.Timedelta(hours=3)), "off the 'D' calendar"),
+        (WEEK.assign(unique_id=5).drop_duplicates("ds"), "same type"),
+    ],
+)
+def test_a_refused_update_changes_nothing(night, message):
+    model = fitted(TRAIN)
+    before = pickle.dumps(model)
+    with pytest.raises(InputError, match=message):
+        model.update(night)
+    assert pickle.dumps(model) == before
+
+
+def test_a_new_series_needs_its_static_columns():
+    train, night = split(sales(features=True), 1)
+    model = fitted(train, static_features=["store"])
+    model.update(night.drop(columns="store"))
+    with pytest.raises(InputError, match=r"new series.*\['store'\]"):
+        model.update(night.iloc[:1].drop(columns="store").assign(unique_id="new"))
+
+
+def test_scores_stay_bounded_over_years():
+    train, years = split(sales(3, 1300), 1200)
+    model, sizes = fitted(train, method=ACI(MSCP(scale="history"))), []
+    for _, part in years.groupby((years["ds"] - years["ds"].min()).dt.days // 400):
+        sizes.append(len(model.update(part).backtest_))
+    assert sizes[0] == sizes[-1]
+    assert len(model.history()) == 3 * 1300
+
+
+def test_a_forecast_does_not_move_with_its_model():
+    model = fitted(TRAIN)
+    forecast, expected = model.predict_distribution(), model.predict_distribution().total(3).interval()
+    model.update(WEEK)
+    assert_frame_equal(forecast.total(3).interval(), expected)
+    assert (model.predict_distribution().total(3).interval()["ds"] > WEEK["ds"].max()).all()
+
+
+def test_statistical_models_update_too():
+    learner = StatsForecast([AutoETS(model="ANN"), CrostonClassic()], "D")
+    result = fitted(TRAIN, learner, n_windows=4).update(WEEK).predict_interval(80)
+    theirs = learner.forecast(df=pd.concat([TRAIN, WEEK]), h=4)
+    np.testing.assert_allclose(result["CrostonClassic"], theirs["CrostonClassic"], rtol=1e-5)
+
+
+def test_the_summary_counts_scores_and_their_reach():
+    summary = fitted(TRAIN, method=MSCP("series", None), n_windows=19, step_size=1).summary()
+    assert len(summary) == 8 * 4
+    assert set(summary["n_scores"]) == {19}
+    assert set(summary["max_level"]) == {90}
+    assert summary["pool"][0] == "unique_id=s000"
+    assert summary["recent_coverage_80"].between(0.5, 1).all()
+
+
+def test_a_trend_under_a_local_scaler_is_covered():
+    # The backtest's stale model overshoots here and the fresh one does not, so its bias must not carry over.
+    trend = np.arange(1, 21)[:, None] * np.arange(100, 220) + np.random.default_rng(0).normal(0, 0.01, (20, 120))
+    train, test = split(long_frame(trend), 4)
+    learner = MLForecast({"m": LinearRegression()}, "D", lags=[1], target_transforms=[LocalStandardScaler()])
+    assert fitted(train, learner).evaluate(test, 95)["coverage"].item() >= 0.85

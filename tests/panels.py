@@ -1,0 +1,76 @@
+"""Small seeded panels and learners that the tests share."""
+
+import numpy as np
+import pandas as pd
+from lightgbm import LGBMRegressor
+from mlforecast import MLForecast
+from mlforecast.lag_transforms import RollingMean
+from sklearn.linear_model import LinearRegression
+
+from covercast import ConformalForecaster
+
+KEYS = ["unique_id", "ds"]
+
+
+def long_frame(values, times=None, ids=None):
+    """A panel from a (series, periods) array."""
+    n_series, length = np.shape(values)
+    times = pd.date_range("2023-01-01", periods=length) if times is None else pd.Index(times)
+    ids = [f"s{i:03}" for i in range(n_series)] if ids is None else ids
+    rows = np.tile(np.arange(length), n_series)
+    return pd.DataFrame({"unique_id": np.repeat(ids, length), "ds": times[rows], "y": np.ravel(values)})
+
+
+def sales(n_series=6, length=90, seed=0, features=False, times=None, counts=True):
+    """Weekly-seasonal demand; with `features`, a static `store` and a known-future `promo` and `price`."""
+    random = np.random.default_rng(seed)
+    promo = random.random((n_series, length)) < 0.2 * features
+    rate = np.geomspace(2, 40, n_series)[:, None] * (1 + 0.3 * np.sin(np.arange(length) * 2 * np.pi / 7)) * (1 + promo)
+    df = long_frame(random.poisson(rate) if counts else random.gamma(9, rate / 9), times)
+    if features:
+        df["store"] = np.repeat(np.arange(n_series) % 2, length)
+        df["promo"] = promo.ravel().astype(int)
+        df["price"] = random.uniform(1, 2, len(df)).round(2)
+    return df
+
+
+def split(df, periods):
+    """The history, and the last `periods` dates."""
+    late = df["ds"] >= np.sort(df["ds"].unique())[-periods]
+    return df[~late], df[late]
+
+
+def linear(freq="D", **options):
+    options = {"lags": [1, 7], "lag_transforms": {1: [RollingMean(7)]}, **options}
+    return MLForecast({"m": LinearRegression()}, freq, **options)
+
+
+def trees(n_estimators=10):
+    return LGBMRegressor(n_estimators=n_estimators, min_child_samples=5, verbosity=-1, n_jobs=1)
+
+
+def boosted(freq="D", **options):
+    return MLForecast({"m": trees()}, freq, **{"lags": [1, 7], **options})
+
+
+def fitted(df, learner=None, horizon=4, static_features=None, **options):
+    return ConformalForecaster(learner or linear(), horizon, **options).fit(df, static_features=static_features)
+
+
+def numbers(frame):
+    """A result's answers as an array, for pandas or Polars."""
+    return np.column_stack([frame[c].to_numpy() for c in frame.columns if c == "m" or c.startswith("m-")])
+
+
+def cv_frame(errors, step_size=1):
+    """A cross-validation frame of one series whose (origins, horizon) errors are given; time is integer."""
+    n_origins, horizon = np.shape(errors)
+    cutoff = np.repeat(np.arange(n_origins) * step_size, horizon)
+    ds = cutoff + np.tile(np.arange(1, horizon + 1), n_origins)
+    return pd.DataFrame({"unique_id": "a", "ds": ds, "cutoff": cutoff, "y": 0.0, "m": -np.ravel(errors)})
+
+
+def next_points(cv, horizon=1, value=0.0):
+    """Point forecasts for the steps after a cross-validation frame."""
+    ids, steps = cv["unique_id"].unique(), cv["ds"].max() + np.arange(1, horizon + 1)
+    return pd.DataFrame({"unique_id": np.repeat(ids, horizon), "ds": np.tile(steps, len(ids)), "m": value})
