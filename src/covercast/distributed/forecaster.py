@@ -1,0 +1,293 @@
+"""The driver's side: check the call, start the tasks, and keep the index."""
+
+import json
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import fugue
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from covercast.core.levels import check_count, check_levels
+from covercast.distributed import routing, tasks
+from covercast.distributed.store import Index, Store, new_run
+from covercast.errors import InputError
+from covercast.forecast.forecast import Forecast
+from covercast.forecast.outlook import bound_columns
+from covercast.inventory.orders import newsvendor
+from covercast.models.calibrated import check_seed
+from covercast.models.forecaster import ConformalForecaster
+from covercast.panel.frames import a_few, is_frame
+
+_TERMS = ("service_level", "on_hand", "on_order", "pack_size", "minimum_order")
+_ORDER_COLUMNS = (
+    "critical_ratio",
+    "order",
+    "expected_cost",
+    "expected_shortage",
+    "expected_leftover",
+    "fill_rate",
+    "in_stock_probability",
+)
+# A partition that joins later waits until it supports this level, unless the others do not either.
+_USUAL_LEVEL = 95
+
+
+class WaitingPartitionWarning(UserWarning):
+    """A partition has too little history to be fitted. Its rows are kept, and it has no forecast yet."""
+
+
+class DistributedForecaster:
+    """A `ConformalForecaster` for each partition of the series, each with its own learner and pool of scores.
+
+    `fit`, `update` and `retrain` run at once, and change the state wholly or not at all. Forecasts and orders
+    are lazy frames of the engine. The driver only ever holds a line about each partition.
+
+    Args:
+        model: the forecaster whose options each partition copies. It is never changed.
+        path: a folder for the state, at any fsspec path that the driver and the workers share.
+        partition_by: a text or integer column whose values are the partitions. Every frame must then have it.
+        n_partitions: in its place, the number of partitions to make by a stable hash of the id.
+        engine: a `SparkSession`, a Dask `Client`, or "pandas" for this process. By default that of the frames.
+
+    Example:
+        ```python
+        cluster = DistributedForecaster(ConformalForecaster(mlf, 14), "s3://demand/state", partition_by="store")
+        cluster.fit(sales).orders(underage_cost=4, overage_cost=1, lead_time=7).write.parquet("s3://demand/orders")
+        ```
+    """
+
+    def __init__(
+        self,
+        model: ConformalForecaster,
+        path: str | os.PathLike[str],
+        *,
+        partition_by: str | None = None,
+        n_partitions: int | None = None,
+        engine: Any = None,
+    ) -> None:
+        if not isinstance(model, ConformalForecaster):
+            raise InputError(f"model must be a ConformalForecaster, not {type(model).__name__}.")
+        if (partition_by is None) == (n_partitions is None) or not isinstance(partition_by, str | None):
+            raise InputError("Give either partition_by, the name of one column, or n_partitions.")
+        self.model, self.partition_by, self.engine = model, partition_by, engine
+        self.n_partitions = None if n_partitions is None else check_count(n_partitions, "n_partitions")
+        self._store = Store(path)
+        self._last_engine: Any = None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], engine: Any = None) -> Self:
+        """Open a fitted state. It holds pickles, which run code: load only what you trust."""
+        index = Store(path).read()
+        layout = {name: index[name] for name in ("partition_by", "n_partitions")}
+        return cls(ConformalForecaster(**index["model"]), path, engine=engine, **layout)
+
+    def fit(
+        self,
+        df: Any,
+        static_features: Sequence[str] | None = None,
+        id_col: str = "unique_id",
+        time_col: str = "ds",
+        target_col: str = "y",
+        **learner_fit_options: Any,
+    ) -> Self:
+        """Fit every partition, in place of whatever state the folder held.
+
+        The arguments are those of `ConformalForecaster.fit`, except that `static_features` is not guessed. The
+        partition column is a feature only if it is named there.
+        """
+        static = [static_features] if isinstance(static_features, str) else list(static_features or [])
+        keys = list(dict.fromkeys([self.partition_by or id_col, id_col, time_col]))
+        engine = self._engine([df])
+        frame = routing.on_engine(engine, df, "df", [*keys, target_col, *static])
+        _check_key_types(frame.schema, keys)
+        if frame.is_local and frame.empty:
+            raise InputError("df has no rows.")
+        columns = [name for name in frame.columns if name != self.partition_by or name in (id_col, *static)]
+        extra = [name for name in columns if name not in (*keys, target_col, learner_fit_options.get("weight_col"))]
+        if extra and static_features is None:
+            raise InputError(
+                f"One partition cannot tell which of {extra} are static. Name those in static_features, or pass [] "
+                "if all are known-future features."
+            )
+        names = {"id_col": id_col, "time_col": time_col, "target_col": target_col}
+        index = {
+            "model": self.model.get_params(deep=False)
+            | {"random_state": check_seed(self.model.random_state), "progress": False},
+            "fit": {"static_features": static, **names, **learner_fit_options},
+            "partition_by": self.partition_by,
+            "n_partitions": self.n_partitions,
+            "keys": str(frame.schema.extract(keys)),
+            "columns": columns,
+            "partitions": {},
+        }
+        return self._advance(engine, index, self._store.read_if_any(), frame)
+
+    def update(self, df: Any, retrain: bool = False) -> Self:
+        """Take new actuals, as `ConformalForecaster.update` does, and with `retrain` train the learners again.
+
+        A partition without rows keeps its state. A new one is fitted as soon as it has enough history.
+        """
+        index, engine = self._store.read(), self._engine([df])
+        required = [_partitioning(index).column, *(index["fit"][name] for name in ("id_col", "time_col", "target_col"))]
+        frame = routing.on_engine(engine, df, "df", required)
+        _check_key_types(frame.schema, required[:3])
+        return self._advance(engine, index, index, frame, retrain)
+
+    def retrain(self) -> Self:
+        """Train each partition's learner on all its history so far."""
+        index = self._store.read()
+        return self._advance(self._engine([]), index, index, None, retrain=True)
+
+    def predict_interval(self, level: ArrayLike = (80, 95), h: int | None = None, X_df: Any = None) -> Any:
+        """Each model's point forecast and intervals, as in `ConformalForecaster.predict_interval`."""
+        index, levels = self._store.read(), check_levels(level)
+        bounds = dict.fromkeys(levels, (np.zeros(0), np.zeros(0)))
+        models = next(iter(_fitted(index).values()))["models"]
+        columns = [column for model in models for column in (model, *bound_columns(model, bounds))]
+        return self._ask(
+            index, lambda fitted, tables: fitted.predict_interval(levels, h, tables.get("X_df")), columns, X_df, {}
+        )
+
+    def orders(
+        self,
+        underage_cost: Any = None,
+        overage_cost: Any = None,
+        *,
+        lead_time: Any = None,
+        h: int | None = None,
+        X_df: Any = None,
+        model: str | None = None,
+        **terms: Any,
+    ) -> Any:
+        """One order for each series: `newsvendor` on its total over the lead time.
+
+        Each cost, term or lead time is a number, a mapping by id, a frame keyed by id, or the name of a static
+        column or a column of `X_df`.
+
+        Args:
+            underage_cost: the cost of a unit of unmet demand.
+            overage_cost: the cost of a unit left over.
+            lead_time: the steps that an order has to cover; by default all of them.
+            h: the steps to forecast; by default the horizon.
+            X_df: the known-future features.
+            model: which model, if the learner has several.
+            **terms: `service_level`, `on_hand`, `on_order`, `pack_size` and `minimum_order`.
+        """
+        if unknown := sorted(set(terms) - set(_TERMS)):
+            raise InputError(
+                f"orders takes the terms {list(_TERMS)}, not {unknown}. Partitions cannot share a budget or capacity."
+            )
+        terms |= {"underage_cost": underage_cost, "overage_cost": overage_cost, "lead_time": lead_time}
+        frames = {name: value for name, value in terms.items() if is_frame(value) or routing.is_cluster_frame(value)}
+        plain = {name: value for name, value in terms.items() if name not in frames}
+
+        def question(fitted: ConformalForecaster, tables: routing.Tables) -> pd.DataFrame:
+            forecast, values = fitted.predict_distribution(h, tables.pop("X_df", None), model), plain | tables
+            steps = values.pop("lead_time")
+            if isinstance(steps, pd.DataFrame):
+                steps = steps.rename(columns={"lead_time": "steps"})
+            return newsvendor(forecast.total(steps=steps), **values)
+
+        return self._ask(self._store.read(), question, _ORDER_COLUMNS, X_df, frames)
+
+    def query(
+        self,
+        function: Callable[[Forecast], pd.DataFrame],
+        columns: Sequence[str],
+        h: int | None = None,
+        X_df: Any = None,
+        model: str | None = None,
+    ) -> Any:
+        """Any other answer from each partition's `Forecast`, such as `lambda forecast: forecast.ppf(0.9)`.
+
+        Args:
+            function: runs on the workers, and returns the id and time columns and `columns`.
+            columns: the names of its numeric answers, such as `["lgbm-q-90"]`.
+            h: the steps to forecast; by default the horizon.
+            X_df: the known-future features.
+            model: which model, if the learner has several.
+        """
+
+        def question(fitted: ConformalForecaster, tables: routing.Tables) -> pd.DataFrame:
+            return function(fitted.predict_distribution(h, tables.get("X_df"), model))
+
+        return self._ask(self._store.read(), question, columns, X_df, {})
+
+    def partitions(self) -> pd.DataFrame:
+        """A pandas row for each partition: `n_series`, its `last` time, why it is `waiting`, and its `path`.
+
+        `ConformalForecaster.load` opens the path of a partition that is not waiting.
+        """
+        rows = [
+            (name, entry["n_series"], entry["last"], entry["waiting"] or None, self._store.path(entry["file"]))
+            for name, entry in sorted(self._store.read()["partitions"].items())
+        ]
+        return pd.DataFrame(rows, columns=["partition", "n_series", "last", "waiting", "path"])
+
+    def _engine(self, frames: Sequence[Any]) -> Any:
+        if self.engine is not None or any(map(routing.is_cluster_frame, frames)):
+            self._last_engine = routing.engine_for(self.engine, frames)
+        elif self._last_engine is None:
+            if not frames:
+                raise InputError('With no frame to go by, pass engine= to load: a SparkSession, a Client or "pandas".')
+            self._last_engine = routing.engine_for(None, frames)
+        return self._last_engine
+
+    def _advance(self, engine: Any, index: Index, before: Index | None, frame: Any, retrain: bool = False) -> Self:
+        index = index | {"run": new_run()}
+        fills = frame is not None and index["model"]["gaps"] == "zero"
+        last = routing.latest(engine, frame, index["fit"]["time_col"]) if fills else None
+        level = min([_USUAL_LEVEL, *(entry["max_level"] for entry in _fitted(index).values())])
+        task = tasks.Advance(self._store, index, last, retrain, level if index["partitions"] else 0)
+        frames = {} if frame is None else {"df": frame}
+        done = routing.run(engine, _partitioning(index), frames, list(index["partitions"]), task, tasks.REPORTS)
+        reports = {partition: json.loads(report) for partition, report in sorted(done.as_array())}
+        if errors := {name: report["error"] for name, report in reports.items() if "error" in report}:
+            raise InputError(f"Nothing was changed. {_first_of(errors)}")
+        index = index | {"partitions": reports}
+        waiting = {name: entry["waiting"] for name, entry in index["partitions"].items() if entry["waiting"]}
+        if not _fitted(index):
+            raise InputError(f"No partition could be fitted. {_first_of(waiting) if waiting else 'df has no rows.'}")
+        self._store.commit(index, before)
+        if waiting:
+            message = f"Some partitions have no forecast until they can be fitted. {_first_of(waiting)}"
+            warnings.warn(message, WaitingPartitionWarning, stacklevel=3)
+        return self
+
+    def _ask(
+        self, index: Index, question: tasks.Question, columns: Sequence[str], X_df: Any, terms: Mapping[str, Any]
+    ) -> Any:
+        given = {**terms, **({} if X_df is None else {"X_df": X_df})}
+        engine, partitioning = self._engine(list(given.values())), _partitioning(index)
+        required = [partitioning.column, index["fit"]["id_col"]]
+        frames = {name: routing.on_engine(engine, frame, name, required) for name, frame in given.items()}
+        schema = fugue.Schema(index["keys"]) + [(column, float) for column in columns]
+        task = tasks.Answer(self._store, index, question)
+        return routing.run(engine, partitioning, frames, list(_fitted(index)), task, schema).native_as_df()
+
+
+def _partitioning(index: Index) -> routing.Partitioning:
+    return routing.Partitioning(index["partition_by"] or index["fit"]["id_col"], index["n_partitions"])
+
+
+def _fitted(index: Index) -> dict[str, Any]:
+    return {name: entry for name, entry in index["partitions"].items() if not entry["waiting"]}
+
+
+def _first_of(reasons: Mapping[str, str]) -> str:
+    (name, reason), *others = reasons.items()
+    return f"Partition {name!r}: {reason}" + (f" See also {a_few([repr(n) for n, _ in others])}." if others else "")
+
+
+def _check_key_types(schema: Any, keys: Sequence[str]) -> None:
+    """Names must have one spelling as text, and times must compare. The time column is the last of `keys`."""
+    for column in keys:
+        kind, is_time = schema[column].type, column == keys[-1]
+        if not (pa.types.is_integer(kind) or (pa.types.is_temporal if is_time else pa.types.is_string)(kind)):
+            wanted = "dates, time stamps" if is_time else "text"
+            raise InputError(f"Column '{column}' must hold {wanted} or integers, not {kind}. Cast it first.")

@@ -1,0 +1,136 @@
+"""Bring each partition's rows of several frames together in one task.
+
+A worker cuts its share of a frame into one Arrow parcel for each partition. Parcels have the same three columns
+whatever they hold, so one shuffle joins any number of frames, and reaches partitions that have no rows at all.
+"""
+
+import io
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import fugue
+import pandas as pd
+import pyarrow as pa
+from fugue.execution.factory import infer_execution_engine
+
+from covercast.errors import InputError
+from covercast.panel.frames import is_frame, to_pandas
+
+Tables = dict[str, pd.DataFrame]
+Task = Callable[[str, Tables], pd.DataFrame]
+
+_PARCELS = "partition:str,frame:str,rows:bytes"
+# Spark cannot hold a value of over 2 GB.
+_ROWS_A_PARCEL = 500_000
+# Partitions fall into tasks by hash, so spare tasks keep two from queueing in one.
+_TASKS_A_CORE = 4
+
+
+@dataclass(frozen=True)
+class Partitioning:
+    """Which partition a row belongs to: the value of `column`, or one of `count` by a hash of the id's text."""
+
+    column: str
+    count: int | None
+
+    def of(self, table: pd.DataFrame, name: str) -> pd.Series:
+        codes, values = pd.factorize(table[self.column])
+        if (codes < 0).any():
+            raise InputError(f"Column '{self.column}' of {name} has nulls. Drop or name those rows.")
+        text = values.astype(str).to_numpy(object)
+        names = text if self.count is None else (pd.util.hash_array(text) % self.count).astype(str)
+        return pd.Series(pd.Categorical(names).take(codes), table.index)
+
+
+def is_cluster_frame(value: object) -> bool:
+    return not is_frame(value) and infer_execution_engine([value]) is not None
+
+
+def engine_for(engine: Any, frames: Sequence[Any]) -> Any:
+    """The engine named, or else that of the first Spark or Dask frame, or else this process."""
+    return fugue.make_execution_engine(engine, infer_by=list(filter(is_cluster_frame, frames))[:1])
+
+
+def on_engine(engine: Any, frame: Any, name: str, required: Sequence[str]) -> Any:
+    """A user's frame as Fugue's, without running anything."""
+    if is_frame(frame):
+        frame = to_pandas(frame, name)
+    elif not is_cluster_frame(frame):
+        raise InputError(f"{name} must be a Spark, Dask, pandas or Polars DataFrame, not {type(frame).__name__}.")
+    missing = [column for column in dict.fromkeys(required) if column not in frame.columns]
+    if missing:
+        raise InputError(f"{name} lacks the columns {missing}; it has {list(frame.columns)}.")
+    if hasattr(frame, "reset_index"):
+        # Fugue takes neither the categories nor the index of a pandas or Dask frame.
+        categories = frame.select_dtypes("category").dtypes.items()
+        frame = frame.astype({column: dtype.categories.dtype for column, dtype in categories}).reset_index(drop=True)
+    return engine.to_df(frame)
+
+
+def latest(engine: Any, frame: Any, column: str) -> Any:
+    """A column's highest value, or None if it has none."""
+    times = frame[[column]]
+    highest = _map(engine, times, lambda table: table.dropna().sort_values(column).tail(1), times.schema).as_arrow()
+    return _to_pandas(highest)[column].max() if len(highest) else None
+
+
+def run(
+    engine: Any, partitioning: Partitioning, frames: Mapping[str, Any], always: Sequence[str], task: Task, schema: Any
+) -> Any:
+    """The lazy frame of what `task` returns for each partition that has rows, or is named in `always`."""
+    parcels = [_parcels(engine, partitioning, frame, name) for name, frame in frames.items()]
+    if always:
+        calls = engine.to_df(pd.DataFrame({"partition": list(always)}))
+        parcels.append(_map(engine, calls, lambda table: table.assign(frame="", rows=b""), _PARCELS))
+    together = parcels[0]
+    for more in parcels[1:]:
+        together = engine.union(together, more, distinct=False)
+    empty = {name: frame.schema.create_empty_arrow_table() for name, frame in frames.items()}
+
+    def unpack(table: pd.DataFrame) -> pd.DataFrame:
+        tables = {}
+        for name, blank in empty.items():
+            parts = [pa.ipc.open_stream(data).read_all() for data in table["rows"][table["frame"] == name]]
+            tables[name] = _to_pandas(pa.concat_tables([blank, *parts]))
+        return task(table["partition"].iloc[0], tables)
+
+    # Naming the number of tasks stops Spark from merging a small shuffle into one.
+    n_tasks = max(len(always), _TASKS_A_CORE * engine.get_current_parallelism())
+    return _map(engine, together, unpack, schema, fugue.PartitionSpec(by=["partition"], algo="hash", num=n_tasks))
+
+
+def _parcels(engine: Any, partitioning: Partitioning, frame: Any, name: str) -> Any:
+    schema = frame.schema.pa_schema
+
+    def pack(table: pd.DataFrame) -> pd.DataFrame:
+        whole = pa.Table.from_pandas(table, schema, preserve_index=False).replace_schema_metadata()
+        parcels = []
+        for partition, rows in table.groupby(partitioning.of(table, name), observed=True).indices.items():
+            for start in range(0, len(rows), _ROWS_A_PARCEL):
+                file = io.BytesIO()
+                with pa.ipc.new_stream(file, whole.schema) as writer:
+                    writer.write_table(whole.take(rows[start : start + _ROWS_A_PARCEL]))
+                parcels.append((partition, name, file.getvalue()))
+        return pd.DataFrame(parcels, columns=["partition", "frame", "rows"])
+
+    return _map(engine, frame, pack, _PARCELS)
+
+
+def _map(engine: Any, frame: Any, function: Callable[[pd.DataFrame], pd.DataFrame], schema: Any, by: Any = None) -> Any:
+    schema = fugue.Schema(schema)
+
+    def apply(_: Any, part: Any) -> Any:
+        table = None if part.empty else function(part.as_pandas())
+        if table is None or table.empty:
+            return fugue.ArrowDataFrame(schema.create_empty_arrow_table())
+        answer = pa.Table.from_pandas(table[schema.names], preserve_index=False).replace_schema_metadata()
+        return fugue.ArrowDataFrame(answer.cast(schema.pa_schema))
+
+    return engine.map_engine.map_dataframe(frame, apply, schema, by or fugue.PartitionSpec())
+
+
+def _to_pandas(table: pa.Table) -> pd.DataFrame:
+    """Plain NumPy columns on every engine. Decimals would come as objects, and be taken for text."""
+    fields = [field.with_type(pa.float64()) if pa.types.is_decimal(field.type) else field for field in table.schema]
+    return table.cast(pa.schema(fields)).to_pandas(coerce_temporal_nanoseconds=True, date_as_object=False)

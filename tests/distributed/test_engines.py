@@ -1,0 +1,84 @@
+"""Real local Spark, and a Dask cluster of two processes, against each partition run alone."""
+
+import os
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from covercast import ConformalForecaster, InputError, newsvendor
+from covercast.distributed import DistributedForecaster
+
+CUT = pd.Timestamp("2024-05-20")
+
+
+@pytest.fixture(scope="module", params=["spark", "dask"])
+def engine(request):
+    if request.param == "spark":
+        session = request.getfixturevalue("spark")
+        return SimpleNamespace(
+            name="spark",
+            handle=session,
+            spread=lambda table: session.createDataFrame(table).repartition(3),
+            collect=lambda frame: frame.toPandas(),
+        )
+    client = request.getfixturevalue("dask_client")
+    import dask.dataframe as dd
+
+    return SimpleNamespace(
+        name="dask",
+        handle=client,
+        spread=lambda table: dd.from_pandas(table.sample(frac=1, random_state=0, ignore_index=True), npartitions=3),
+        collect=lambda frame: frame.compute(),
+    )
+
+
+def assert_equal(engine, frame, parts):
+    assert engine.name in type(frame).__module__
+    found, expected = engine.collect(frame), pd.concat(parts)
+    assert sorted(found.columns) == sorted(expected.columns)
+    found, expected = (table.sort_values(["unique_id", "ds"], ignore_index=True) for table in (found, expected))
+    pd.testing.assert_frame_equal(found[expected.columns].astype(expected.dtypes), expected, check_exact=True)
+
+
+def test_a_night_by_store_equals_each_store_alone(engine, sales, make_model, tmp_path):
+    past = sales[sales.ds < CUT]
+    night = sales[(sales.ds == CUT) & (sales.store != "NORTH")]
+    plan = sales[sales.ds >= CUT].drop(columns=["y", "size"]).assign(margin=lambda table: 2.0 + table.promo)
+    stock = sales[["unique_id", "store"]].drop_duplicates().assign(on_hand=range(12), lead_time=[1, 2, 3, 4] * 3)
+    DistributedForecaster(make_model(), tmp_path, partition_by="store").fit(engine.spread(past), ["size"])
+    cluster = DistributedForecaster.load(tmp_path).update(engine.spread(night), retrain=True)
+
+    intervals, orders = [], []
+    for store, rows in past.groupby("store"):
+        alone = make_model().fit(rows.drop(columns="store"), ["size"]).update(night[night.store == store]).retrain()
+        intervals.append(alone.predict_interval([80, 94.5], X_df=plan).assign(store=store))
+        own = stock.set_index("unique_id")
+        total = alone.predict_distribution(X_df=plan).total(steps=own.lead_time)
+        orders.append(newsvendor(total, "margin", 1, on_hand=own.on_hand, pack_size=2).assign(store=store))
+    plan, stock = engine.spread(plan), engine.spread(stock)
+    assert_equal(engine, cluster.predict_interval([80, 94.5], X_df=plan), intervals)
+    assert_equal(engine, cluster.orders("margin", 1, lead_time=stock, on_hand=stock, pack_size=2, X_df=plan), orders)
+
+
+def test_hashed_partitions_equal_each_alone_and_are_forecast_on_workers(engine, sales, make_model, tmp_path):
+    table = sales[["unique_id", "ds", "y"]].astype({"unique_id": "category" if engine.name == "dask" else str})
+    frame = engine.spread(table)
+    if engine.name == "spark":
+        frame = frame.withColumns({"ds": frame.ds.cast("date"), "y": frame.y.cast("decimal(9,2)")})
+    DistributedForecaster(make_model(gaps="zero"), tmp_path, n_partitions=2).fit(frame)
+    cluster = DistributedForecaster.load(tmp_path, engine.handle)
+
+    members = [set(ConformalForecaster.load(path).history(1).unique_id) for path in cluster.partitions().path]
+    assert members == [{"000", "003", "007", "008", "009", "010"}, {"001", "002", "004", "005", "006", "011"}]
+    table = table.astype({"unique_id": str, "y": float if engine.name == "spark" else int})
+    alone = [make_model(gaps="zero").fit(table[table.unique_id.isin(ids)]).predict_interval() for ids in members]
+    assert_equal(engine, cluster.predict_interval(), alone)
+    workers = engine.collect(cluster.query(lambda forecast: forecast.mean().assign(pid=os.getpid()), ["pid"]))
+    assert len(workers) == 12 * 4 and os.getpid() not in set(workers.pid)
+
+    before = cluster.partitions()
+    bad = table[table.ds == table.ds.max()].iloc[[0, 0, 1, 2, 3, 4]]
+    with pytest.raises(InputError, match=r"Nothing was changed. Partition '\d': df has duplicate rows"):
+        cluster.update(engine.spread(bad))
+    assert cluster.partitions().equals(before)
