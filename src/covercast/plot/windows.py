@@ -1,0 +1,74 @@
+"""The chart of a backtest's windows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from covercast.backtesting.result import Backtest
+from covercast.core.levels import check_count
+from covercast.errors import InputError
+from covercast.panel.frames import to_pandas
+from covercast.plot import style
+from covercast.plot.frames import as_times
+
+_MOST_TICKED_STEPS = 31
+
+
+def backtest_windows(backtest: Any, *, last: int = 12, ax: Axes | None = None, time_col: str = "ds") -> Figure:
+    """A row for each origin of a backtest: the history that it saw, and the steps that were scored.
+
+    Args:
+        backtest: a fitted model, a `Backtest`, or a frame with `cutoff` and time columns.
+        last: how many of the latest origins to draw.
+        ax: axes to draw on; by default those of a new figure.
+        time_col: the time column of a frame.
+    """
+    check_count(last, "last")
+    backtest = getattr(backtest, "backtest_", backtest)
+    if isinstance(backtest, Backtest):
+        backtest, time_col = backtest.to_frame(), backtest.panel.keys.columns.time
+    table = to_pandas(backtest, "backtest", ["cutoff", time_col])[["cutoff", time_col]].drop_duplicates()
+    if table.empty:
+        raise InputError("backtest has no rows.")
+    times = as_times(table[time_col])
+    cells = pd.Series(style.positions(times), style.positions(as_times(table["cutoff"]))).sort_values()
+    every = cells.groupby(level=0).agg(["min", "max", "size"])
+    windows = every.tail(last)
+    cutoffs, rows = windows.index.to_numpy(), np.arange(len(every) - len(windows), len(every)) + 1
+    start = cutoffs[0] - 0.3 * (windows["max"].max() - cutoffs[0])
+
+    figure, ax = style.canvas(ax)
+    ax.barh(rows, cutoffs - start, 0.56, start, color="#d3dae2", label="History seen")
+    ax.barh(rows, windows["max"] - cutoffs, 0.56, cutoffs, color=style.BLUE, label="Forecast and scored")
+    if every["size"].max() <= _MOST_TICKED_STEPS:
+        cells = cells[cells.index >= cutoffs[0]]
+        row = rows[np.searchsorted(cutoffs, cells.index)]
+        ax.vlines(cells, row - 0.28, row + 0.28, color="white", linewidth=0.7)
+    ax.plot(cutoffs, rows, "o", color=style.ORANGE, markeredgecolor="white", markersize=7, label="Origin (cutoff)")
+    if windows["size"].iloc[0] == every["size"].max():
+        _measure(ax, cutoffs[0], windows["max"].iloc[0], rows[0] - 0.55, f"horizon = {every['size'].max()}", "bottom")
+    if len(rows) > 1:
+        stride = round((cutoffs[-1] - cutoffs[-2]) / (windows["min"].iloc[-1] - cutoffs[-1]))
+        ax.vlines(cutoffs[-2:], rows[-2:], rows[-1] + 0.6, color=style.MUTED, linewidth=0.8, linestyle=":")
+        _measure(ax, cutoffs[-2], cutoffs[-1], rows[-1] + 0.6, f"step size = {stride}", "top")
+    room = 0.9 + 0.07 * len(rows)
+    ax.set(xlim=(start, None), ylim=(rows[-1] + room, rows[0] - room))
+    ax.grid(False)
+    ticks = ticker.MaxNLocator(12, integer=True, min_n_ticks=1).tick_values(rows[0], rows[-1] + 0.5)
+    ax.set_yticks(np.intersect1d(ticks, rows))
+    style.time_axis(ax, times)
+    style.name_axes(ax, y=f"Window, of {len(every)}")
+    style.legend_above(ax)
+    return figure
+
+
+def _measure(ax: Axes, left: float, right: float, y: float, text: str, align: str) -> None:
+    """A labelled span."""
+    ax.plot([left, right], [y, y], color=style.INK, linewidth=1, marker="|", markersize=6)
+    offset = (0, 3 if align == "bottom" else -5)
+    look: dict[str, Any] = {"ha": "center", "va": align, "color": style.INK, "fontsize": 9.5}
+    ax.annotate(text, ((left + right) / 2, y), offset, textcoords="offset points", **look)

@@ -1,0 +1,97 @@
+"""Gather what a report rests on: the model's record, its next intervals, and any actuals."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from covercast.errors import InputError, TooFewScoresWarning
+from covercast.forecast.forecast import Forecast
+from covercast.models.calibrated import Calibrated
+from covercast.models.forecaster import ConformalForecaster
+from covercast.panel.frames import Frame, to_pandas
+from covercast.plot.frames import Intervals, read_intervals
+from covercast.plot.record import Record
+
+# The first origins have too few scores before them to stand for today's intervals.
+_WARM_UP_SHARE = 0.25
+_CHART_LEVELS = (50.0, 80.0, 90.0, 95.0)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known about one model.
+
+    Attributes:
+        name: the model that the report is about.
+        records: each model's past intervals after the warm-up, this one first.
+        n_origins: the origins in those records.
+        sampled_share: the share of all pairs of series and origin that they hold.
+        coming: the next intervals, if they can be had.
+        held_out: those of them whose actuals were given.
+    """
+
+    name: str
+    records: dict[str, Record]
+    n_origins: int
+    n_warm_up: int
+    sampled_share: float
+    coming: Intervals | None
+    held_out: Record | None
+
+    @property
+    def record(self) -> Record:
+        return self.records[self.name]
+
+
+def gather(model: Calibrated, forecast: Forecast | None, levels: list[float], actuals: Frame | None) -> Evidence:
+    name = model.models_[0] if forecast is None else _checked(forecast, model).model
+    with warnings.catch_warnings():
+        # The page says so itself.
+        warnings.simplefilter("ignore", TooFewScoresWarning)
+        coming = _coming(model, forecast, name, levels, actuals)
+    backtest = model.backtest_
+    origins = np.unique(backtest.origin[backtest.scored.any(axis=1)])
+    kept = origins[min(int(np.ceil(_WARM_UP_SHARE * len(origins))), len(origins) - 1) :]
+    past = model.backtest_intervals(
+        sorted({*levels, *_CHART_LEVELS}), len(np.unique(backtest.origin[backtest.origin >= kept[0]]))
+    )
+    past = to_pandas(past, "the backtest")
+    names = dict.fromkeys([name, *model.models_])
+    records = {each: Record(read_intervals(past, None, each, None, model.columns_)) for each in names}
+    possible = np.maximum(np.searchsorted(kept, backtest.panel.end) - np.searchsorted(kept, backtest.panel.start), 0)
+    share = (records[name].window.max() + 1) / max(possible.sum(), 1)
+    held_out = None if coming is None or actuals is None else Record(coming)
+    return Evidence(name, records, len(kept), len(origins) - len(kept), min(share, 1.0), coming, held_out)
+
+
+def _checked(forecast: Forecast, model: Calibrated) -> Forecast:
+    if not isinstance(forecast, Forecast):
+        raise InputError(f"forecast must come from predict_distribution, and is a {type(forecast).__name__}.")
+    if forecast.calibration.cumulative or forecast.outlook.members is not None:
+        raise InputError("forecast is a total. Pass the forecast that it came from; orders may come from a total.")
+    if forecast.model not in model.models_:
+        raise InputError(f"forecast is of {forecast.model!r}, which is not one of this model's {model.models_}.")
+    return forecast
+
+
+def _coming(
+    model: Calibrated, forecast: Forecast | None, name: str, levels: list[float], actuals: Frame | None
+) -> Intervals | None:
+    """The forecast's intervals, or the model's own if it has all that it needs to predict."""
+    columns = model.columns_
+    if forecast is not None:
+        return read_intervals(forecast, actuals, name, levels, columns)
+    if isinstance(model, ConformalForecaster) and not columns.dynamic:
+        return read_intervals(model.predict_interval(levels), actuals, name, levels, columns)
+    if actuals is None:
+        return None
+    if not isinstance(model, ConformalForecaster):
+        raise InputError("A Calibrator has no forecast of its own to score against actuals. Pass forecast too.")
+    table = to_pandas(actuals, "actuals", [columns.id, columns.time, *columns.dynamic])
+    keys, end = model.backtest_.panel.keys, model.backtest_.panel.end
+    series = keys.find(table[columns.id])
+    steps = pd.Series(keys.periods(table, "actuals") - end[series])[series >= 0]
+    h = int(np.clip(steps.to_numpy().max(initial=1), 1, model.backtest_.horizon))
+    return read_intervals(model.predict_interval(levels, h, table), actuals, name, levels, columns)

@@ -1,0 +1,117 @@
+"""Fill the template, and put the page in place."""
+
+import base64
+import hashlib
+import os
+import shutil
+import uuid
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from covercast.core.levels import check_levels, label
+from covercast.errors import InputError
+from covercast.forecast.forecast import Forecast
+from covercast.models.calibrated import Calibrated
+from covercast.panel.frames import Frame
+from covercast.report import charts, tables, verdict, words
+from covercast.report.evidence import gather
+
+
+def write_report(
+    model: Calibrated,
+    path: str | os.PathLike[str],
+    *,
+    forecast: Forecast | None = None,
+    orders: Frame | None = None,
+    level: ArrayLike = (80, 95),
+    actuals: Frame | None = None,
+    title: str | None = None,
+) -> Path:
+    """Write one HTML page that says how far a model's intervals can be trusted, and what to order.
+
+    The page needs no other file and no network. It replaces an older one whole, or not at all.
+
+    Args:
+        model: a fitted `ConformalForecaster` or `Calibrator`.
+        path: the file to write.
+        forecast: the forecast to draw, from `predict_distribution`; its model is the one examined. By default
+            the first model predicts, or if it needs `X_df` its latest backtest windows are drawn.
+        orders: the result of `newsvendor`.
+        level: the levels to judge, in percent. Slices and the worst items use the highest.
+        actuals: what happened on the forecast's dates, whole or in part, as a second test.
+        title: the page's heading.
+
+    Returns:
+        The path.
+    """
+    path, levels = Path(path), check_levels(level)
+    if not isinstance(model, Calibrated):
+        raise InputError(f"model must be a ConformalForecaster or a Calibrator, not {type(model).__name__}.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write, such as report.html.")
+    ordered = None if orders is None else tables.order_table(orders, model.columns_)
+    contents = _contents(model, forecast, levels, actuals)
+    _replace(path.resolve(), _render(title=title or "Forecast report", orders=ordered, **contents))
+    return path
+
+
+def _contents(model: Calibrated, forecast: Forecast | None, levels: list[float], actuals: Frame | None) -> Any:
+    evidence, panel, top = gather(model, forecast, levels, actuals), model.backtest_.panel, levels[-1]
+    record, calendar, volume = evidence.record, panel.keys.calendar, tables.volumes(panel)
+    by_model = {name: [verdict.overall(each, level) for level in levels] for name, each in evidence.records.items()}
+    latest = [verdict.held_out(evidence.held_out, record, level) for level in levels] if evidence.held_out else []
+    worst = tables.worst_items(record, top)
+    coming = evidence.coming
+    return {
+        "evidence": evidence,
+        "n_series": len(panel.keys),
+        "horizon": words.periods(model.backtest_.horizon, calendar),
+        "history_end": words.times(calendar.times(panel.end.max(keepdims=True)))[0],
+        "method": type(model.get_params(deep=False)["method"]).__name__.replace("NoneType", "MSCP"),
+        "headline": verdict.headline(by_model[evidence.name], latest),
+        "by_model": by_model,
+        "latest": latest,
+        "top": top,
+        "slices": tables.slices(record, panel, volume, top),
+        "worst": worst,
+        "calibration": tables.calibration_table(model.summary()),
+        "n_unbounded": 0 if coming is None else int(np.isinf(coming.bounds(top)).any(axis=0).sum()),
+        "charts": charts.coverage_charts(evidence, levels),
+        "fans": charts.fan_charts(evidence, panel, volume, levels, [row["id"] for row in worst]),
+    }
+
+
+def _render(**contents: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        number=words.number, amount=words.amount, percent=words.percent, times=words.times, level=label
+    )
+    script = (resources.files(__package__) / "templates" / "search.js").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return environment.get_template("report.html").render(script=script, script_digest=digest, **contents)
+
+
+def _replace(path: Path, page: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8", newline="\n") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.write(page)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,134 @@
+"""The report's tables. Each has a bounded number of rows, whatever the size of the panel."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covercast.core.arrays import Floats, Ints
+from covercast.errors import InputError
+from covercast.panel.frames import Columns, Frame, numeric_column, to_pandas
+from covercast.panel.panel import Panel
+from covercast.plot.frames import as_times
+from covercast.plot.record import Record, binomial_limits
+from covercast.report import words
+from covercast.report.verdict import NARROW, judge, tolerance
+
+Rows = list[dict[str, Any]]
+_STEP_BANDS, _VOLUME_BANDS = 7, 5
+_MOST_COLUMNS, _MOST_GROUPS, _MOST_ITEMS, _MOST_ORDERS = 4, 20, 10, 500
+_ORDER_FIGURES = (
+    "order",
+    "in_stock_probability",
+    "fill_rate",
+    "expected_shortage",
+    "expected_leftover",
+    "expected_cost",
+)
+
+
+@dataclass(frozen=True)
+class Slices:
+    """Coverage by one way of splitting the record.
+
+    Attributes:
+        n_groups: how many rows there are, shown or not.
+        n_narrow: how many of those are too narrow.
+    """
+
+    title: str
+    heading: str
+    rows: Rows
+    n_groups: int
+    n_narrow: int
+
+
+def volumes(panel: Panel) -> Floats:
+    """Each series' mean size over its history."""
+    ends = panel.offsets
+    sums, counts = (np.diff(np.append(0, np.nancumsum(v))[ends]) for v in (np.abs(panel.y), ~np.isnan(panel.y)))
+    return sums / np.maximum(counts, 1)
+
+
+def slices(record: Record, panel: Panel, volume: Floats, level: float) -> list[Slices]:
+    """Coverage by step, by volume, and by each static column that groups the series."""
+    horizon = int(record.step.max())
+    length = -(-horizon // _STEP_BANDS)
+    names = [words.span(first, min(first + length - 1, horizon)) for first in range(1, horizon + 1, length)]
+    found = [_slices("By steps ahead", "Steps", record, level, (record.step - 1) // length, names)]
+    series = panel.keys.find(pd.Series(record.ids))[record.series]
+    band = pd.factorize((pd.Series(volume).rank(method="min") - 1) * _VOLUME_BANDS // len(volume), sort=True)[0]
+    ranges = pd.Series(volume).groupby(band).agg(["min", "max"]).to_numpy()
+    names = [words.span(*each) for each in ranges]
+    found.append(_slices("By volume", "Mean a period", record, level, band[series], names))
+    statics = {column: pd.factorize(panel.keys.static(column), use_na_sentinel=False) for column in panel.keys.statics}
+    grouping = [name for name, (_, values) in statics.items() if 1 < len(values) <= max(_MOST_GROUPS, len(volume) / 5)]
+    for column in sorted(grouping, key=lambda name: len(statics[name][1]))[:_MOST_COLUMNS]:
+        codes, values = statics[column]
+        names = ["(none)" if pd.isna(value) else str(value) for value in values]
+        found.append(_slices(f"By {column}", str(column), record, level, codes[series], names, ranked=True))
+    return [each for each in found if each.n_groups > 1]
+
+
+def _slices(
+    title: str, heading: str, record: Record, level: float, group: Ints, names: list[str], ranked: bool = False
+) -> Slices:
+    table = record.coverage(level, group).assign(name=lambda rows: names[: len(rows)]).query("n > 0")
+    rows = [{**row, "status": judge(level, row)} for row in table.to_dict("records")]
+    if ranked:
+        rows.sort(key=lambda row: (row["status"] != NARROW, -row["n"]))
+    return Slices(title, heading, rows[:_MOST_GROUPS], len(rows), sum(row["status"] == NARROW for row in rows))
+
+
+def worst_items(record: Record, level: float) -> Rows:
+    """The series whose coverage is most surely short: those with the lowest upper limit, if that is under the level.
+
+    A series has too few dates for blocks of its own. Its distinct dates are instead discounted by how much misses
+    cluster within a window across the panel.
+    """
+    table = record.coverage(level, record.series).assign(id=np.asarray(record.ids)).query("n > 0")
+    finite = record.finite(level)
+    hit = record.covered(level)[finite]
+    if hit.all():
+        return []
+    surprise = hit - level / 100
+    clustering = max(1.0, (np.bincount(record.window[finite], surprise) ** 2).sum() / (surprise**2).sum())
+    size = np.maximum(table["n_dates"].to_numpy() / clustering, 1)
+    table["high"] = binomial_limits(table["coverage"].to_numpy(), size)[1]
+    short = table[(table["high"] < level / 100) & (table["coverage"] < level / 100 - tolerance(level))]
+    return short.nsmallest(_MOST_ITEMS, "high").to_dict("records")
+
+
+def order_table(orders: Frame, columns: Columns) -> dict[str, Any]:
+    """Totals over all orders, and the largest of them as `rows`."""
+    table = to_pandas(orders, "orders", [columns.id, "order"])
+    if table.empty:
+        raise InputError("orders has no rows.")
+    figures = pd.DataFrame({name: numeric_column(table, name, "orders") for name in _ORDER_FIGURES if name in table})
+    shown = figures.sort_values("order", ascending=False, kind="stable").head(_MOST_ORDERS)
+    rows = shown.assign(id=table[columns.id].iloc[shown.index].astype(object))
+    if columns.time in table:
+        rows["time"] = words.times(as_times(table[columns.time].iloc[shown.index]))
+    return {
+        "rows": rows.to_dict("records"),
+        "columns": list(rows),
+        "n_rows": len(table),
+        "n_placed": int((figures["order"] > 0).sum()),
+        "sums": figures.sum().to_dict(),
+        "means": figures.mean().to_dict(),
+    }
+
+
+def calibration_table(summary: Frame) -> Rows:
+    """A row for each model of `summary()`: its pools, their sizes, the highest level that all support, its score."""
+    table = to_pandas(summary, "summary")
+    by_step = table.groupby(["model", "step"], sort=False)["series_from_pool_only"].max()
+    figures = table.groupby("model", sort=False).agg(
+        smallest=("n_scores", "min"),
+        typical=("n_scores", "median"),
+        largest=("n_scores", "max"),
+        max_level=("max_level", "min"),
+        score=("score", "first"),
+    )
+    return figures.assign(unscored=by_step.groupby("model").min()).reset_index().to_dict("records")
