@@ -201,7 +201,7 @@ def test_a_promotion_that_doubles_sales_is_measured_so(sales):
 
 def test_network_gradients_match_finite_differences():
     rng = np.random.default_rng(0)
-    weights = [rng.normal(0, 0.3, shape) for shape in [(1, 4, 3), (1, 4, 1), (1, 4, 4), (1, 4, 1)]]
+    weights = [rng.normal(0, 0.3, shape) for shape in [(1, 4, 3), (1, 4, 1), (1, 3, 4), (1, 3, 1)]]
     batch, target = (
         Batch(rng.normal(size=(1, 3, 50)), rng.normal(size=(1, 2, 50))),
         rng.normal(size=(1, 1, 50)),
@@ -210,8 +210,8 @@ def test_network_gradients_match_finite_differences():
     spread = 0.7 * np.log(quantiles / (1 - quantiles))
 
     def loss():
-        _, _, location, scale, skew = Network(*weights)._forward(batch)
-        excess = location + scale * (spread + skew * 0.2 * (spread**2 - 1)) - target
+        _, _, location, scale = Network(*weights)._forward(batch)
+        excess = location + scale * spread - target
         pinball = (((excess > 0) - quantiles) * excess).sum(axis=1, keepdims=True)
         return (pinball / scale**0.75 + 2.2 * 3 * scale**0.25).sum()
 

@@ -13,10 +13,12 @@ from covercast.core.distribution import Distribution
 from covercast.core.frozen import Frozen
 from covercast.core.pools import ScorePools
 from covercast.errors import InputError
-from covercast.methods.pooling import Layout, ScoreTable, choose_layout
+from covercast.methods.pooling import Layout, choose_layout
 from covercast.methods.recipe import Recipe
 from covercast.methods.scales.cases import Shape
+from covercast.methods.scales.evidence import independent_paths
 from covercast.methods.scaling import Scale, Target, cases_of, fit_scale
+from covercast.methods.score_table import ScoreTable
 from covercast.methods.sources import Source
 from covercast.methods.tracking import Edge, Outcomes, Tracking
 
@@ -28,18 +30,22 @@ class Cells:
     """Forecasts to calibrate: some steps (from 0) of some pairs, with the shape of those pairs.
 
     Attributes:
-        issued_at: the origin whose pools and states to use, or None for today's.
+        as_issued: whether to use the pools and states of each pair's own origin, and not today's.
     """
 
     pairs: Backtest
     shape: Shape
     pair: Ints
     step: Ints
-    issued_at: int | None = None
+    as_issued: bool = False
 
     @property
     def series(self) -> Ints:
         return self.pairs.series[self.pair]
+
+    @property
+    def issued_at(self) -> Ints | None:
+        return self.pairs.origin[self.pair] if self.as_issued else None
 
     @property
     def period(self) -> Ints:
@@ -88,7 +94,8 @@ class Calibration(Frozen):
         group = backtest.panel.keys.groups(recipe.groups(backtest.panel.keys.columns))[backtest.series]
         cases = cases_of(backtest, source.point(backtest.paths), target, cumulative)
         scale, shape = fit_scale(recipe, cases, random_state)
-        layout = choose_layout(recipe, backtest.scored, shape.kind, group, backtest.origin)
+        paths = independent_paths(backtest.series, backtest.origin, backtest.scored)
+        layout = choose_layout(recipe, backtest.scored, shape.kind, group, paths)
         self = cls(recipe, source, target, backtest, scale, shape, layout, window, random_state, cumulative)
         if recipe.tracker is None:
             return self
@@ -127,12 +134,12 @@ class Calibration(Frozen):
         """The centre and spread of new forecasts."""
         return self.scale.predict(cases_of(pairs, self.source.point(pairs.paths), self.target, self.cumulative, future))
 
-    def past(self, origin: int) -> Cells:
-        """The scored forecasts from one of the backtest's origins, as they were issued."""
-        start, stop = np.searchsorted(self.backtest.origin, [origin, origin + 1])
+    def past(self, first: int, last: int) -> Cells:
+        """The scored forecasts from a run of the backtest's origins, as they were issued."""
+        start, stop = np.searchsorted(self.backtest.origin, [first, last + 1])
         pair, step = np.nonzero(~np.isnan(self.scores[0][start:stop]))
         shape = Shape(*(values[start:stop] for values in vars(self.shape).values()))
-        return Cells(self.backtest.take(np.arange(start, stop)), shape, pair, step, origin)
+        return Cells(self.backtest.take(np.arange(start, stop)), shape, pair, step, as_issued=True)
 
     def distribution(self, cells: Cells) -> Distribution:
         """The predictive distribution of each cell."""
@@ -169,7 +176,10 @@ class Calibration(Frozen):
 
     def pool_of(self, cells: Cells) -> Ints:
         group = self._groups_in(cells.pairs)[cells.series]
-        return self.layout.pool(np.minimum(group, self.n_groups - 1), cells.step, cells.of(cells.shape.kind))
+        pool = self.layout.pool(np.minimum(group, self.n_groups - 1), cells.step, cells.of(cells.shape.kind))
+        if cells.as_issued:
+            pool += np.unique(cells.pairs.origin, return_inverse=True)[1][cells.pair] * self.tables[0].n_pools
+        return pool
 
     @cached_property
     def groups(self) -> Ints:
@@ -220,10 +230,10 @@ class Calibration(Frozen):
     @cached_property
     def pools(self) -> list[ScorePools]:
         """Today's pools for each channel."""
-        return [table.pools(self.now) for table in self.tables]
+        return [table.pools(np.array([self.now])) for table in self.tables]
 
     def _pools(self, channel: int, cells: Cells) -> ScorePools:
-        return self.pools[channel] if cells.issued_at is None else self.tables[channel].pools(cells.issued_at)
+        return self.tables[channel].pools(np.unique(cells.pairs.origin)) if cells.as_issued else self.pools[channel]
 
     def _groups_in(self, pairs: Backtest) -> Ints:
         keys = pairs.panel.keys

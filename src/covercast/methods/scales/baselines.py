@@ -35,31 +35,34 @@ def seasonal_changes(window: Window, cycle: int) -> tuple[Singles, Singles]:
     return (window.values - np.pad(window.values, lag)[:, :length]) * both, both
 
 
-def _trend(window: Window, effect: Singles, cycle: int) -> Singles:
-    """(P, L) the smooth course of each window, without its cycle and its features."""
+def without_cycle(window: Window, effect: Singles, cycle: int) -> Singles:
+    """(P, L) what each window's smooth course and features explain; zero where there is no history."""
+    exposure = window.seen * effect[:, : window.seen.shape[1]]
     width = cycle * -(-12 // cycle)
     changes, both = seasonal_changes(window, cycle)
     weights = fading(changes.shape[1], max(2 * cycle, 24))
     growth = ratio(changes @ weights, (window.values * both - changes / 2) @ weights) / cycle
     limited = np.clip(growth, -0.5 / width, 0.5 / width).astype(np.float32)
-    return np.maximum(moving_average(window.values, window.seen * effect, width, limited), 0)
+    return np.maximum(moving_average(window.values, exposure, width, limited), 0) * exposure
 
 
-def make_baselines(window: Window, effect: Singles, cycle: int) -> Baselines:
+def make_baselines(window: Window, effect: Singles, shared: Singles, cycle: int) -> Baselines:
     """Forecast by smoothed levels and trends times seasonal factors, and by repeating the past.
 
     Args:
         window: the histories.
         effect: (P, L + H) the factor by which known-future features move the target.
+        shared: (P, L + H) the whole panel's seasonal factors.
         cycle: the seasonal period.
     """
     values, seen = window.values, window.seen
     length = values.shape[1]
     horizon = effect.shape[1] - length
     steps = np.arange(1, horizon + 1, dtype=np.float32)
-    expected = _trend(window, effect[:, :length], cycle) * seen * effect[:, :length]
+    expected = without_cycle(window, effect, cycle)
     slow, seasonality = seasonal_factors(values, expected, cycle, 12, horizon)
     fast, _ = seasonal_factors(values, expected, cycle, 1.25, horizon)
+    beyond_shared, _ = seasonal_factors(values, expected * shared[:, :length], cycle, 12, horizon)
     factors = slow * effect
     exposure, ahead = factors[:, :length] * seen, factors[:, length:]
 
@@ -75,7 +78,8 @@ def make_baselines(window: Window, effect: Singles, cycle: int) -> Baselines:
             known[:, memory] = np.where(mass[:, memory] > 1e-5, known[:, memory], known[:, memory + 1])
     level, age = levels.T[:, :, None], ages.T[:, :, None]
     slope = (level[2] - level[4]) / np.maximum(age[4] - age[2], 1)
-    recent_slope = (level[1] - level[2]) / np.maximum(age[2] - age[1], 1)
+    # The mean of square roots resists spikes.
+    calm = ratio(np.sqrt(values * factors[:, :length]) @ weights[:, 2:3], mass[:, 2:3]) ** 2
 
     def smoothed(pattern: Singles, memory: int) -> Singles:
         column = weights[:, memory, None]
@@ -93,8 +97,10 @@ def make_baselines(window: Window, effect: Singles, cycle: int) -> Baselines:
     forecasts = [
         *(level * ahead),
         (level[1] + slope * (steps + age[1])) * ahead,
-        (level[2] + slope * (steps + age[2])) * ahead,
-        (level[0] + recent_slope * np.cumsum(0.9**steps)) * ahead,
+        calm * ahead,
+        smoothed(beyond_shared * shared * effect, 1),
+        smoothed(beyond_shared * shared * effect, 2),
+        smoothed(shared * effect, 2),
         smoothed(fast * effect, 2),
         smoothed(effect, 2),
         repeated(cycle),

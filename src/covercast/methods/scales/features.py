@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from covercast.core.arrays import Floats
-from covercast.methods.scales.baselines import Baselines, make_baselines, seasonal_changes
+from covercast.methods.scales.baselines import Baselines, make_baselines, seasonal_changes, without_cycle
 from covercast.methods.scales.cases import Cases
 from covercast.methods.scales.effects import Effects
 from covercast.methods.scales.history import dormant_volatility
-from covercast.methods.scales.seasons import find_cycle
-from covercast.methods.scales.window import Singles, Window, fading, fading_sums, ratio, slot_sums
+from covercast.methods.scales.seasons import find_cycle, shared_profile
+from covercast.methods.scales.window import Singles, Window, fading, fading_sums, slot_sums
 
 # Counts move in whole units, however quiet they have been.
 _COUNT_NOISE = 0.3
@@ -80,16 +80,6 @@ def _track_record(window: Window, baselines: Baselines, cycle: int, horizon: int
     return usual, [_log(size) - _log(usual) for size in sizes]
 
 
-def _activity(window: Window) -> list[Singles]:
-    """How often and how lately each series sold, and how much of it has been seen."""
-    sold = window.values > 0
-    weights = fading(sold.shape[1], [3, 48])
-    idle = ratio((window.seen - sold) @ weights, window.seen @ weights)
-    since = np.where(sold.any(axis=1), sold[:, ::-1].argmax(axis=1), sold.shape[1])
-    count = np.minimum(window.seen.sum(axis=1), 24)
-    return [*np.hsplit(idle, 2), np.log1p(since, dtype=np.float32)[:, None], np.log1p(count)[:, None]]
-
-
 @dataclass(frozen=True)
 class FeatureRecipe:
     """The little that features need to know of the whole panel.
@@ -98,12 +88,14 @@ class FeatureRecipe:
         dormant: the volatility of a series that has only ever been zero.
         typical: the panel's median volatility.
         cycle: the seasonal period: the calendar's, or one found in the data.
+        profile: (cycle,) the panel's seasonal factor of each period, modulo the cycle.
         effects: the prior for the effects of known-future features.
     """
 
     dormant: float
     typical: float
     cycle: int
+    profile: Singles
     effects: Effects
 
     @classmethod
@@ -112,7 +104,10 @@ class FeatureRecipe:
         dormant = dormant_volatility(cases)
         window = Window.of(cases, dormant)
         cycle = cases.season if cases.season > 1 else find_cycle(window)
-        return cls(dormant, float(np.median(window.unit)), cycle, Effects.fit(cases, window))
+        effects = Effects.fit(cases, window)
+        expected = without_cycle(window, effects.apply(cases, window)[0], cycle)
+        profile = shared_profile(window.values, expected, cases.origin, cycle)
+        return cls(dormant, float(np.median(window.unit)), cycle, profile, effects)
 
     def describe(self, cases: Cases) -> Cells:
         """The features, candidate forecasts and unit of every cell."""
@@ -124,7 +119,8 @@ class FeatureRecipe:
 
         window = Window.of(cases, self.dormant)
         effect, known_future = self.effects.apply(cases, window)
-        baselines = make_baselines(window, effect, self.cycle)
+        shared = self.profile[(cases.origin[:, None] + 1 + np.arange(-length, horizon)) % self.cycle]
+        baselines = make_baselines(window, effect, shared, self.cycle)
         usual, record = _track_record(window, baselines, self.cycle, horizon)
         point = window.to_units(cases.point)
         forecasts = np.concatenate([point[None], baselines.forecasts])
@@ -141,7 +137,7 @@ class FeatureRecipe:
         level = baselines.levels[:, 3:4]
         columns = [
             *record,
-            *_activity(window),
+            np.log1p(window.seen.sum(axis=1, keepdims=True).clip(max=24)),
             *np.hsplit(np.arcsinh((baselines.levels[:, [0, 1, 2, 4]] - level) / (usual + 0.05)), 4),
             _log(usual),
             _log(level),

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.arrays import Floats
 from covercast.methods.scales.cases import Cases, Shape
+from covercast.methods.scales.evidence import clearly_better, date_spans, independent_paths
 from covercast.methods.scales.features import Cells, FeatureRecipe
 from covercast.methods.scales.history import HistoryScale, fit_history, running
 from covercast.methods.scales.network import Batch, Network, train
@@ -15,10 +16,9 @@ _FOLDS = 3
 _FEWEST_CELLS = 60
 # Pairs are described a few at a time, which bounds memory and keeps the work in the cache.
 _CHUNK_VALUES = 60_000
-_DECAY = 2.0
+_DECAY = 2.5
 _AMPLE_CELLS = 4000
-_SPANS = 9
-_HINDSIGHT = 2.0
+_SPANS, _FEWEST_SPANS = 9, 6
 
 
 @dataclass(frozen=True)
@@ -78,13 +78,16 @@ def fit_learned(cases: Cases, weights: Floats | None, random_state: int) -> tupl
         random_state: seeds the fit.
 
     Returns:
-        The model, and the shape of the cases, each from a network that saw no outcome of its date.
+        The model, and the shape of the cases, each from a network that was not trained on its date.
     """
     plain, plain_shape = fit_history(cases)
     actual = running(cases.actual, cases)
     known = np.isfinite(actual - plain_shape.location)
-    dates = cases.origin[:, None] + np.arange(actual.shape[1])
-    if known.sum() < _FEWEST_CELLS or len(np.unique(dates[known])) < _SPANS:
+    if known.sum() < _FEWEST_CELLS:
+        return LearnedScale(plain, None), plain_shape
+    # Whole spans of dates are held out, because series share the shocks of a date.
+    span = date_spans(cases.origin, known, _SPANS)
+    if span.max() + 1 < _FEWEST_SPANS:
         return LearnedScale(plain, None), plain_shape
 
     recipe = FeatureRecipe.fit(cases)
@@ -92,8 +95,6 @@ def fit_learned(cases: Cases, weights: Floats | None, random_state: int) -> tupl
     limits = _limits(cells.features[:, known])
     batch = _batch(cells, limits)
     target = ((actual - cells.centre) / cells.unit).astype(np.float32).ravel()
-    # Whole spans of dates are held out, because series share the shocks of a date.
-    span = _spans(dates, known, _SPANS)
     fold = span.ravel() % _FOLDS
     chance = known * (1.0 if weights is None else weights[:, None] / weights.max() + 1e-12)
     rng = np.random.default_rng(random_state)
@@ -102,8 +103,8 @@ def fit_learned(cases: Cases, weights: Floats | None, random_state: int) -> tupl
     held_out = np.array(network.predict(batch))[:, fold, np.arange(len(fold))]
     shape = _shape(*_in_target_units(cells, *held_out))
 
-    outcomes = np.unique((dates * (cases.series.max() + 1) + cases.series[:, None])[known])
-    if not _clearly_better(shape, plain_shape, actual, known, span, len(outcomes) / actual.shape[1]):
+    paths = independent_paths(cases.series, cases.origin, known)
+    if not clearly_better(shape, plain_shape, actual, known, span, paths):
         return LearnedScale(plain, None), plain_shape
     return LearnedScale(plain, Blend(recipe, limits, network)), shape
 
@@ -114,6 +115,7 @@ def _take(cases: Cases, rows: slice) -> Cases:
         cases,
         history=cases.history[rows],
         point=cases.point[rows],
+        origin=cases.origin[rows],
         past_features=cases.past_features[:, rows],
         future_features=cases.future_features[:, rows],
     )
@@ -140,37 +142,3 @@ def _in_target_units(cells: Cells, location: Singles, scale: Singles) -> tuple[F
 
 def _shape(location: Floats, scale: Floats) -> Shape:
     return Shape(location, scale, np.abs(location) / scale)
-
-
-def _spans(dates: Ints, known: Bools, count: int) -> Ints:
-    """Number `count` runs of dates that hold about as many outcomes each."""
-    distinct, sizes = np.unique(dates[known], return_counts=True)
-    middle = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
-    span = (middle * count).astype(np.int64)
-    return span[np.minimum(np.searchsorted(distinct, dates), len(span) - 1)]
-
-
-def _loss(shape: Shape, actual: Floats, known: Bools) -> Floats:
-    """Each known cell's pinball loss, were all scores pooled.
-
-    The intervals are symmetric, so that a stale learner earns nothing for a bias that refitting removes.
-    """
-    levels = np.array([[0.5], [0.9]])
-    sizes = np.abs((actual - shape.location) / shape.scale)[known]
-    excess = np.quantile(sizes, levels) - sizes
-    return ((1 - levels) * sizes + ((excess > 0) - levels) * excess).sum(axis=0) * shape.scale[known]
-
-
-def _clearly_better(learned: Shape, plain: Shape, actual: Floats, known: Bools, span: Ints, paths: float) -> bool:
-    """Whether the learned shape loses less by more than luck.
-
-    The gain must exceed its standard error over spans of dates, and what hindsight alone would find
-    in so few independent `paths`: any one random walk seems to trend or to revert.
-    """
-    unit = (plain.scale + learned.scale)[known]
-    losses = np.array([_loss(shape, actual, known) / unit for shape in (plain, learned)])
-    before, after = np.minimum(losses, np.quantile(losses, 0.995))
-    sizes = np.bincount(span[known])
-    gains = np.bincount(span[known], before - after)[sizes > 0] / sizes[sizes > 0]
-    luck = gains.std(ddof=1) / np.sqrt(len(gains)) + before.mean() * _HINDSIGHT / (_HINDSIGHT + paths)
-    return bool(gains.mean() > luck)

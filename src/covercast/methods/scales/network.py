@@ -11,7 +11,7 @@ import numpy as np
 from covercast.core.arrays import Floats, Ints
 from covercast.methods.scales.window import Singles
 
-_STEPS = 100
+_STEPS = 200
 _BATCH = 512
 _HIDDEN = 32
 _LEARNING_RATE = 0.02
@@ -20,9 +20,8 @@ _LEAST_SCALE = 0.05
 _LEARNER_LOGIT = 1.0
 
 _QUANTILES = np.array([[0.025], [0.1], [0.25], [0.5], [0.75], [0.9], [0.975]], np.float32)
-# The quantiles of a logistic law whose mean absolute value is about one, and how skew bends them.
+# The quantiles of a logistic law whose mean absolute value is about one.
 _SPREAD = 0.7 * np.log(_QUANTILES / (1 - _QUANTILES))
-_BEND = 0.2 * (_SPREAD**2 - 1)
 # That law's pinball loss, summed over those quantiles.
 _EXPECTED_LOSS = 2.2
 
@@ -42,13 +41,13 @@ class Batch:
 
 @dataclass(frozen=True)
 class Network:
-    """One hidden layer, whose outputs are a logit for each candidate, a log scale and a skew.
+    """One hidden layer, whose outputs are a logit for each candidate and a log scale.
 
     Attributes:
         inner: (F, hidden, D) weights into the hidden layer.
         inner_bias: (F, hidden, 1) its biases.
-        outer: (F, B + 2, hidden) weights into the outputs.
-        outer_bias: (F, B + 2, 1) their biases.
+        outer: (F, B + 1, hidden) weights into the outputs.
+        outer_bias: (F, B + 1, 1) their biases.
     """
 
     inner: Singles
@@ -58,20 +57,20 @@ class Network:
 
     def predict(self, batch: Batch) -> tuple[Singles, Singles]:
         """Each fold's (F, N) location and scale."""
-        _, _, location, scale, _ = self._forward(batch)
+        _, _, location, scale = self._forward(batch)
         return location[:, 0], scale[:, 0]
 
-    def _forward(self, batch: Batch) -> tuple[Singles, Singles, Singles, Singles, Singles]:
+    def _forward(self, batch: Batch) -> tuple[Singles, Singles, Singles, Singles]:
         hidden = self.inner @ batch.features
         hidden += self.inner_bias
         np.maximum(hidden, 0, out=hidden)
         outputs = self.outer @ hidden
         outputs += self.outer_bias
-        mix = np.exp(outputs[:, :-2].clip(-20, 20))
+        mix = np.exp(outputs[:, :-1].clip(-20, 20))
         mix /= mix.sum(axis=1, keepdims=True)
         location = (mix * batch.candidates).sum(axis=1, keepdims=True)
-        scale = np.exp(outputs[:, -2:-1].clip(-6, 3)) + _LEAST_SCALE
-        return hidden, mix, location, scale, np.tanh(outputs[:, -1:])
+        scale = np.exp(outputs[:, -1:].clip(-6, 3)) + _LEAST_SCALE
+        return hidden, mix, location, scale
 
     def gradients(self, batch: Batch, target: Singles) -> list[Singles]:
         """The gradient of each field, for the loss `pinball / scale**p + c * scale**(1 - p)`.
@@ -79,21 +78,19 @@ class Network:
         Plain pinball loss (p = 0) would let the scale of a quiet series collapse, and its rare large
         scores would then widen every interval in its pool.
         """
-        hidden, mix, location, scale, skew = self._forward(batch)
-        shape = _SPREAD + skew * _BEND
-        excess = location + scale * shape - target
+        hidden, mix, location, scale = self._forward(batch)
+        excess = location + scale * _SPREAD - target
         slope = (excess > 0) - _QUANTILES
         loss = (slope * excess).sum(axis=1, keepdims=True)
         # One wild outcome may not steer a whole batch.
         weight = scale**-_POWER * np.minimum(1, 100 * scale / (loss + 1e-6))
         slope *= weight
-        by_scale = (slope * shape).sum(axis=1, keepdims=True)
+        by_scale = (slope * _SPREAD).sum(axis=1, keepdims=True)
         by_scale += _POWER * weight * (_EXPECTED_LOSS - loss / scale)
         by_output = np.concatenate(
             [
                 slope.sum(axis=1, keepdims=True) * mix * (batch.candidates - location),
                 by_scale * (scale - _LEAST_SCALE),
-                _BEND.T @ slope * scale * (1 - skew**2),
             ],
             axis=1,
         )
@@ -126,7 +123,7 @@ def train(cells: Batch, target: Singles, chances: Floats, decay: float, rng: np.
     """
     folds = len(chances)
     draws = np.stack([_draw(chance, rng) for chance in chances], axis=1)
-    inputs, outputs = len(cells.features), len(cells.candidates) + 2
+    inputs, outputs = len(cells.features), len(cells.candidates) + 1
     weights = [
         rng.normal(0, inputs**-0.5, (folds, _HIDDEN, inputs)).astype(np.float32),
         np.zeros((folds, _HIDDEN, 1), np.float32),

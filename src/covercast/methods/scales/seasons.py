@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from covercast.core.arrays import Ints
 from covercast.methods.scales.window import Singles, Window, fading, ratio, slot_sums, slots
 
 
@@ -19,6 +20,15 @@ def find_cycle(window: Window) -> int:
     # A smooth series echoes at every short lag; a cycle echoes again after turning against itself.
     echo = echo / echo[0] * (np.minimum.accumulate(echo) < 0)
     return int(echo.argmax()) if echo.max() > max(0.15, 3.5 / np.sqrt(periods)) else 1
+
+
+def shared_profile(values: Singles, expected: Singles, origin: Ints, cycle: int) -> Singles:
+    """(cycle,) the factor by which all windows together exceed what is expected, by period modulo the cycle."""
+    place = (origin[:, None] + 1 + np.arange(-values.shape[1], 0)) % cycle
+    # Past a few volatilities, a higher level earns a series no more say.
+    say = 3 / np.maximum(values.mean(axis=1, keepdims=True), 3)
+    top, bottom = (np.bincount(place.ravel(), (each * say).ravel(), cycle) + 10 for each in (values, expected))
+    return (top / bottom).astype(np.float32)
 
 
 def seasonal_factors(
