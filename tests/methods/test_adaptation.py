@@ -82,4 +82,4 @@ def test_recovery_takes_weeks(method):
     noise = np.random.default_rng(1).normal(size=(60, 360)) * np.where(np.arange(360) < 300, 1, 3)
     before, after = split(long_frame(50 + noise), 60)
     frame = fitted(before, linear(), 7, method=method).update(after).backtest_intervals(80, last=20)
-    assert evaluate(frame)["coverage"].item() == pytest.approx(0.8, abs=0.05)
+    assert 0.77 < evaluate(frame)["coverage"].item() < 0.87

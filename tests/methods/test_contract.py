@@ -107,6 +107,16 @@ def test_seven_nights_equal_one_week_and_repeats_are_harmless(original, model):
     assert_frame_equal(model.summary(), weekly.summary())
 
 
+def test_a_replay_gives_what_each_night_issued(model):
+    replayed = model.replay(PAST, 80)
+    assert replayed["cutoff"].nunique() == 7
+    for cutoff, rows in replayed.groupby("cutoff"):
+        issued = model.update(PAST[PAST["ds"] == cutoff]).predict_interval(80, X_df=DF)
+        assert_frame_equal(
+            rows[["unique_id", "ds"]].merge(issued), rows[list(issued)].reset_index(drop=True), rtol=1e-5
+        )
+
+
 def test_new_items_and_partial_nights(model):
     first, rest = split(WEEK, 6)
     new = first[first["unique_id"] == "s003"].assign(unique_id="new")

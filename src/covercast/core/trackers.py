@@ -93,6 +93,8 @@ class LevelTracker:
 
 # The saturation constant for about 5,000 outcomes at a tolerance of 1%.
 _SATURATION = 0.5619
+# The integrator starts as if this many outcomes had been on target, so that the first few cannot swing it.
+_BURN_IN = 100
 _BIAS_MEMORY = 100
 # Longer delays than this make the full learning rate oscillate.
 _STABLE_DELAY = 3
@@ -120,7 +122,7 @@ class ThresholdTracker:
         }
 
     def issue(self, state: State, alpha: Floats) -> Floats:
-        count = np.maximum(state["count"], 1)
+        count = state["count"] + _BURN_IN
         angle = state["surplus"] * np.log(count) / (count * _SATURATION)
         integral = self.integrator_gain * state["range"] * np.tan(angle)
         if self.integrator_gain:

@@ -17,15 +17,15 @@ _SUMMARY_LEVELS = (80.0, 95.0)
 
 
 def issued(calibration: Calibration, origins: Ints, levels: Sequence[float], pit: bool = False) -> Paths:
-    """(pairs, horizon) columns for some origins, each from the scores known by then; NaN elsewhere.
+    """(pairs, horizon) columns for a run of origins, each from the scores known by then; NaN elsewhere.
 
     With `pit`, a distribution also gives its randomised PIT.
     """
     backtest, model = calibration.backtest, calibration.source.name
     out = {model: calibration.source.point(backtest.paths)}
     random = np.random.default_rng(calibration.random_state)
-    for origin in origins.tolist():
-        cells = calibration.past(origin)
+    for batch in calibration.tables[0].batches(origins):
+        cells = calibration.past(batch[0], batch[-1])
         if not len(cells.pair):
             continue
         if calibration.source.levels:
@@ -36,7 +36,7 @@ def issued(calibration: Calibration, origins: Ints, levels: Sequence[float], pit
             if pit:
                 below = rows.below(y)
                 columns[f"{model}-pit"] = below + random.random(len(y)) * (rows.cdf(y) - below)
-        pair = np.searchsorted(backtest.origin, origin) + cells.pair
+        pair = np.searchsorted(backtest.origin, batch[0]) + cells.pair
         for name, values in columns.items():
             if name not in out:
                 out[name] = np.full(backtest.actual.shape, np.nan)
@@ -57,7 +57,7 @@ def pool_summary(calibration: Calibration) -> pd.DataFrame:
     n_bands, horizon, n_groups = len(layout.bands) + 1, backtest.horizon, int(calibration.groups.max()) + 1
     step, group, band = (axis.ravel() for axis in np.indices((horizon, n_groups, n_bands)))
     pool = group * layout.pools_in_group + layout.block[step] * n_bands + band
-    own = calibration.tables[0].own_pools(calibration.now)
+    own = calibration.tables[0].own_pools(np.array([calibration.now]))
     reach = calibration.pools[0].support()[1][pool]
     one_sided = layout.symmetric and calibration.source.levels
 

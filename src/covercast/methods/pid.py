@@ -13,7 +13,7 @@ class PID(Method):
 
     Args:
         base: an `MSCP`, `TSCQR` or `NexCP`, whose quantile is the starting point; by default `MSCP()`.
-        learning_rate: the quantile tracker's step, as a share of the scores' range.
+        learning_rate: the quantile tracker's step, as a share of the scores' range. The papers use 0.1.
         integrator_gain: the weight of the running coverage error, as a share of that range; 0 turns it off.
         bias: whether to add the recent mean error to both bounds (AcMCP; Wang and Hyndman, 2024).
         level: the levels to track. Other quantiles move with their neighbours.
@@ -23,7 +23,7 @@ class PID(Method):
     def __init__(
         self,
         base: Method | None = None,
-        learning_rate: float = 0.1,
+        learning_rate: float = 0.05,
         integrator_gain: float = 0.33,
         bias: bool = True,
         level: ArrayLike = (80, 95),

@@ -12,7 +12,7 @@ from covercast.core.pools import GRID, ScorePools
 from covercast.core.trackers import State, Tracker
 from covercast.errors import InputError
 from covercast.limits import MAX_VALUES
-from covercast.methods.pooling import ScoreTable
+from covercast.methods.score_table import ScoreTable
 
 
 class Edge(NamedTuple):
@@ -110,23 +110,24 @@ class Tracking(Frozen):
         clock = int(periods.max(initial=self.clock))
         return replace(self, state=state, origins=origins, issued=issued, fed=self.fed | known, clock=clock)
 
-    def moves(self, origin: int | None, slot: Ints) -> Floats:
-        """(slots, edges) the signed moves issued at an origin, or now. A slot not yet seen has none."""
-        issued = (
-            self.tracker.issue(self.state, self.alpha) if origin is None else self.issued[self.origins == origin][0]
-        )
-        moves = issued[..., 0] * [edge.side for edge in self.edges]
-        return np.where((slot < len(moves))[:, None], moves[np.minimum(slot, len(moves) - 1)], 0.0)
+    def moves(self, origin: Ints | None, slot: Ints) -> Floats:
+        """(slots, edges) the signed moves issued at each origin, or now. A slot not yet seen has none."""
+        seen = slot < self.issued.shape[1]
+        if origin is None:
+            moves = self.tracker.issue(self.state, self.alpha)[slot * seen, :, 0]
+        else:
+            moves = self.issued[np.searchsorted(self.origins, origin), slot * seen, :, 0]
+        return moves * [edge.side for edge in self.edges] * seen[:, None]
 
     def bounds(self, pools: ScorePools, pool: Ints, moves: Floats, p: Floats, side: int) -> Floats:
         """(pools, p) adapted bounds on one side."""
         knots = np.array([edge.probability for edge in self.edges])
         return self.tracker.bound(pools, pool, p, side, knots, moves)
 
-    def adapted(self, pools: ScorePools, pool: Ints, slot: Ints, origin: int | None) -> tuple[ScorePools, Ints]:
+    def adapted(self, pools: ScorePools, pool: Ints, slot: Ints, origin: Ints | None) -> tuple[ScorePools, Ints]:
         """A table of adapted quantiles for each slot and pool in use, and each row's place among them."""
         _, first, place = np.unique(slot * len(pools) + pool, return_index=True, return_inverse=True)
-        pool, moves = pool[first], self.moves(origin, slot[first])
+        pool, moves = pool[first], self.moves(None if origin is None else origin[first], slot[first])
         grid = np.union1d(GRID, np.round([edge.probability for edge in self.edges], 12))
         low = self.bounds(pools, pool, moves, grid[grid < 0.5], -1)
         high = self.bounds(pools, pool, moves, grid[grid >= 0.5], 1)
@@ -147,11 +148,12 @@ class Tracking(Frozen):
         """(outcomes, edges, facts), and whether each edge's pool could support its level at the time."""
         facts, usable = [], []
         origin = outcomes.origin[pair]
-        for cells in np.split(np.arange(len(pair)), np.flatnonzero(np.diff(origin)) + 1) if len(pair) else []:
+        for periods in outcomes.tables[0].batches(np.unique(origin)):
+            cells = slice(*np.searchsorted(origin, [periods[0], periods[-1] + 1]))
             at = pair[cells], step[cells]
-            pool = outcomes.pool[at]
+            pool = np.searchsorted(periods, origin[cells]) * outcomes.tables[0].n_pools + outcomes.pool[at]
             channels = {edge.channel for edge in self.edges}
-            pools = {channel: outcomes.tables[channel].pools(int(origin[cells[0]])) for channel in channels}
+            pools = {channel: outcomes.tables[channel].pools(periods) for channel in channels}
             reach = {channel: pools[channel].support()[1][pool] for channel in channels}
             usable.append(np.array([reach[edge.channel] >= 1 - edge.alpha - 1e-9 for edge in self.edges]).T)
             with np.errstate(invalid="ignore"):

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from covercast.backtesting.plan import Sample, plan_calibration
 from covercast.backtesting.run import prepare, run
 from covercast.core.levels import check_count, check_levels
+from covercast.errors import InputError
 from covercast.evaluation.metrics import By, evaluate, evaluate_forecasts
+from covercast.evaluation.track_record import backtest_intervals
 from covercast.forecast.forecast import Forecast
 from covercast.forecast.outlook import chosen
 from covercast.learners.protocol import Training
@@ -181,6 +183,19 @@ class ConformalForecaster(Calibrated):
         state = self._state
         self.state_ = state.updated(extend_panel(state.panel, df, state.gaps))
         return self
+
+    def replay(self, df: Frame, level: ArrayLike = (80, 95)) -> Frame:
+        """The intervals that updating with `df` one period at a time would issue, in one pass. Nothing changes.
+
+        Returns:
+            The frame of `backtest_intervals`, for each series and each origin from the end of the history on.
+        """
+        state, levels = self._state, check_levels(level)
+        calibrations = state.carried_on(extend_panel(state.panel, df, state.gaps), Sample())
+        origins = np.unique(calibrations[0].backtest.origin)
+        if origins[-1] < state.panel.end.max():
+            raise InputError("df has no dates after the history, so there is nothing to replay.")
+        return backtest_intervals(calibrations, origins[origins >= state.panel.end.max()], levels)
 
     def retrain(self) -> Self:
         """Train the learner on all the history so far. The scores and adaptive states stay."""

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from covercast.backtesting.plan import Plan, choose_origins
+from covercast.backtesting.plan import Plan, Sample, choose_origins
 from covercast.backtesting.result import Backtest
 from covercast.backtesting.run import carry_on, run
 from covercast.core.arrays import Ints
@@ -64,11 +64,15 @@ class FittedState(Frozen):
         future = np.reshape(numbers, (len(numbers), len(series), horizon))
         return Outlook(pairs, future, *np.divmod(np.arange(len(extras)), h), extras)
 
-    def updated(self, panel: Panel) -> Self:
-        """Carried on to a panel with new or restated rows."""
+    def carried_on(self, panel: Panel, sample: Sample) -> list[Calibration]:
+        """The calibrations on a panel with new or restated rows, with no origin dropped."""
         restated = first_changes(self.panel, panel)
-        backtest, source = carry_on(self.backtest, self.learner, panel, self.plan.nightly, restated, self.trained_until)
-        calibrations = [calibration.updated(backtest, source) for calibration in self.calibrations]
+        backtest, source = carry_on(self.backtest, self.learner, panel, sample, restated, self.trained_until)
+        return [calibration.updated(backtest, source) for calibration in self.calibrations]
+
+    def updated(self, panel: Panel) -> Self:
+        calibrations = self.carried_on(panel, self.plan.nightly)
+        backtest = calibrations[0].backtest
         # Beyond its window, a pool needs the origins that served forecasts which are not yet due.
         oldest = np.unique(backtest.origin)[-(calibrations[0].window + 2 * backtest.horizon) :][0]
         kept = np.flatnonzero(backtest.origin >= oldest)
