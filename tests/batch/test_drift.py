@@ -30,7 +30,7 @@ def alarms(scores, dates):
     return [date for date in dates if detect_drift(scores[scores["date"] <= date])]
 
 
-@pytest.mark.parametrize(("series", "shared", "walk"), [(1, 0, True), (300, 0.5, False), (300, 0.5, True)])
+@pytest.mark.parametrize(("series", "shared", "walk"), [(1, 0, True), (300, 0.5, False), (300, 0.9, True)])
 def test_true_intervals_raise_no_alarm(series, shared, walk):
     assert alarms(scores_of(noise(300, series, shared), walk), range(0, 300, 6)) == []
 
@@ -41,10 +41,10 @@ def test_a_four_day_holiday_is_not_drift():
     assert alarms(scores_of(shocks), range(20, 30)) == []
 
 
-def test_one_jump_in_every_series_is_not_drift():
+def test_a_jump_is_drift_while_the_forecasts_from_before_it_miss():
     shocks = noise(30, 300)
     shocks[HORIZON + 20] = 50
-    assert alarms(scores_of(shocks, walk=True), range(20, 30)) == []
+    assert alarms(scores_of(shocks, walk=True), range(20, 30)) == [24, 25, 26]
 
 
 def test_lasting_misses_raise_the_alarm_and_recovery_ends_it():

@@ -64,6 +64,8 @@ def test_messy_text_gives_the_clean_result(read, text):
 def test_another_encoding_is_named_not_guessed(read):
     with pytest.raises(InputError, match="--encoding"):
         read(TEXT.encode("cp1252"))
+    with pytest.raises(InputError, match="--encoding"):
+        read(TEXT.encode() * 99 + b"\xe9,2024-01-01,1")
     for encoding in ("cp1252", "utf-16"):
         pd.testing.assert_frame_equal(read(TEXT.encode(encoding), dialect=Dialect(encoding)), CLEAN)
 
@@ -112,8 +114,9 @@ def test_parquet_may_hold_its_keys_as_an_index(read, tmp_path):
         (TEXT.replace("2024-12-30", "2024-13-30", 1), "row 3.*not a date"),
         (TEXT.replace("2024-12-30", "20224-12-30", 1), "row 3.*not a date"),
         (TEXT.replace(",y", ",DS"), "more than one column named 'ds'"),
-        (TEXT.replace(",y", ",foo"), "--target-col.*unique_id, ds, foo"),
-        (TEXT.replace("unique_id", "foo"), "--id-col"),
+        (TEXT.replace(",ds,y", ",foo,bar"), "--time-col.*unique_id, foo, bar"),
+        (CLEAN.assign(note="x").to_csv(index=False).replace(",x", ',"x', 1), "row 2"),
+        (CLEAN[["ds", "y"]].to_csv(index=False), "--id-col"),
     ],
     ids=lambda value: value[:20],
 )
@@ -240,6 +243,19 @@ def test_further_columns_find_their_roles(read, tmp_path):
     assert list(frame) == ["item", "date", "sales", "department", "promo"]
     assert (read.layout.static, read.layout.dynamic) == (["department"], ["promo"])
     assert list(frame["promo"][:2]) == [1, 0]
+
+
+@pytest.mark.parametrize("name", list(CLEAN))
+def test_one_unusual_name_is_found_by_elimination(read, name):
+    renamed = CLEAN.replace({"001": "a", "01": "b"}).rename(columns={name: "foo"})
+    pd.testing.assert_frame_equal(read(renamed.to_csv(index=False)), renamed)
+
+
+def test_text_follows_the_time_zone_of_an_earlier_parquet_file(read, tmp_path):
+    zoned, dialect = CLEAN.assign(ds=CLEAN["ds"].dt.tz_localize("Europe/Paris")), Dialect()
+    zoned.to_parquet(tmp_path / "sales.parquet")
+    first = read(None, "sales.parquet", dialect)
+    pd.testing.assert_frame_equal(read(zoned.to_csv(index=False), dialect=dialect), first)
 
 
 def test_named_columns_keep_the_spelling_given(read):

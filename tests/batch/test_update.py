@@ -39,7 +39,10 @@ def test_issued_forecasts_are_scored_once_as_actuals_arrive(cli, night, sales):
     cli(START)
     issued = [pd.read_parquet("forecast.parquet")]
     night(0, edit=lambda rows: rows[:2])
-    assert cli(UPDATE).summary["scored"] == 2
+    partial = cli(UPDATE)
+    assert partial.summary["scored"] == 2
+    assert "4 series" in partial.err
+    issued.append(pd.read_parquet("forecast.parquet"))
     for day in (0, 1):
         night(day)
         cli(UPDATE)
@@ -48,7 +51,7 @@ def test_issued_forecasts_are_scored_once_as_actuals_arrive(cli, night, sales):
     summary = cli(UPDATE).summary
     assert (results(), summary["new_dates"]) == (before, 0)
 
-    due = pd.concat(issued).merge(sales[sales["date"] <= DAYS[1]])
+    due = pd.concat([issued[0], *issued[2:]]).merge(sales[sales["date"] <= DAYS[1]])
     assert len(due) == 18
     for row in summary["coverage"]:
         lo, hi = (due[f"lgbm-{side}-{row['level']:g}"] for side in ("lo", "hi"))

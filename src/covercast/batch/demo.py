@@ -27,7 +27,8 @@ def run_demo(report: Path) -> tuple[str, dict[str, Any]]:
     check_destinations([], [report], [])
     sales = load_grocery().astype({"department": "category"})
     history, actuals = sales[sales["ds"] < HELD_OUT[0]], sales[sales["ds"].isin(HELD_OUT)]
-    horizon, options = len(HELD_OUT), {"static_features": ["department"], "dropna": False}
+    horizon = len(HELD_OUT)
+    options: dict[str, Any] = {"static_features": ["department"], "dropna": False}
     learner = default_learner("D", history["ds"])
 
     log.info("Fitting LightGBM to %d grocery categories, and calibrating it.", history["unique_id"].nunique())

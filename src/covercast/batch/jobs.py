@@ -80,6 +80,9 @@ def update(
 
         history = model.history()
         before = ledger.date_totals(history, layout)
+        known = history[layout.id].unique()
+        if len(new := pd.Index(sales[layout.id].unique(), dtype=object).difference(known)):
+            log.info("%d series are new, such as %r.", len(new), new[0])
         sales = _with_stored_statics(sales, history, layout)
         del history
         history = model.update(sales).history()
@@ -97,7 +100,11 @@ def update(
             model.retrain()
             state.notes["trained"] = str(last)
         summary = _issue(model, layout, dialect, request, future, terms, to, state, totals)
-        return summary | {"new_dates": len(arrived), "scored": scored, "retrained": retrain} | _judge(state)
+        return (
+            summary
+            | {"new_dates": len(arrived), "new_series": len(new), "scored": scored, "retrained": retrain}
+            | _judge(state)
+        )
 
 
 def _checked(request: Request, sales: Path, to: Destinations) -> Request:
@@ -194,12 +201,18 @@ def _issue(
     """Draft the results, commit the state, then publish: results never run ahead of the state."""
     results = predict(model, layout, request, future, terms)
     last = totals.index[-1]
+    if len(behind := results.table.loc[results.table[layout.time] <= last, layout.id].unique()):
+        log.warning(
+            "%d series, such as %r, end before %s and are forecast from their own ends. If they sold nothing"
+            " since, give --gaps zero to `forecast`.",
+            *(len(behind), behind[0], ledger.stamp(last)),
+        )
     with drafts() as batch:
         write_results(batch, model, results, layout, request, to)
         if state:
             if to.scores:
                 batch.write(to.scores, partial(write_table, ledger.read_scores(state)))
-            ledger.record(state, layout, last, results.table, results.orders)
+            ledger.record(state, layout, totals, results.table, results.orders)
             state.put(MODEL, model.save)
             state.notes |= {
                 "layout": asdict(layout),

@@ -27,7 +27,7 @@ _CODES = "id code no nbr number"
 SERIES = _names("unique series", "id")
 ITEMS = _names("sku item product article material part upc ean artikel produit producto", _CODES)
 PLACES = _names("store shop location warehouse site branch outlet filiale", _CODES)
-LABELS = _names("id name item_name product_name category family dept department region key")
+LABELS = _names("id item_name product_name name category family dept department region country key")
 TIMES = _names(
     "ds date timestamp datetime date_time datum fecha sales_date sale_date order_date invoice_date"
     " week_start week_ending time period day week month quarter year step t"
@@ -127,18 +127,25 @@ def _find_roles(table: Table, options: ColumnOptions) -> Layout:
     given = [*options.id_col, options.time_col, options.target_col]
     taken = {column_name(name) for name in [*given, *options.static] if name}
 
-    def required(name: str | None, usual: list[str], role: str, option: str) -> str:
-        if found := [name] if name else _first(table, usual, taken):
-            return found[0]
-        raise InputError(f"{table.path} has no column known to hold {role}: pass {option}. {table.listing()}")
-
-    time = required(options.time_col, TIMES, "dates", "--time-col")
-    target = required(options.target_col, TARGETS, "sales", "--target-col")
     items, places = _first(table, ITEMS, taken), _first(table, PLACES, taken)
     keys = options.id_col or _first(table, SERIES, taken)
     if not keys and places:
-        keys = places + (items or _first(table, LABELS[2:], taken))
+        keys = places + (items or _first(table, LABELS[1:], taken))
     keys = keys or items or _first(table, LABELS, taken)
+    times = [options.time_col] if options.time_col else _first(table, TIMES, taken)
+    targets = [options.target_col] if options.target_col else _first(table, TARGETS, taken)
+    spare = [name for name in table.cells if name not in {*taken, *keys, *times, *targets}]
+    # A lone column with an unusual name can only be the one that is missing.
+    lone = spare if len(spare) == 1 else []
+    for found, role, option in ((times, "dates", "--time-col"), (targets, "sales", "--target-col")):
+        if not (found or lone):
+            raise InputError(f"{table.path} has no column known to hold {role}: pass {option}. {table.listing()}")
+        if not found:
+            found.append(lone.pop())
+    (time,), (target,) = times, targets
+    if not keys and lone:
+        dates = table.column(column_name(time))
+        keys = lone if len(dates.values) < (dates.codes >= 0).sum() and not holds_numbers(table.column(lone[0])) else []
     if len({column_name(name) for name in (*keys, time, target)}) < len(keys) + 2:
         raise InputError("--id-col, --time-col and --target-col must name different columns.")
     return Layout(list(keys), time, target)

@@ -29,9 +29,12 @@ def stamp(time: Any) -> str:
     return time.isoformat().partition("T00:00:00")[0] if isinstance(time, pd.Timestamp) else str(time)
 
 
-def record(state: State, layout: Layout, origin: Any, forecast: pd.DataFrame, orders: pd.DataFrame | None) -> None:
-    """Store tonight's results, in place of any issued before from the same last date."""
-    day = re.sub(r"[:+]", "", stamp(origin))
+def record(
+    state: State, layout: Layout, totals: pd.DataFrame, forecast: pd.DataFrame, orders: pd.DataFrame | None
+) -> None:
+    """Store tonight's results, in place of any issued before from the same history."""
+    # The count of rows tells apart two runs on one date that brought different series.
+    day = f"{re.sub('[:+]', '', stamp(totals.index[-1]))}-{totals['size'].sum()}"
     name = f"issued/forecast-{day}.parquet"
     state.put(name, partial(write_table, forecast))
     state.notes.setdefault("reaches", {})[name] = str(forecast[layout.time].max())
@@ -69,7 +72,7 @@ def score(state: State, layout: Layout, history: pd.DataFrame, dates: pd.Index) 
         return 0
     actuals = history.loc[history[layout.time].isin(dates), [*keys, layout.target]].astype({layout.id: object})
     # A series with no new sales is forecast again from the same origin. That is still one forecast.
-    due = pd.concat(issued, keys=range(len(issued))).drop_duplicates([*keys, _STEP])
+    due = pd.concat(issued, keys=range(len(issued))).drop_duplicates([*keys, _STEP], keep="last")
     due = due[pd.MultiIndex.from_frame(due[keys]).isin(pd.MultiIndex.from_frame(actuals[keys]))]
     fresh = [_evaluate(rows, actuals, layout) for _, rows in due.groupby(level=0)]
     if not fresh:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from covercast.batch.files.dialect import Dialect
 from covercast.batch.files.table import Column, tidy
@@ -25,6 +26,7 @@ _SERIALS = (25_569, 73_050)  # 1970 to 2099
 def parse_dates(column: Column, dialect: Dialect) -> pd.Series:
     """The cells as time stamps or integer steps. What they reveal of the source is noted in `dialect`."""
     if column.values.dtype.kind == "M":
+        dialect.zone = dialect.zone or pa.array(column.values).type.tz
         return column.spread(column.values)
     text = column.values.map(tidy).astype(object)
     whole = text.str.fullmatch(r"-?\d{1,18}").to_numpy(bool)
@@ -70,12 +72,11 @@ def _iso(text: pd.Series, dialect: Dialect) -> pd.Series:
     if not with_offset.any():
         return local
     # Over a clock change, days are regular in local time and hours in UTC.
-    if dialect.utc is None:
-        dialect.utc = local.dropna().dt.time.nunique() > 1
-    if not dialect.utc:
+    dialect.zone = dialect.zone or ("UTC" if local.dropna().dt.time.nunique() > 1 else "local")
+    if dialect.zone == "local":
         return local
     instants = text.where(with_offset, "").str.replace(" UTC", "Z")
-    return pd.to_datetime(instants, format="ISO8601", errors="coerce", utc=True)
+    return pd.to_datetime(instants, format="ISO8601", errors="coerce", utc=True).dt.tz_convert(dialect.zone)
 
 
 def _first_fit(text: pd.Series, stamps: pd.Series, patterns: Iterable[str]) -> pd.Series:

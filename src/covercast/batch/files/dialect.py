@@ -16,7 +16,7 @@ class Dialect:
         decimal: The decimal mark, `.` or `,`.
         dayfirst: Whether 01/02/2024 is in February.
         date_format: A `strptime` pattern, `serial` for spreadsheet day numbers, or `steps` for integers.
-        utc: Whether stamps with an offset are read as instants in UTC, or as local dates.
+        zone: The time zone for stamps with an offset, or `local` to read them as plain dates.
     """
 
     encoding: str | None = None
@@ -24,4 +24,4 @@ class Dialect:
     decimal: str | None = None
     dayfirst: bool | None = None
     date_format: str | None = None
-    utc: bool | None = None
+    zone: str | None = None

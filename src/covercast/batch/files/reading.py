@@ -1,6 +1,7 @@
 """Find the table in a CSV, Parquet or Excel file."""
 
 import csv
+import io
 import logging
 import re
 from collections import Counter
@@ -61,7 +62,7 @@ def read_table(path: Path, expected: Collection[str], dialect: Dialect) -> Table
         elif path.suffix.lower() in EXCEL:
             table = _read_excel(path, expected, dialect.sheet)
         else:
-            table = _read_text(path, expected, dialect.encoding or "utf-8")
+            table = _read_text(path, expected, dialect.encoding or "utf-8-sig")
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {dialect.encoding or 'UTF-8'} text. Save it as UTF-8, or pass --encoding"
@@ -145,8 +146,8 @@ def _read_excel(path: Path, expected: Collection[str], sheet: str | None) -> Tab
 
 
 def _read_text(path: Path, expected: Collection[str], encoding: str) -> Table:
-    with path.open(encoding=encoding, newline="") as file:
-        head = [line.lstrip("\ufeff") for line in islice(file, HEADER_WITHIN)]
+    with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as file:
+        head = list(islice(file, HEADER_WITHIN))
     headers = {mark: _find_header((_split(line, mark) for line in head), expected) for mark in SEPARATORS}
     separator = max(headers, key=lambda mark: (headers[mark].known, headers[mark].filled))
     header = headers[separator]
@@ -154,7 +155,12 @@ def _read_text(path: Path, expected: Collection[str], encoding: str) -> Table:
         return Table(path, pd.DataFrame())
     _check_size(path, 0, len(header.cells))
     cells = _text_cells(path, encoding, separator, header)
-    return Table(path, _named(path, cells, header.cells), separator)
+    table = Table(path, _named(path, cells, header.cells), separator)
+    whole_row = re.compile(rf"[\r\n](?:[^\r\n{separator}]*[{separator}]){{{header.filled - 1}}}")
+    for column in map(table.column, table.cells):
+        swallowed = np.array([bool(whole_row.search(value)) for value in column.values])
+        column.refuse(swallowed, "runs on into the next row. Close its quotation mark.")
+    return table
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -173,7 +179,7 @@ def _text_cells(path: Path, encoding: str, separator: str, header: _Header) -> p
 
     batches, n_rows = [], 0
     reader = pyarrow.csv.open_csv(
-        pa.OSFile(str(path)),
+        path,
         # One thread, because Arrow numbers rows only then.
         pyarrow.csv.ReadOptions(
             use_threads=False, block_size=1 << 22, skip_rows=first - 1, column_names=names, encoding=encoding
