@@ -1,5 +1,7 @@
 """Charts of how often intervals held what happened."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib import ticker
@@ -13,9 +15,9 @@ from covercast.forecast.forecast import Forecast
 from covercast.panel.frames import Columns, Frame
 from covercast.plot import style
 from covercast.plot.frames import read_intervals
-from covercast.plot.record import Record
+from covercast.plot.record import NOTABLE_TIES, Record
 
-_DASHED = {"linestyle": (0, (4, 3)), "linewidth": 1}
+_DASHED: dict[str, Any] = {"linestyle": (0, (4, 3)), "linewidth": 1}
 _MOST_MARKERS = 31
 
 
@@ -30,7 +32,7 @@ def coverage_by_step(
     time_col: str = "ds",
     target_col: str = "y",
 ) -> Figure:
-    """Coverage at each step ahead, with 95% confidence limits where the dates span two horizons or more.
+    """Coverage at each step ahead, with 95% confidence limits where a step has been seen on several dates.
 
     Infinite intervals, and rows whose actual has not arrived, are left out.
 
@@ -62,7 +64,9 @@ def coverage_by_level(
 ) -> Figure:
     """Asked-for against achieved coverage. Points under the diagonal are intervals that were too narrow.
 
-    The arguments are as in `coverage_by_step`, but a `Forecast` is drawn at six levels from 50 to 95 by default.
+    Counts often land on a bound, which lifts their coverage. Where there is a PIT, hollow points show the coverage
+    with such ties split at random. The arguments are as in `coverage_by_step`, but a `Forecast` is drawn at six
+    levels from 50 to 95 by default.
     """
     level = (50, 60, 70, 80, 90, 95) if level is None and isinstance(predictions, Forecast) else level
     names = Columns(id_col, time_col, target_col)
@@ -130,10 +134,13 @@ def draw_by_level(record: Record, ax: Axes | None) -> Figure:
     figure, ax = style.canvas(ax)
     table, asked = pd.concat(map(record.coverage, record.levels)), np.array(record.levels) / 100
     diagonal = [max(asked[0] - 0.05, 0), 1]
-    ax.plot(diagonal, diagonal, color=style.MUTED, label="As asked", **_DASHED)  # type: ignore[arg-type]
+    ax.plot(diagonal, diagonal, color=style.MUTED, label="As asked", **_DASHED)
     ax.plot(asked, table["coverage"], "o-", color=style.BLUE, markersize=4.5, label="Achieved")
     if table["low"].notna().any():
         ax.vlines(asked, table["low"], table["high"], style.tint(style.BLUE, 0.28), linewidth=7, zorder=1.5)
+    if (pit := record.pit) is not None and table["on_bound"].max() > NOTABLE_TIES:
+        split = [np.mean(np.abs(pit - 0.5) <= share / 2) for share in asked]
+        ax.plot(asked, split, "o", color=style.BLUE, markerfacecolor="white", markersize=5, label="With ties split")
     ax.set_xlim(*diagonal)
     style.percent_axis(ax.xaxis)
     _finish(ax, "Coverage asked for", "Coverage achieved")

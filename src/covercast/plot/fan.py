@@ -79,7 +79,9 @@ def fan_chart(
         for each in (figure.axes if ax is None else [ax])
         for handle, text in zip(*each.get_legend_handles_labels(), strict=True)
     }
-    place = {"loc": "outside lower center", "ncols": 8} if ax is None else {"loc": "upper left", "ncols": 3}
+    place: dict[str, Any] = (
+        {"loc": "outside lower center", "ncols": 8} if ax is None else {"loc": "upper left", "ncols": 3}
+    )
     (figure if ax is None else ax).legend(list(entries.values()), list(entries), **place, **style.LEGEND)
     return figure
 
@@ -99,7 +101,7 @@ def chosen_series(ids: pd.Series, series: Any, n_default: int) -> list[Any]:
 
 def stored_history(panel: Panel, ids: list[Any]) -> pd.DataFrame:
     """A few series of a model's own history, as `read_targets` gives them."""
-    series = panel.keys.find(pd.Series(ids)[lambda names: ~names.duplicated()])
+    series = np.unique(panel.keys.find(pd.Series(ids)))
     table = panel.table(series, panel.start[series], panel.end[series])
     return read_targets(table, panel.keys.columns, "history") if len(table) else table.reindex(columns=["id"])
 
@@ -133,7 +135,7 @@ def draw_fan(ax: Axes, intervals: Intervals, history: pd.DataFrame | None, name:
     for level, strength in zip(intervals.levels[::-1], strengths, strict=True):
         bounds = intervals.bounds(level)
         low, high = (np.broadcast_to(np.clip(bound, bottom, top), edges.shape) for bound in bounds)
-        text = f"{label(level)}% interval" + " (unbounded)" * bool(np.isinf(bounds).any())
+        text = f"{label(level)}%" + ", unbounded" * bool(np.isinf(bounds).any())
         ax.fill_between(edges, low, high, color=style.tint(style.BLUE, strength), linewidth=0, label=text)
     if rows["y"].notna().any():
         dots: dict[str, Any] = {"markersize": 5.5 if len(rows) <= 31 else 3.5, "markeredgewidth": 0.7}

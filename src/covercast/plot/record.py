@@ -1,10 +1,12 @@
 """Intervals beside their outcomes, and how sure one can be of their coverage.
 
 Series share each date's surprises, and one origin's errors run on for a horizon, so rows are far from
-independent. The dates are therefore cut into a few long blocks. The spread of coverage between blocks gives an
-effective sample size, and that gives Clopper-Pearson limits (Korn and Graubard, 1998).
+independent. The dates are therefore cut into a few blocks. The spread of coverage between blocks, raised for
+what overlapping windows can hide of it, gives an effective sample size, and that gives Clopper-Pearson limits
+(Korn and Graubard, 1998).
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +17,10 @@ from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
 from covercast.plot.frames import Intervals
 
+NOTABLE_TIES = 0.01
+"""The share of outcomes on a bound past which coverage is visibly lifted."""
 _TAIL = 0.025
-_FEW_BLOCKS, _MOST_BLOCKS = 4, 20
+_FEWEST_BLOCKS, _MOST_BLOCKS = 6, 20
 
 
 def binomial_limits(share: Floats, n: Floats) -> tuple[Floats, Floats]:
@@ -42,7 +46,7 @@ class Record:
         known = np.isfinite(table["y"].to_numpy())
         if not known.any():
             raise InputError(f"Pass actuals, or predictions that hold the column '{intervals.columns.target}'.")
-        self.intervals = Intervals(table[known], intervals.levels, intervals.columns)
+        self.intervals = replace(intervals, table=table[known])
         self.levels = intervals.levels
         self.y: Floats = table["y"].to_numpy()[known]
         self.window: Ints = windows.ngroup().to_numpy()[known]
@@ -58,9 +62,24 @@ class Record:
 
     @cached_property
     def n_blocks(self) -> int:
-        """Blocks are two horizons long, or where that leaves too few, at least one."""
+        """Blocks are a horizon long or more, unless that would leave too few."""
         horizons = len(self.times) // int(self.step.max())
-        return max(1, min(horizons, _FEW_BLOCKS), min(horizons // 2, _MOST_BLOCKS))
+        return min(max(horizons, _FEWEST_BLOCKS), _MOST_BLOCKS, len(self.times))
+
+    @cached_property
+    def overlap(self) -> float:
+        """The factor by which the spread between blocks understates the variance of their mean.
+
+        It is exact for dates that correlate as a random walk's errors do at the longest step, the worst that overlap
+        alone can do: by `1 - lag / horizon`.
+        """
+
+        def variance_of_mean(length: float) -> float:
+            lag = np.arange(1, min(length, self.step.max()))
+            return (1 + 2 * ((1 - lag / length) * (1 - lag / self.step.max())).sum()) / length
+
+        whole, block = variance_of_mean(len(self.times)), variance_of_mean(len(self.times) / self.n_blocks)
+        return whole * (self.n_blocks - 1) / (block - whole) if self.n_blocks > 1 else 1.0
 
     def finite(self, level: float) -> Bools:
         """The rows with two finite bounds. The others cover by saying nothing, so no figure counts them."""
@@ -75,8 +94,8 @@ class Record:
         """A row for each group from 0 up, with NaN where its rows cannot tell.
 
         The columns are `n` finite intervals, their `coverage` with its 95% limits `low` and `high`, the shares
-        of outcomes `below`, `above` and exactly `on_bound`, the mean `width`, and the `n_dates` of a series that
-        they cover.
+        of outcomes `below`, `above` and exactly `on_bound`, the mean `width`, and `n_dates`, the distinct
+        outcomes, which no group is worth more than.
         """
         group = np.zeros(len(self.y), np.int64) if group is None else group
         size, rows = int(group.max()) + 1, self.finite(level)
@@ -85,7 +104,7 @@ class Record:
         block = date * self.n_blocks // len(self.times)
         cell, shape = group * self.n_blocks + block, (size, self.n_blocks)
         counts = np.bincount(cell, minlength=size * self.n_blocks).reshape(shape)
-        hits = np.bincount(cell, self.covered(level)[rows], counts.size).reshape(shape)
+        hits = np.bincount(cell[self.covered(level)[rows]], minlength=counts.size).reshape(shape)
 
         def distinct(when: Ints) -> Ints:
             return np.bincount(pd.unique((when * len(self.ids) + series) * size + group) % size, minlength=size)
@@ -94,11 +113,24 @@ class Record:
         values = {"below": y < low, "above": y > high, "on_bound": (y == low) | (y == high), "width": high - low}
         with np.errstate(divide="ignore", invalid="ignore"):
             share = hits.sum(axis=1) / n
-            limits = binomial_limits(share, _effective_size(hits, counts, n_dates, distinct(block)))
+            worth = _effective_size(hits, counts, distinct(block)) / self.overlap
+            limits = binomial_limits(share, np.minimum(worth, n_dates))
             means = {name: np.bincount(group, each, size) / n for name, each in values.items()}
         return pd.DataFrame(
             {"n": n, "coverage": share, "low": limits[0], "high": limits[1], **means, "n_dates": n_dates}
         )
+
+    def clustering(self, level: float) -> float:
+        """How many dates of one window are worth one independent trial, as misses come in runs."""
+        rows = self.finite(level)
+        if not rows.any():
+            return 1.0
+        surprise = self.covered(level)[rows] - level / 100
+        return max(1.0, (np.bincount(self.window[rows], surprise) ** 2).sum() / (surprise**2).sum())
+
+    def only(self, rows: Bools) -> "Record":
+        """The record as if only these rows' outcomes were known."""
+        return Record(replace(self.intervals, table=self.intervals.table.assign(y=np.where(rows, self.y, np.nan))))
 
     def rolling(self, level: float, window: int) -> Floats:
         """The coverage over the `window` dates that end at each of `times`."""
@@ -107,13 +139,12 @@ class Record:
         return (sums["hits"] / sums["n"]).to_numpy()
 
 
-def _effective_size(hits: Floats, counts: Ints, n_dates: Ints, n_runs: Ints) -> Floats:
+def _effective_size(hits: Ints, counts: Ints, n_runs: Ints) -> Floats:
     """How many independent trials each group's (groups, blocks) counts are worth; NaN for a single block.
 
     Args:
         hits: the covered rows.
         counts: all rows.
-        n_dates: the distinct outcomes, which no group is worth more than.
         n_runs: the distinct pairs of series and block, which stand in when all rows hit or all miss.
     """
     n = counts.sum(axis=1)
@@ -123,4 +154,4 @@ def _effective_size(hits: Floats, counts: Ints, n_dates: Ints, n_runs: Ints) -> 
     variance = ((hits - share[:, None] * counts) ** 2).sum(axis=1) / n**2 * blocks / (blocks - 1)
     size = np.where(share * (1 - share) > 0, share * (1 - share) / variance, n_runs)
     unsure = (stats.norm.isf(_TAIL) / stats.t.isf(_TAIL, np.maximum(blocks - 1, 1))) ** 2
-    return np.where(blocks > 1.5, np.minimum(size * unsure, n_dates), np.nan)
+    return np.where(blocks > 1.5, size * unsure, np.nan)

@@ -8,13 +8,21 @@ import pandas as pd
 from matplotlib import colors, dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 INK, MUTED, FAINT = "#1c2733", "#5b6878", "#e3e8ee"
 BLUE, ORANGE = "#1f64b4", "#d9620f"
 LEVEL_COLOURS = (BLUE, "#0f8a7a", "#8552b5", "#a8791a", "#b8386b", MUTED)
 # Users' text must not be read as mathtext or TeX.
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
-LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 9, "labelcolor": INK, "handlelength": 1.4, "columnspacing": 1.1}
+LEGEND: dict[str, Any] = {
+    "frameon": False,
+    "fontsize": 9,
+    "labelcolor": INK,
+    "handlelength": 1.4,
+    "columnspacing": 1.1,
+    "handletextpad": 0.5,
+}
 _LONGEST_TITLE = 60
 
 
@@ -28,7 +36,7 @@ class Chart(Figure):
 
 
 def new_figure(width: float, height: float) -> Figure:
-    return Chart((width, height), layout="constrained", facecolor="white")
+    return Chart((width, height), layout=ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.08), facecolor="white")
 
 
 def canvas(ax: Axes | None) -> tuple[Figure, Axes]:
@@ -58,12 +66,7 @@ def set_title(ax: Axes, title: object) -> None:
 
 
 def legend_above(ax: Axes) -> None:
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1.01), borderaxespad=0, borderpad=0.1, ncols=4, **LEGEND)
-
-
-def say(ax: Axes, message: str) -> None:
-    """A remark in the middle of a chart that has nothing to draw."""
-    ax.text(0.5, 0.5, message, transform=ax.transAxes, ha="center", color=MUTED)
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1.01), borderaxespad=0, borderpad=0.1, ncols=5, **LEGEND)
 
 
 def tint(colour: str, strength: float) -> tuple[float, float, float]:

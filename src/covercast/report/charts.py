@@ -41,7 +41,8 @@ def coverage_charts(evidence: Evidence, levels: list[float]) -> list[Picture]:
     pictures = [
         _picture(
             "Asked for and achieved",
-            "Points under the dashed line are intervals that were too narrow. Bars are confidence limits.",
+            "Under the dashed line is too narrow. Bars are confidence limits. Hollow points, if any, take away the "
+            "lift from outcomes that land exactly on a bound.",
             partial(coverage.draw_by_level, record),
         ),
         _picture(
@@ -56,7 +57,7 @@ def coverage_charts(evidence: Evidence, levels: list[float]) -> list[Picture]:
         ),
     ]
     if record.pit is not None:
-        note = "Level bars are right. Tall ends mean too narrow, and a slope means forecasts lean one way."
+        note = "Flat is right. Tall ends mean too narrow, and a slope means forecasts lean one way."
         pictures.append(_picture("Where outcomes fell", note, partial(coverage.draw_pit, record, 10)))
     return pictures
 

@@ -1,10 +1,10 @@
 """Gather what a report rests on: the model's record, its next intervals, and any actuals."""
 
+import math
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from covercast.errors import InputError, TooFewScoresWarning
 from covercast.forecast.forecast import Forecast
@@ -16,6 +16,7 @@ from covercast.plot.record import Record
 
 # The first origins have too few scores before them to stand for today's intervals.
 _WARM_UP_SHARE = 0.25
+_FEWEST_LATEST_DATES = 7
 _CHART_LEVELS = (50.0, 80.0, 90.0, 95.0)
 
 
@@ -27,9 +28,11 @@ class Evidence:
         name: the model that the report is about.
         records: each model's past intervals after the warm-up, this one first.
         n_origins: the origins in those records.
+        n_warm_up: the origins before them.
         sampled_share: the share of all pairs of series and origin that they hold.
         coming: the next intervals, if they can be had.
-        held_out: those of them whose actuals were given.
+        latest: those of them whose actuals were given, or else the last dates of a long enough record.
+        before: the record before `latest`.
     """
 
     name: str
@@ -38,7 +41,8 @@ class Evidence:
     n_warm_up: int
     sampled_share: float
     coming: Intervals | None
-    held_out: Record | None
+    latest: Record | None
+    before: Record
 
     @property
     def record(self) -> Record:
@@ -53,17 +57,26 @@ def gather(model: Calibrated, forecast: Forecast | None, levels: list[float], ac
         coming = _coming(model, forecast, name, levels, actuals)
     backtest = model.backtest_
     origins = np.unique(backtest.origin[backtest.scored.any(axis=1)])
-    kept = origins[min(int(np.ceil(_WARM_UP_SHARE * len(origins))), len(origins) - 1) :]
-    past = model.backtest_intervals(
-        sorted({*levels, *_CHART_LEVELS}), len(np.unique(backtest.origin[backtest.origin >= kept[0]]))
-    )
-    past = to_pandas(past, "the backtest")
+    n_warm_up = min(math.ceil(_WARM_UP_SHARE * len(origins)), len(origins) - 1)
+    kept = origins[n_warm_up:]
+    last = np.count_nonzero(np.unique(backtest.origin) >= kept[0])
+    past = to_pandas(model.backtest_intervals([*levels, *_CHART_LEVELS], int(last)), "the backtest")
     names = dict.fromkeys([name, *model.models_])
     records = {each: Record(read_intervals(past, None, each, None, model.columns_)) for each in names}
-    possible = np.maximum(np.searchsorted(kept, backtest.panel.end) - np.searchsorted(kept, backtest.panel.start), 0)
-    share = (records[name].window.max() + 1) / max(possible.sum(), 1)
-    held_out = None if coming is None or actuals is None else Record(coming)
-    return Evidence(name, records, len(kept), len(origins) - len(kept), min(share, 1.0), coming, held_out)
+    record, panel = records[name], backtest.panel
+    possible = np.maximum(np.searchsorted(kept, panel.end) - np.searchsorted(kept, panel.start), 0).sum()
+    share = min((record.window.max() + 1) / max(possible, 1), 1.0)
+    latest, before = _split(record) if coming is None or actuals is None else (Record(coming), record)
+    return Evidence(name, records, len(kept), n_warm_up, share, coming, latest, before)
+
+
+def _split(record: Record) -> tuple[Record | None, Record]:
+    """The last horizon of dates and the rest, as a long good record would otherwise hide a recent break."""
+    length = max(int(record.step.max()), _FEWEST_LATEST_DATES)
+    if len(record.times) < 3 * length:
+        return None, record
+    recent = record.date >= len(record.times) - length
+    return record.only(recent), record.only(~recent)
 
 
 def _checked(forecast: Forecast, model: Calibrated) -> Forecast:
@@ -92,6 +105,6 @@ def _coming(
     table = to_pandas(actuals, "actuals", [columns.id, columns.time, *columns.dynamic])
     keys, end = model.backtest_.panel.keys, model.backtest_.panel.end
     series = keys.find(table[columns.id])
-    steps = pd.Series(keys.periods(table, "actuals") - end[series])[series >= 0]
-    h = int(np.clip(steps.to_numpy().max(initial=1), 1, model.backtest_.horizon))
+    steps = (keys.periods(table, "actuals") - end[series])[series >= 0]
+    h = int(np.clip(steps.max(initial=1), 1, model.backtest_.horizon))
     return read_intervals(model.predict_interval(levels, h, table), actuals, name, levels, columns)

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from covercast.core.levels import check_levels, label
 from covercast.errors import InputError
 from covercast.forecast.forecast import Forecast
+from covercast.methods.mscp import MSCP
 from covercast.models.calibrated import Calibrated
 from covercast.panel.frames import Frame
 from covercast.report import charts, tables, verdict, words
@@ -42,7 +43,7 @@ def write_report(
         forecast: the forecast to draw, from `predict_distribution`; its model is the one examined. By default
             the first model predicts, or if it needs `X_df` its latest backtest windows are drawn.
         orders: the result of `newsvendor`.
-        level: the levels to judge, in percent. Slices and the worst items use the highest.
+        level: the levels to judge, in percent. Slices and the worst items use the highest with finite bounds.
         actuals: what happened on the forecast's dates, whole or in part, as a second test.
         title: the page's heading.
 
@@ -60,11 +61,15 @@ def write_report(
     return path
 
 
-def _contents(model: Calibrated, forecast: Forecast | None, levels: list[float], actuals: Frame | None) -> Any:
-    evidence, panel, top = gather(model, forecast, levels, actuals), model.backtest_.panel, levels[-1]
+def _contents(
+    model: Calibrated, forecast: Forecast | None, levels: list[float], actuals: Frame | None
+) -> dict[str, Any]:
+    evidence, panel = gather(model, forecast, levels, actuals), model.backtest_.panel
     record, calendar, volume = evidence.record, panel.keys.calendar, tables.volumes(panel)
     by_model = {name: [verdict.overall(each, level) for level in levels] for name, each in evidence.records.items()}
-    latest = [verdict.held_out(evidence.held_out, record, level) for level in levels] if evidence.held_out else []
+    latest = [verdict.lately(evidence.latest, evidence.before, level) for level in levels] if evidence.latest else []
+    bounded = [row["level"] for row in by_model[evidence.name] if row["status"] != verdict.UNBOUNDED]
+    top = max(bounded or levels)
     worst = tables.worst_items(record, top)
     coming = evidence.coming
     return {
@@ -72,7 +77,7 @@ def _contents(model: Calibrated, forecast: Forecast | None, levels: list[float],
         "n_series": len(panel.keys),
         "horizon": words.periods(model.backtest_.horizon, calendar),
         "history_end": words.times(calendar.times(panel.end.max(keepdims=True)))[0],
-        "method": type(model.get_params(deep=False)["method"]).__name__.replace("NoneType", "MSCP"),
+        "method": type(model.get_params(deep=False)["method"] or MSCP()).__name__,
         "headline": verdict.headline(by_model[evidence.name], latest),
         "by_model": by_model,
         "latest": latest,
@@ -80,7 +85,7 @@ def _contents(model: Calibrated, forecast: Forecast | None, levels: list[float],
         "slices": tables.slices(record, panel, volume, top),
         "worst": worst,
         "calibration": tables.calibration_table(model.summary()),
-        "n_unbounded": 0 if coming is None else int(np.isinf(coming.bounds(top)).any(axis=0).sum()),
+        "n_unbounded": 0 if coming is None else int(np.isinf(coming.bounds(levels[-1])).any(axis=0).sum()),
         "charts": charts.coverage_charts(evidence, levels),
         "fans": charts.fan_charts(evidence, panel, volume, levels, [row["id"] for row in worst]),
     }

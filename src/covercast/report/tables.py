@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covercast.core.arrays import Floats, Ints
+from covercast.core.arrays import Floats, Ints, run_index
 from covercast.errors import InputError
 from covercast.panel.frames import Columns, Frame, numeric_column, to_pandas
 from covercast.panel.panel import Panel
 from covercast.plot.frames import as_times
 from covercast.plot.record import Record, binomial_limits
 from covercast.report import words
-from covercast.report.verdict import NARROW, judge, tolerance
+from covercast.report.verdict import judge, tolerance
 
 Rows = list[dict[str, Any]]
 _STEP_BANDS, _VOLUME_BANDS = 7, 5
+_FEWEST_FORECASTS = 3
 _MOST_COLUMNS, _MOST_GROUPS, _MOST_ITEMS, _MOST_ORDERS = 4, 20, 10, 500
 _ORDER_FIGURES = (
     "order",
@@ -46,9 +47,9 @@ class Slices:
 
 def volumes(panel: Panel) -> Floats:
     """Each series' mean size over its history."""
-    ends = panel.offsets
-    sums, counts = (np.diff(np.append(0, np.nancumsum(v))[ends]) for v in (np.abs(panel.y), ~np.isnan(panel.y)))
-    return sums / np.maximum(counts, 1)
+    owner, size = run_index(panel.sizes), len(panel.keys)
+    counts = np.bincount(owner, ~np.isnan(panel.y), size)
+    return np.bincount(owner, np.abs(np.nan_to_num(panel.y)), size) / np.maximum(counts, 1)
 
 
 def slices(record: Record, panel: Panel, volume: Floats, level: float) -> list[Slices]:
@@ -61,7 +62,7 @@ def slices(record: Record, panel: Panel, volume: Floats, level: float) -> list[S
     band = pd.factorize((pd.Series(volume).rank(method="min") - 1) * _VOLUME_BANDS // len(volume), sort=True)[0]
     ranges = pd.Series(volume).groupby(band).agg(["min", "max"]).to_numpy()
     names = [words.span(*each) for each in ranges]
-    found.append(_slices("By volume", "Mean a period", record, level, band[series], names))
+    found.append(_slices("By volume", "Mean per period", record, level, band[series], names))
     statics = {column: pd.factorize(panel.keys.static(column), use_na_sentinel=False) for column in panel.keys.statics}
     grouping = [name for name, (_, values) in statics.items() if 1 < len(values) <= max(_MOST_GROUPS, len(volume) / 5)]
     for column in sorted(grouping, key=lambda name: len(statics[name][1]))[:_MOST_COLUMNS]:
@@ -77,26 +78,20 @@ def _slices(
     table = record.coverage(level, group).assign(name=lambda rows: names[: len(rows)]).query("n > 0")
     rows = [{**row, "status": judge(level, row)} for row in table.to_dict("records")]
     if ranked:
-        rows.sort(key=lambda row: (row["status"] != NARROW, -row["n"]))
-    return Slices(title, heading, rows[:_MOST_GROUPS], len(rows), sum(row["status"] == NARROW for row in rows))
+        rows.sort(key=lambda row: (row["status"].tone != "bad", -row["n"]))
+    return Slices(title, heading, rows[:_MOST_GROUPS], len(rows), sum(row["status"].tone == "bad" for row in rows))
 
 
 def worst_items(record: Record, level: float) -> Rows:
-    """The series whose coverage is most surely short: those with the lowest upper limit, if that is under the level.
+    """The series that fell short, by their upper confidence limit, so that one unlucky forecast tops no list.
 
     A series has too few dates for blocks of its own. Its distinct dates are instead discounted by how much misses
     cluster within a window across the panel.
     """
-    table = record.coverage(level, record.series).assign(id=np.asarray(record.ids)).query("n > 0")
-    finite = record.finite(level)
-    hit = record.covered(level)[finite]
-    if hit.all():
-        return []
-    surprise = hit - level / 100
-    clustering = max(1.0, (np.bincount(record.window[finite], surprise) ** 2).sum() / (surprise**2).sum())
-    size = np.maximum(table["n_dates"].to_numpy() / clustering, 1)
-    table["high"] = binomial_limits(table["coverage"].to_numpy(), size)[1]
-    short = table[(table["high"] < level / 100) & (table["coverage"] < level / 100 - tolerance(level))]
+    table = record.coverage(level, record.series).assign(id=np.asarray(record.ids))
+    short = table[(table["coverage"] < level / 100 - tolerance(level)) & (table["n"] >= _FEWEST_FORECASTS)]
+    size = np.maximum(short["n_dates"].to_numpy() / record.clustering(level), 1)
+    short = short.assign(high=binomial_limits(short["coverage"].to_numpy(), size)[1])
     return short.nsmallest(_MOST_ITEMS, "high").to_dict("records")
 
 
@@ -123,7 +118,6 @@ def order_table(orders: Frame, columns: Columns) -> dict[str, Any]:
 def calibration_table(summary: Frame) -> Rows:
     """A row for each model of `summary()`: its pools, their sizes, the highest level that all support, its score."""
     table = to_pandas(summary, "summary")
-    by_step = table.groupby(["model", "step"], sort=False)["series_from_pool_only"].max()
     figures = table.groupby("model", sort=False).agg(
         smallest=("n_scores", "min"),
         typical=("n_scores", "median"),
@@ -131,4 +125,4 @@ def calibration_table(summary: Frame) -> Rows:
         max_level=("max_level", "min"),
         score=("score", "first"),
     )
-    return figures.assign(unscored=by_step.groupby("model").min()).reset_index().to_dict("records")
+    return figures.reset_index().to_dict("records")

@@ -5,18 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from covercast.core.levels import label
-from covercast.plot.record import Record
+from covercast.plot.record import NOTABLE_TIES, Record, binomial_limits
 
 # Limits that reach this many tolerances under the level leave the question open.
 _LOOSEST = 6
 _MOST_INFINITE = 0.5
+# With this many distinct outcomes, a record that is far short is called so even if its dates are too few to prove it.
+_MANY_OUTCOMES = 500
 
 
 @dataclass(frozen=True)
 class Status:
-    """A judgement in a word or two, and its tone: "good", "unsure" or "bad"."""
+    """A judgement in a word or two, and its tone: "good", "plain", "unsure" or "bad"."""
 
     words: str
     tone: str
@@ -24,10 +27,11 @@ class Status:
 
 HOLDS = Status("Holds", "good")
 CAUTIOUS = Status("Wider than needed", "good")
-UNSURE = Status("Too few to tell", "unsure")
+UNSURE = Status("Too few to tell", "plain")
 LOW = Status("Low, may be luck", "unsure")
 UNBOUNDED = Status("Unbounded", "unsure")
 NARROW = Status("Too narrow", "bad")
+FAR_SHORT = Status("Far short", "bad")
 
 
 def tolerance(level: float) -> float:
@@ -41,7 +45,9 @@ def judge(level: float, row: Mapping[str, Any]) -> Status:
     if not row["n"]:
         return UNBOUNDED
     if row["coverage"] < asked - slack:
-        return NARROW if row["high"] < asked else LOW
+        if row["high"] < asked:
+            return NARROW
+        return FAR_SHORT if _excess(level, row) > 2.5 and row["n_dates"] >= _MANY_OUTCOMES else LOW
     # Outcomes on a bound, as counts often are, lift coverage above the level with no width to spare.
     if row["low"] - row["on_bound"] > asked and row["coverage"] - row["on_bound"] > asked + slack:
         return CAUTIOUS
@@ -49,49 +55,58 @@ def judge(level: float, row: Mapping[str, Any]) -> Status:
 
 
 def overall(record: Record, level: float) -> dict[str, Any]:
-    """A level's coverage over the whole record, its share of `infinite` intervals, and its `status`."""
+    """A level's coverage over the whole record, with its `status` and what else is worth saying."""
     row = record.coverage(level).iloc[0].to_dict()
     infinite = 1 - row["n"] / len(record.y)
     status = UNBOUNDED if infinite > _MOST_INFINITE else judge(level, row)
-    return {**row, "level": level, "infinite": infinite, "status": status}
+    # Closed intervals and a floor can hide a heavy upper tail, which is the one that empties shelves.
+    leans_high = row["above"] > 0.75 * (1 - level / 100) + tolerance(level) / 2 and row["above"] > 2 * row["below"]
+    notes = {"infinite": infinite, "leans_high": leans_high, "has_ties": row["on_bound"] > NOTABLE_TIES}
+    return {**row, **notes, "level": level, "status": status}
 
 
-def held_out(actual: Record, past: Record, level: float) -> dict[str, Any]:
-    """Coverage on the given actuals, beside the range of equally long stretches of the past.
+def lately(latest: Record, past: Record, level: float) -> dict[str, Any]:
+    """Coverage over the latest dates, with the range of equally long stretches of the past as `low` and `high`.
 
-    One forecast is one draw of whatever all series share, so it has no limits of its own.
+    One stretch is one draw of whatever all series share, so it has no limits of its own. It is a fault only if it
+    is far short, worse than any before, and more than a few series' bad luck.
     """
-    row = actual.coverage(level).iloc[0].to_dict()
-    length = min(len(actual.times), int(actual.step.max()))
-    stretches = past.rolling(level, length) if len(past.times) >= 2 * length else np.zeros(0)
-    stretches = stretches[~np.isnan(stretches)]
-    low, high = (stretches.min(), stretches.max()) if len(stretches) else (np.nan, np.nan)
-    short = row["coverage"] < level / 100 - tolerance(level)
+    row = latest.coverage(level).iloc[0].to_dict()
+    stretches = past.rolling(level, len(latest.times)) if len(past.times) >= 2 * len(latest.times) else np.zeros(0)
+    low, high = pd.Series(stretches).agg(["min", "max"])
+    at_best = binomial_limits(row["coverage"], np.maximum(row["n_dates"] / past.clustering(level), 1))[1]
     if not row["n"]:
         status = UNBOUNDED
-    elif short and row["coverage"] < low - tolerance(level):
-        status = Status("Worse than ever before", "bad")
+    elif _excess(level, row) > 1 and at_best < level / 100 and not row["coverage"] >= low:
+        status = FAR_SHORT
     else:
-        status = LOW if short else HOLDS
+        status = LOW if row["coverage"] < level / 100 - tolerance(level) else HOLDS
     return {**row, "level": level, "low": low, "high": high, "status": status}
 
 
+def _excess(level: float, row: Mapping[str, Any]) -> float:
+    """The misses beyond those promised, in units of the promised miss rate, or of 15 points if that is less."""
+    return (level / 100 - row["coverage"]) / min(1 - level / 100, 0.15)
+
+
 def headline(levels: list[dict[str, Any]], latest: list[dict[str, Any]]) -> Status:
-    """The answer to "can I trust these intervals?", from `overall` and `held_out` at each level."""
+    """The answer to "can I trust these intervals?", from `overall` and `lately` at each level."""
 
     def named(rows: list[dict[str, Any]], *statuses: Status) -> str:
         return " and ".join(f"{label(row['level'])}%" for row in rows if row["status"] in statuses)
 
-    if which := named(levels, NARROW):
+    if which := named(levels, NARROW, FAR_SHORT):
         return Status(f"No: the {which} intervals have been too narrow.", "bad")
-    if any(row["status"].tone == "bad" for row in latest):
-        return Status("Not lately: the latest actuals fell outside more often than at any time in the record.", "bad")
+    if which := named(latest, FAR_SHORT):
+        return Status(f"Not lately: the {which} intervals missed far too often on the latest dates.", "bad")
     if which := named(levels, UNBOUNDED):
         return Status(f"Not yet: there were too few past errors to bound the {which} intervals.", "unsure")
     if which := named(levels, LOW):
         return Status(f"With care: the {which} intervals fell short, though luck could explain it.", "unsure")
     if named(levels, UNSURE):
-        return Status("Probably: the intervals have covered so far, but the record is too short to be sure.", "unsure")
+        return Status(
+            "Probably: the intervals have covered so far, but there is too little evidence to be sure.", "unsure"
+        )
     if which := named(levels, CAUTIOUS):
         return Status(f"Yes, and the {which} intervals have been wider than they needed to be.", "good")
     return Status("Yes: the intervals have covered what they promise.", "good")
