@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import covercast
+from covercast.batch.comparison import recommend
 from covercast.batch.exits import Exit
 from covercast.batch.learner import default_learner
 from covercast.batch.settings import Method
@@ -107,6 +108,7 @@ def test_every_method_runs_nightly(cli, sales, method):
         ("--method best", Exit.USAGE, "mscp"),
         ("--freq fortnight", Exit.INPUT, "fortnight"),
         ("--static colour", Exit.INPUT, "item, date, sales, department"),
+        ("--service-level 90 --stock 10", Exit.INPUT, "10 does not exist"),
         ("--out sales.csv", Exit.INPUT, "input"),
         ("--orders orders.csv", Exit.INPUT, "--service-level"),
         ("--service-level 90 --lead-time 9", Exit.INPUT, "--lead-time"),
@@ -125,6 +127,24 @@ def test_an_error_is_one_line_and_writes_nothing(cli, options, code, message):
 def test_a_mistyped_year_fills_nothing(cli, year):
     Path("sales.csv").write_text(Path("sales.csv").read_text().replace("2024-02-02", f"{year}-02-02", 1))
     assert year in cli(f"{FORECAST} --gaps zero --json", Exit.INPUT).summary["error"]
+
+
+@pytest.mark.parametrize("options", ["--service-level 90", "--method tscqr"])
+def test_markup_in_an_id_stays_text_in_the_report(cli, sales, options):
+    sales.replace("<b>", "<img src=x>").to_csv("sales.csv", index=False)
+    cli(f"{FORECAST} {options} --report pages/report.html")
+    page = Path("pages/report.html").read_text(encoding="utf-8")
+    assert "img src=x" in page
+    assert "<img src=x" not in page
+
+
+def test_a_method_must_cover_and_earn_its_place():
+    def best(coverage, score):
+        table = {"method": ["mscp", "aci"], "level": 95, "coverage": coverage, "interval_score": score}
+        return recommend(pd.DataFrame(table))[0]
+
+    assert best([0.95, 0.95], [100, 99]) == best([0.95, 0.85], [100, 50]) == "mscp"
+    assert best([0.95, 0.95], [100, 90]) == best([0.85, 0.95], [50, 90]) == best([0.7, 0.8], [50, 90]) == "aci"
 
 
 def test_compare_names_a_method(cli):

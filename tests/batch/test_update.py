@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from covercast import ConformalForecaster
 from covercast.batch.exits import Exit
 from covercast.batch.state import locked_state
 
@@ -64,10 +65,18 @@ def test_issued_forecasts_are_scored_once_as_actuals_arrive(cli, night, sales):
 
 def test_a_restated_actual_is_scored_again(cli, night):
     cli(START)
-    night(0, edit=lambda rows: rows.assign(sales=9999))
-    assert cli(UPDATE).summary["coverage"][-1]["coverage"] == 0
+    night(0, edit=lambda rows: rows.assign(sales=rows["sales"].to_numpy()[::-1]))
+    assert cli(UPDATE).summary["coverage"][-1]["coverage"] < 0.4
     night(0)
     assert cli(UPDATE).summary["coverage"][-1]["coverage"] > 0.6
+
+
+def test_a_fraction_after_counts_is_kept(cli, night):
+    cli(START)
+    night(0, edit=lambda rows: rows.assign(sales=2.5))
+    cli(UPDATE)
+    model = ConformalForecaster.load(next(Path("state").glob("model.*.zip")))
+    assert set(model.history(last=1)["sales"]) == {2.5}
 
 
 def test_settings_are_remembered_but_stock_is_not(cli, night):
@@ -94,6 +103,15 @@ def test_a_night_may_bring_new_items_and_omit_static_columns(cli, night):
     assert cli(UPDATE).summary["series"] == 7
     night(1, edit=lambda rows: rows.assign(department="moved"))
     assert "Changes to department" in cli(UPDATE).err
+
+
+def test_a_missed_night_is_reported_and_can_be_made_up(cli, night):
+    cli(f"{START} --gaps zero")
+    night(1)
+    assert "No rows came for 2024-03-21" in cli(UPDATE).err
+    night(0)
+    assert cli(UPDATE).summary["new_dates"] == 1
+    assert pd.read_parquet("scores.parquet").query("level == 95")["coverage"].min() > 0.6
 
 
 def test_retraining_follows_the_data_not_the_runs(cli, night):

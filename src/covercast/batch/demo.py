@@ -43,8 +43,8 @@ def run_demo(report: Path) -> tuple[str, dict[str, Any]]:
     coverage = pd.DataFrame({name: table["coverage"] for name, table in scores.items()})
 
     with drafts() as batch:
-        contents = {"forecast": forecast, "orders": orders, "actuals": actuals, "title": "Grocery demo"}
-        batch.write(report, partial(write_report, model, **contents))
+        page = partial(write_report, model, forecast=forecast, orders=orders, actuals=actuals, title="Grocery demo")
+        batch.write(report, page)
 
     achieved = coverage.map("{:.1%}".format).rename(index="{:g}%".format).rename_axis("asked for").reset_index()
     first = orders[["unique_id", "order", "expected_shortage", "expected_leftover"]].head(8)

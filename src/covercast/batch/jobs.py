@@ -11,6 +11,7 @@ import pandas as pd
 
 import covercast
 from covercast.batch import ledger, models
+from covercast.batch.arrivals import take_in
 from covercast.batch.drift import detect_drift
 from covercast.batch.files.dialect import Dialect
 from covercast.batch.files.writing import check_destinations, drafts, write_table
@@ -77,20 +78,8 @@ def update(
         future = read_future(request.future, layout, dialect)
         terms = _tonights_terms(state, request, to, layout, dialect)
         model = models.load(state.get(MODEL), own_learner=state.notes["learner"] is not None)
-
-        history = model.history()
-        before = ledger.date_totals(history, layout)
-        known = history[layout.id].unique()
-        if len(new := pd.Index(sales[layout.id].unique(), dtype=object).difference(known)):
-            log.info("%d series are new, such as %r.", len(new), new[0])
-        sales = _with_stored_statics(sales, history, layout)
-        del history
-        history = model.update(sales).history()
-        totals = ledger.date_totals(history, layout)
-        arrived = totals.index[totals.ne(before.reindex(totals.index)).any(axis=1)]
-        scored = ledger.score(state, layout, history, arrived)
-        del history
-        log.info("Read %s rows from %s; %s dates are new or changed.", f"{len(sales):,}", path, len(arrived))
+        totals, news = take_in(model, sales, layout, state)
+        log.info("Read %s rows from %s. New or changed dates: %d.", f"{len(sales):,}", path, news["new_dates"])
 
         last = totals.index[-1]
         untrained = int((totals.index > type(last)(state.notes["trained"])).sum())
@@ -100,11 +89,7 @@ def update(
             model.retrain()
             state.notes["trained"] = str(last)
         summary = _issue(model, layout, dialect, request, future, terms, to, state, totals)
-        return (
-            summary
-            | {"new_dates": len(arrived), "new_series": len(new), "scored": scored, "retrained": retrain}
-            | _judge(state)
-        )
+        return summary | news | {"retrained": retrain} | _judge(state)
 
 
 def _checked(request: Request, sales: Path, to: Destinations) -> Request:
@@ -169,22 +154,6 @@ def _check_nothing_is_lost(state: State, layout: Layout, totals: pd.DataFrame) -
 
 def _time_type(totals: pd.DataFrame) -> str:
     return f"{totals.index.dtype.kind} {getattr(totals.index, 'tz', None)}"
-
-
-def _with_stored_statics(sales: pd.DataFrame, history: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Known items keep their static features, so a night's file may omit them, and a change stops nothing."""
-    names = [name for name in layout.static if name not in layout.keys]
-    if not names:
-        return sales
-    stored = history[[layout.id, *names]].drop_duplicates(layout.id).astype(object).set_index(layout.id)
-    ids = sales[layout.id].to_numpy(object)
-    known = stored.index.get_indexer(ids) >= 0
-    tonight = sales.reindex(columns=names).astype(object)
-    kept = stored.reindex(ids).set_axis(sales.index)
-    if (moved := (tonight.notna() & (tonight != kept))[known].any()).any():
-        log.warning("Changes to %s take effect at the next `covercast forecast`.", ", ".join(moved.index[moved]))
-    kept[~known] = tonight[~known]
-    return sales.assign(**{name: kept[name].astype(float if name in layout.numeric else object) for name in names})
 
 
 def _issue(

@@ -83,7 +83,9 @@ class Layout:
             if name == self.time:
                 columns[name] = parse_dates(table.filled(source), dialect)
             elif name == self.target:
-                columns[name] = parse_numbers(table.filled(source), dialect)
+                # Counts go in as integers, which learners train on in half the memory.
+                values = parse_numbers(table.filled(source), dialect)
+                columns[name] = values.astype(int) if (values % 1 == 0).all() and values.abs().max() < 2**53 else values
             elif name in self.numeric:
                 columns[name] = parse_numbers(table.column(source), dialect)
             else:

@@ -20,8 +20,11 @@ _MEANS = ["coverage", "width", "interval_score"]
 
 
 def date_totals(history: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """The rows and the sum on each date. Where these change, actuals have arrived."""
-    return history.groupby(layout.time)[layout.target].agg(["size", "sum"])
+    """The rows and a checksum on each date. Where these change, actuals have arrived."""
+    codes, ids = pd.factorize(history[layout.id])
+    # Weighted by id, so that sales moved from one item to another show.
+    weights = 1 + pd.util.hash_array(ids.to_numpy(object)) / 2.0**64
+    return (history[layout.target] * weights[codes]).groupby(history[layout.time]).agg(["size", "sum"])
 
 
 def stamp(time: Any) -> str:

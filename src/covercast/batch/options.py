@@ -1,6 +1,7 @@
 """The command line's options, each declared once for the commands that share it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -40,11 +41,11 @@ def methods(values: list[str] | None) -> list[Method]:
     return [Method(name) for name in dict.fromkeys(names)]
 
 
-def _number_or_path(value: object) -> float | str:
-    try:
-        return float(str(value))
-    except ValueError:
-        return str(Path(str(value)).absolute())
+def _number_or_path(value: str | float | Path) -> float | str:
+    if not isinstance(value, Path):
+        with suppress(ValueError):
+            return float(value)
+    return str(Path(str(value)).absolute())
 
 
 def request(given: Mapping[str, Any]) -> Request:

@@ -111,8 +111,10 @@ def read_terms(given: Given, layout: Layout, dialect: Dialect) -> Terms:
 
 def check_terms(terms: Terms) -> None:
     """Refuse, before any training, terms that cannot give an order."""
-    if "service_level" not in terms and not all(cost in terms for cost in COSTS):
-        raise InputError("Orders need --underage-cost and --overage-cost, or --service-level, or --costs.")
+    if any((cost in terms) == ("service_level" in terms) for cost in COSTS):
+        raise InputError(
+            "Orders need either --underage-cost and --overage-cost, or --service-level, as options or in --costs."
+        )
 
 
 def make_orders(forecast: "covercast.Forecast", ids: pd.Series, terms: Terms, layout: Layout) -> pd.DataFrame:

@@ -31,6 +31,8 @@ class Results:
 def read_future(path: str | None, layout: Layout, dialect: Dialect) -> pd.DataFrame | None:
     """The known-future features. A file without id columns, such as a calendar, holds for every item."""
     if not layout.dynamic:
+        if path:
+            log.warning("%s is not used: none of its features changed within a series in the history.", path)
         return None
     if path is None:
         raise InputError(f"Pass --future with the coming values of {', '.join(layout.dynamic)}.")
@@ -90,5 +92,5 @@ def write_results(
     if to.report:
         from covercast.report import write_report
 
-        contents = {"forecast": results.distribution, "orders": results.orders, "level": request.levels}
-        batch.write(to.report, partial(write_report, model, **contents))
+        page = partial(write_report, model, forecast=results.distribution, orders=results.orders, level=request.levels)
+        batch.write(to.report, page)

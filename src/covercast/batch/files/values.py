@@ -15,6 +15,7 @@ Key = TypeVar("Key")
 # Text that a spreadsheet would run. In a CSV it is written after an apostrophe, which reading removes.
 FORMULA = r"'*[=+\-@\t\r]"
 _GUARD = re.compile(f"^'(?={FORMULA})")
+_UNITS = "$€£¥% "
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
@@ -63,7 +64,7 @@ def _number_readings(column: Column) -> dict[str, pd.Series]:
     is_text = column.is_text()
     spelt = [unicodedata.normalize("NFKC", value).lower() for value in column.values[is_text]]
     text = pd.Series(spelt, index=column.values.index[is_text], dtype="string[pyarrow]")
-    text = text.str.replace("\u2212", "-").replace(_FLAGS)
+    text = text.str.replace("\u2212", "-").str.strip(_UNITS).replace(_FLAGS)
     typed = pd.to_numeric(column.values[~is_text], errors="coerce").astype(float)
     readings = {mark: typed.reindex(column.values.index).fillna(_read_numbers(text, mark)) for mark in ".,"}
     if column.table.separator == "," and not text.str.contains(",").any():
