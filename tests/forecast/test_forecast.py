@@ -65,6 +65,7 @@ def test_changing_an_answer_does_not_change_the_forecast(forecast):
         (lambda f: f.ppf(90), r"Did you mean 0.9\?"),
         (lambda f: f.cdf(TEST.iloc[1:]), "missing rows"),
         (lambda f: f.sample(10**9), "over the limit"),
+        (lambda f: evaluate(f.total().interval(), TEST), "Pass the Forecast"),
         (lambda f: f.total(5), "from 1 to 4"),
         (lambda f: f.total({"s000": 2}), "missing rows for 's001'"),
         (lambda f: f.total(by="promo"), "not a static column"),

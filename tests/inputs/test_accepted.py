@@ -46,7 +46,7 @@ def test_id_dtypes_give_the_same_numbers_in_the_learners_order(dress):
     assert result["unique_id"].dtype == dressed["unique_id"].dtype
     assert list(result["unique_id"]) == list(linear().fit(dressed).predict(4)["unique_id"])
     by_number = result.assign(unique_id=result["unique_id"].astype(str).astype(int)).sort_values(KEYS)
-    np.testing.assert_allclose(numbers(by_number), numbers(fitted(df).predict_interval()), rtol=1e-4)
+    np.testing.assert_allclose(numbers(by_number), numbers(fitted(df).predict_interval()), rtol=1e-6)
 
 
 def test_ids_with_leading_zeros_stay_apart():

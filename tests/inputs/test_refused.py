@@ -54,6 +54,14 @@ def test_a_wrong_frequency_names_the_right_one(given, real, gaps):
         fitted(sales(times=pd.date_range("2001", periods=90, freq=real)), linear(given), gaps=gaps)
 
 
+def test_a_text_feature_that_the_regressor_cannot_read():
+    df = TRAIN.assign(store="store " + TRAIN["store"].astype(str))
+    with pytest.raises(InputError, match=r"drop_auxiliary_columns=\['store'\]"):
+        fitted(df)
+    totals = fitted(df, linear(drop_auxiliary_columns=["store"])).predict_distribution(X_df=TEST).total(4, "store")
+    assert totals.to_frame()["store"].tolist() == ["store 0", "store 1"]
+
+
 def test_a_mistyped_year_is_not_filled():
     with pytest.raises(InputError, match=r"2203-01-13.*mistyped"):
         fitted(changed(TRAIN, "ds", pd.Timestamp("2203-01-13")), gaps="zero")

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::covercast.errors.TooFewScoresWa
 
 def issued(method, errors, level=80):
     model = Calibrator(method, discrete=False, minimum=None).fit(cv_frame(errors))
-    frame = model.backtest_intervals(level)
+    frame = model.backtest_intervals(level, last=len(errors))
     return frame.assign(step=frame["ds"] - frame["cutoff"])
 
 

@@ -27,6 +27,14 @@ def test_a_frame_alone_is_enough(windows):
     assert scores["width"].item() < 40
 
 
+def test_later_forecasts_are_not_pulled_back_to_an_old_history():
+    df = long_frame(np.random.default_rng(0).normal(size=(100, 400)).cumsum(axis=1))
+    (past, test), old = split(df, 4), split(df, 250)[0]
+    model = Calibrator().fit(backtest(linear(), old, 4))
+    scores = evaluate(model.predict_interval(linear().fit(past).predict(4), 90), test)
+    assert scores["coverage"].item() == pytest.approx(0.9, abs=0.06)
+
+
 def test_polars_unseen_series_and_later_cutoffs(tmp_path):
     Calibrator().fit(pl.from_pandas(RUN.to_frame()), pl.from_pandas(TRAIN)).save(tmp_path / "c")
     model = Calibrator.load(tmp_path / "c")

@@ -175,7 +175,7 @@ def _fit_until(learner: Learner, panel: Panel, cut: int, needed: Ints, horizon: 
         chosen = (rows > 0) & np.isin(np.arange(len(rows)), needed)
     else:
         chosen = rows > 0 if learner.training.id_is_feature else sample.training_series(panel, rows)
-    series = panel.keys.order[chosen[panel.keys.order]]
+    series = panel.keys.training_order[chosen[panel.keys.training_order]]
     return learner.fit(panel, series, last[series], horizon)
 
 

@@ -44,10 +44,15 @@ def issued(calibration: Calibration, origins: Ints, levels: Sequence[float], pit
     return out
 
 
-def backtest_intervals(calibrations: Sequence[Calibration], origins: Ints, levels: Sequence[float]) -> Frame:
-    """`issued` for each model, in the cross-validation layout."""
+def backtest_intervals(
+    calibrations: Sequence[Calibration], origins: Ints, levels: Sequence[float], warm: bool = False
+) -> Frame:
+    """`issued` for each model, in the cross-validation layout. `warm` starts where all bounds are first finite."""
     backtest = calibrations[0].backtest
     columns = {name: v for each in calibrations for name, v in issued(each, origins, levels, pit=True).items()}
+    if warm:
+        infinite = np.any([np.isinf(values).any(axis=1) for values in columns.values()], axis=0)
+        origins = origins[np.isin(origins, backtest.origin[infinite]).argmin() :]
     return backtest.frame(backtest.scored & np.isin(backtest.origin, origins)[:, None], columns)
 
 

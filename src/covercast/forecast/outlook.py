@@ -18,6 +18,9 @@ from covercast.errors import InputError, TooFewScoresWarning
 from covercast.methods.calibration import Bounds, Calibration, Cells
 from covercast.panel.frames import Frame
 
+# A total's frame looks like one date's, so pandas frames carry this in `attrs` for `evaluate` to see.
+TOTAL_MARK = "total_over_steps"
+
 
 @dataclass(frozen=True, eq=False)
 class Outlook(Frozen):
@@ -28,6 +31,7 @@ class Outlook(Frozen):
         future: (features, pairs, horizon) the known-future features.
         extras: the user's other columns, row for row.
         shows_cutoff: whether frames name each row's origin.
+        is_total: whether a row stands for the sum of the steps up to its own.
         members: for groups of series, the forecast that they add up.
         member_of: the group of each of that forecast's pairs.
     """
@@ -38,6 +42,7 @@ class Outlook(Frozen):
     step: Ints
     extras: pd.DataFrame
     shows_cutoff: bool = False
+    is_total: bool = False
     members: "Outlook | None" = None
     member_of: Ints | None = None
 
@@ -46,7 +51,10 @@ class Outlook(Frozen):
 
     def table(self, answers: Mapping[str, Any]) -> pd.DataFrame:
         """The keys of each row and the answers, in pandas."""
-        return pd.DataFrame({**self._keys.copy(), **answers}, copy=False)
+        table = pd.DataFrame({**self._keys.copy(), **answers}, copy=False)
+        if self.is_total:
+            table.attrs[TOTAL_MARK] = True
+        return table
 
     def frame(self, answers: Mapping[str, Any]) -> Frame:
         """The keys of each row and the answers, in the user's kind of frame."""

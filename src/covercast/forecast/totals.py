@@ -40,7 +40,7 @@ def over_steps(outlook: Outlook, lead_times: Floats | None) -> Outlook:
         )
     rows = np.flatnonzero(outlook.step == steps - 1)
     extras = outlook.extras.iloc[rows].reset_index(drop=True)
-    return replace(outlook, pair=outlook.pair[rows], step=outlook.step[rows], extras=extras)
+    return replace(outlook, pair=outlook.pair[rows], step=outlook.step[rows], extras=extras, is_total=True)
 
 
 def realised(outlook: Outlook, actuals: Frame, cumulative: bool) -> Floats:

@@ -23,8 +23,12 @@ def replay_orders(
     underage_cost: Any = None,
     overage_cost: Any = None,
     *,
+    service_level: Any = None,
+    on_hand: Any = 0,
+    on_order: Any = 0,
+    pack_size: Any = 1,
+    minimum_order: Any = 0,
     orders: Frame | None = None,
-    **terms: Any,
 ) -> Frame:
     """What ordering from a forecast would have cost, beside two policies that need no distribution.
 
@@ -34,10 +38,9 @@ def replay_orders(
     Args:
         forecast: any `Forecast`, totals included.
         actuals: the target of each series and date in the forecast; a total adds them up itself.
-        underage_cost: as in `newsvendor`.
-        overage_cost: as in `newsvendor`.
-        orders: a keyed frame with an `order` column, to score in place of the unconstrained newsvendor orders.
-        **terms: `service_level`, `on_hand`, `on_order`, `pack_size` and `minimum_order`, as in `newsvendor`.
+        underage_cost: this and the terms that follow are as in `newsvendor`.
+        orders: a keyed frame with an `order` column, to score in place of the newsvendor orders. If they were
+            placed under a budget, mind that the other two policies have none.
 
     Returns:
         A row for each `policy`: total `cost`, the share of rows without a stock-out (`in_stock_rate`),
@@ -46,7 +49,7 @@ def replay_orders(
     if not isinstance(forecast, Forecast):
         raise InputError(f"replay_orders needs a Forecast, not {type(forecast).__name__}.")
     demand = Demand(forecast)
-    deal = Terms.read(demand, underage_cost, overage_cost, **terms)
+    deal = Terms.read(demand, underage_cost, overage_cost, service_level, on_hand, on_order, pack_size, minimum_order)
     y = forecast.realised(actuals)
     safety = norm.ppf(np.clip(deal.ratio, 1e-9, 1 - 1e-9)) * _own_error(forecast)
     nearest = np.rint if forecast.distribution.discrete else np.asarray

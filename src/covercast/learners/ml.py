@@ -41,6 +41,8 @@ class MLLearner(Frozen):
     def wrap(cls, learner: Any, training: Training) -> Self:
         allowed = set(inspect.signature(MLForecast.fit).parameters) - _OURS - _UNSUPPORTED
         unknown = sorted(set(training.options) - allowed)
+        if "prediction_intervals" in unknown:
+            raise InputError("Leave prediction_intervals out: covercast makes the intervals.")
         if unknown:
             raise InputError(f"Unknown fit options {unknown}; an MLForecast takes {sorted(allowed)}.")
         if training.decay is not None:
@@ -97,7 +99,16 @@ class MLLearner(Frozen):
         with warnings.catch_warnings():
             # Short series are expected here, and the panel has been checked for gaps.
             warnings.filterwarnings("ignore", "The following series were dropped|Pooled.*validate_data")
-            return self._train(self._fresh(panel), table, options, panel, horizon)
+            try:
+                return self._train(self._fresh(panel), table, options, panel, horizon)
+            except ValueError as error:
+                if "could not convert string" not in str(error):
+                    raise
+                text = [name for name in (*columns.static, *columns.dynamic) if table[name].dtype == "category"]
+                raise InputError(
+                    f"The learner's regressor cannot read the text features {text}. Encode them, or keep them "
+                    f"from it with MLForecast(..., drop_auxiliary_columns={text})."
+                ) from error
 
     def forecast(self, panel: Panel, request: Request) -> Paths:
         ts = self.fitted.ts

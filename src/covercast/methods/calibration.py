@@ -122,6 +122,14 @@ class Calibration(Frozen):
         """The same recipe on running totals, fitted when first asked for."""
         return self.fit(self.recipe, self.source, self.target, self.backtest, self.window, self.random_state, True)
 
+    @cached_property
+    def without_shift(self) -> Self:
+        """For forecasts made after the history ends: the learned centre would pull them back to it."""
+        if self.recipe.scale != "learned":
+            return self
+        recipe = replace(self.recipe, scale="history")
+        return self.fit(recipe, self.source, self.target, self.backtest, self.window, self.random_state)
+
     def own_backtest(self) -> Backtest:
         return self.backtest
 

@@ -68,7 +68,8 @@ def cases_of(pairs: Backtest, point: Floats, target: Target, cumulative: bool, f
     panel, horizon = pairs.panel, point.shape[1]
     season = panel.keys.calendar.season
     length = window_length(season, horizon)
-    first = pairs.origin - length + 1
+    # A forecast made after the history ends is sized by the last of it.
+    first = np.minimum(pairs.origin, panel.end[pairs.series]) - length + 1
     return Cases(
         history=panel.targets(pairs.series, first, length),
         point=point,

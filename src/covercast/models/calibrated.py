@@ -68,15 +68,15 @@ class Calibrated(BaseEstimator):
         """The intervals of past origins, each ranked on the scores that were known by then, beside the actuals.
 
         The frame has the cross-validation layout, and for a distribution its randomised PIT, `{model}-pit`.
-        The first origins have few scores before them, so their bounds may be infinite.
 
         Args:
             level: one or more levels, in percent.
-            last: how many of the latest origins to give; by default all that are kept.
+            last: how many of the latest origins to give; by default all, from the first that had
+                enough scores before it for finite bounds.
         """
         origins = np.unique(self.backtest_.origin)
         origins = origins if last is None else origins[-check_count(last, "last") :]
-        return track_record.backtest_intervals(self._calibrations, origins, check_levels(level))
+        return track_record.backtest_intervals(self._calibrations, origins, check_levels(level), warm=last is None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file to a local or fsspec path. It replaces an older one whole, or not at all."""

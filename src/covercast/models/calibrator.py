@@ -90,15 +90,18 @@ class Calibrator(Calibrated):
             point_df: the id, time and forecast columns. Steps count from a `cutoff` column if there is one, and
                 otherwise from each series' first row.
             level: one or more levels, in percent.
-            history: actuals since `fit`, for the scales of these forecasts.
+            history: actuals since `fit`. Forecasts that start later than the history ends are still calibrated,
+                but by past volatility and not the learned scale.
         """
         levels = check_levels(level)
-        return self._outlook(point_df, self._calibrations, history).intervals(self._calibrations, levels)
+        outlook = self._outlook(point_df, self._calibrations, history)
+        return outlook.intervals([_suited(calibration, outlook) for calibration in self._calibrations], levels)
 
     def predict_distribution(self, point_df: Frame, model: str | None = None, history: Frame | None = None) -> Forecast:
         """One model's predictive distributions; the arguments are as in `predict_interval`."""
         calibration = chosen(self._calibrations, model)
-        return Forecast(calibration, self._outlook(point_df, [calibration], history), calibration.own_backtest)
+        outlook = self._outlook(point_df, [calibration], history)
+        return Forecast(_suited(calibration, outlook), outlook, calibration.own_backtest)
 
     @property
     def _calibrations(self) -> Sequence[Calibration]:
@@ -118,3 +121,9 @@ class Calibrator(Calibrated):
         extras = table.drop(columns=[columns.id, columns.time, *needed]).iloc[rows].reset_index(drop=True)
         future = np.zeros((0, len(pairs), backtest.horizon))
         return Outlook(pairs, future, pair[rows], step[rows], extras, "cutoff" in table)
+
+
+def _suited(calibration: Calibration, outlook: Outlook) -> Calibration:
+    pairs, panel = outlook.pairs, outlook.pairs.panel
+    stale = (pairs.origin > panel.end[pairs.series]) & (panel.sizes[pairs.series] > 0)
+    return calibration.without_shift if stale.any() else calibration

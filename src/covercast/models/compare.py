@@ -92,7 +92,7 @@ def compare(
     def backtest_of(adapter: Learner) -> Backtest:
         if not adapter.training.n_members:
             return run(adapter, panel, origins, horizon, refit, sample, progress)
-        series = panel.keys.order[panel.start[panel.keys.order] <= split]
+        series = panel.keys.training_order[panel.start[panel.keys.training_order] <= split]
         fitted = adapter.fit(panel, series, np.minimum(panel.end[series], split), horizon)
         return run(fitted, panel, origins, horizon, None, sample, progress)
 

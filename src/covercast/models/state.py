@@ -21,7 +21,7 @@ from covercast.panel.panel import Panel
 
 
 def fit_on_everything(learner: Learner, panel: Panel, horizon: int) -> Learner:
-    series = panel.keys.order
+    series = panel.keys.training_order
     return learner.fit(panel, series, panel.end[series], horizon)
 
 

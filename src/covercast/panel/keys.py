@@ -66,6 +66,12 @@ class Keys(Frozen):
         return self.ids.argsort(kind="stable").to_numpy(np.int64)
 
     @cached_property
+    def training_order(self) -> Ints:
+        """The series by the value of their ids, whatever the dtype, because row order reaches a regressor."""
+        text = self.ids.astype(str).to_numpy(object)
+        return np.lexsort((pd.factorize(text, sort=True)[0], pd.to_numeric(text, errors="coerce")))
+
+    @cached_property
     def hashes(self) -> NDArray[np.uint64]:
         """A hash of each id's text: the same whatever its dtype, its position or the process."""
         return pd.util.hash_array(self.ids.astype(str).to_numpy(object))

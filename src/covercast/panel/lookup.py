@@ -12,6 +12,8 @@ from covercast.panel.frames import Frame, is_frame, numeric_column, to_pandas
 from covercast.panel.keys import Keys, appended
 from covercast.panel.panel import Panel
 
+_ALSO_CALLED = {"steps": "lead_time"}
+
 
 def match_rows(keys: Keys, series: Ints, periods: Ints | None, table: pd.DataFrame, name: str) -> Ints:
     """The row of `table` for each series, or for each series and period. Other rows are ignored."""
@@ -49,7 +51,7 @@ def keyed_values(keys: Keys, series: Ints, periods: Ints | None, value: Any, nam
         table = table.rename(columns={keys.labels[0]: columns.id})
     table = to_pandas(table, name, [columns.id])
     others = [column for column in table if column not in (columns.id, columns.time, *keys.labels)]
-    named = [column for column in (name, columns.target) if column in others]
+    named = [column for column in (name, _ALSO_CALLED.get(name, name), columns.target) if column in others]
     if not named and len(others) != 1:
         raise InputError(f"The {name} table needs a column '{name}' or a single value column, not {others}.")
     rows = match_rows(keys, series, periods if columns.time in table else None, table, name)
