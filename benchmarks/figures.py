@@ -47,7 +47,7 @@ def screenshot(page: Path, path: Path) -> None:
     flags = ["--headless", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     flags += ["--disable-gpu", "--disable-quic", "--no-first-run", f"--user-data-dir={page.parent / 'profile'}"]
-    flags += ["--hide-scrollbars", "--window-size=1100,1808", f"--screenshot={image}"]
+    flags += ["--hide-scrollbars", "--window-size=1100,1830", f"--screenshot={image}"]
     subprocess.run([browser, *flags, page.as_uri()], check=True, capture_output=True, timeout=120)
     shrink(image, path)
 

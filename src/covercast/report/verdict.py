@@ -100,7 +100,7 @@ def headline(levels: list[dict[str, Any]], latest: list[dict[str, Any]]) -> Stat
     if which := named(latest, FAR_SHORT):
         return Status(f"Not lately: the {which} intervals missed far too often on the latest dates.", "bad")
     if which := named(levels, UNBOUNDED):
-        return Status(f"Not yet: there were too few past errors to bound the {which} intervals.", "unsure")
+        return Status(f"Not yet known: the backtest had too few errors to test the {which} intervals.", "unsure")
     if which := named(levels, LOW):
         return Status(f"With care: the {which} intervals fell short, though luck could explain it.", "unsure")
     if named(levels, UNSURE):
