@@ -41,7 +41,7 @@ def test_the_figures_are_those_of_evaluate_and_newsvendor(model, report):
     forecast = model.predict_distribution()
     orders = cc.newsvendor(forecast.total(steps=3), 4, 1)
     text = report(model, forecast=forecast, orders=orders, actuals=ACTUALS, level=90)
-    past = model.backtest_intervals(90)
+    past = model.backtest_intervals(90, last=1000)
     cutoffs = np.sort(past["cutoff"].unique())
     row = cc.evaluate(past[past["cutoff"] >= cutoffs[-(len(cutoffs) * 3 // 4)]]).iloc[0]
     assert f"{row['coverage']:.1%} achieved" in text
@@ -124,7 +124,7 @@ def test_a_large_panel_is_sampled_and_its_page_is_bounded(report):
 
 def test_the_warm_up_is_left_out(model):
     found = evidence.gather(model, None, [95.0], None)
-    assert np.isinf(model.backtest_intervals(95)["m-hi-95"]).any()
+    assert np.isinf(model.backtest_intervals(95, last=1000)["m-hi-95"]).any()
     assert found.record.finite(95).all()
 
 
