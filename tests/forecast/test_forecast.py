@@ -92,6 +92,7 @@ def test_totals_add_up_points_and_actuals(forecast):
         frame = total.to_frame()
         assert_frame_equal(frame[[*keys, "m"]], expected[[*keys, "m"]])
         assert frame["ds"].tolist() == expected["last"].tolist()
+        assert_frame_equal(total.cdf(TEST), total.cdf(frame.assign(x=expected["y"])))
         assert total.realised(TEST).tolist() == expected["y"].tolist()
         assert (frame["m-q-50"] % 1 == 0).all()
 
@@ -137,8 +138,18 @@ def test_samples_have_the_marginals_and_the_dependence(world):
     assert paths.sum(axis=0).std() == pytest.approx(76, rel=0.3)
 
 
-def test_series_that_end_apart_have_no_group_total():
+def test_series_that_end_apart_are_left_out_of_group_totals():
     df = sales()
-    forecast = fitted(df[(df["unique_id"] != "s001") | (df["ds"] < pd.Timestamp("2023-03-20"))]).predict_distribution()
+    train, test = split(df[(df["unique_id"] != "s001") | (df["ds"] < pd.Timestamp("2023-03-20"))], 4)
+    model = fitted(train)
     with pytest.raises(InputError, match="'s001' end before"):
-        forecast.total(by="all")
+        model.predict_distribution().total(by="all")
+    total = model.predict_distribution(ids=test["unique_id"]).total(by="all")
+    assert total.realised(test).tolist() == test.groupby("ds")["y"].sum().tolist()
+    assert model.evaluate(test)["n"].tolist() == [20, 20]
+
+
+def test_a_groups_floor_is_the_sum_of_its_members():
+    df = long_frame(np.maximum(np.random.default_rng(0).normal(-3, 1, (10, 100)), -5))
+    total = fitted(df, minimum=-5).predict_distribution().total(by="all")
+    assert total.interval(90)["m-lo-90"].between(-50, -31).all()

@@ -58,13 +58,25 @@ def test_a_text_feature_that_the_regressor_cannot_read():
     df = TRAIN.assign(store="store " + TRAIN["store"].astype(str))
     with pytest.raises(InputError, match=r"drop_auxiliary_columns=\['store'\]"):
         fitted(df)
-    totals = fitted(df, linear(drop_auxiliary_columns=["store"])).predict_distribution(X_df=TEST).total(4, "store")
+    totals = (
+        fitted(df, linear(drop_auxiliary_columns=["store"]))
+        .predict_distribution(X_df=TEST.drop(columns="store"))
+        .total(4, "store")
+    )
     assert totals.to_frame()["store"].tolist() == ["store 0", "store 1"]
 
 
 def test_a_mistyped_year_is_not_filled():
     with pytest.raises(InputError, match=r"2203-01-13.*mistyped"):
         fitted(changed(TRAIN, "ds", pd.Timestamp("2203-01-13")), gaps="zero")
+    night = changed(split(TEST, 4)[1].groupby("unique_id").head(1), "ds", pd.Timestamp("2023-08-28"), 0)
+    with pytest.raises(InputError, match=r"2023-08-28.*mistyped"):
+        fitted(TRAIN, gaps="zero").update(night)
+
+
+def test_a_missing_feature_in_an_update(model):
+    with pytest.raises(InputError, match=r"'price' of df is missing at \(s000"):
+        model.update(TEST.assign(price=np.nan))
 
 
 @pytest.mark.parametrize(
@@ -76,6 +88,7 @@ def test_a_mistyped_year_is_not_filled():
         (TEST.assign(ds=TEST["ds"] + pd.Timedelta(days=1)), r"missing rows for \(s000, 2023-03-28\)"),
         (pd.concat([TEST, TEST.iloc[:1]]), "duplicate rows"),
         (changed(TEST, "price", np.nan, 0), r"'price' of X_df is missing at \(s000"),
+        (TEST.assign(store=7), "'store' is static but changes"),
         (TEST.assign(unique_id=1), "not of the same type"),
     ],
 )

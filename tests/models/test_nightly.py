@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 from mlforecast import MLForecast
 from mlforecast.lag_transforms import ExpandingMean
-from mlforecast.target_transforms import Differences, LocalStandardScaler
+from mlforecast.target_transforms import AutoDifferences, AutoSeasonalDifferences, Differences, LocalStandardScaler
 from pandas.testing import assert_frame_equal
 from panels import KEYS, boosted, fitted, linear, long_frame, sales, split
 from sklearn.linear_model import LinearRegression
 from statsforecast import StatsForecast
 from statsforecast.models import AutoETS, CrostonClassic
 
-from covercast import ACI, MSCP, InputError, backtest
+from covercast import ACI, MSCP, PID, InputError, backtest
 
 TRAIN, WEEK = split(sales(8, 120), 7)
 
@@ -46,19 +46,33 @@ def test_retraining_uses_all_history_and_keeps_the_scores():
     assert_frame_equal(model.summary(), summary)
 
 
-def test_a_restated_value_replaces_the_old_one():
+@pytest.mark.parametrize("method", [None, ACI(), PID()], ids=str)
+def test_a_restated_value_replaces_the_old_one(method):
     wrong = WEEK.assign(y=WEEK["y"].where(WEEK["ds"] != WEEK["ds"].iloc[2], 500))
-    mended = fitted(TRAIN).update(wrong).update(WEEK[WEEK["ds"] == WEEK["ds"].iloc[2]])
-    clean = fitted(TRAIN).update(WEEK)
+    mended = fitted(TRAIN, method=method).update(wrong).update(WEEK[WEEK["ds"] == WEEK["ds"].iloc[2]])
+    clean = fitted(TRAIN, method=method).update(WEEK)
     assert_frame_equal(mended.backtest_.to_frame(), clean.backtest_.to_frame())
     assert_frame_equal(mended.predict_interval(), clean.predict_interval())
 
 
-def test_stores_that_report_apart_equal_one_file():
-    early = WEEK["unique_id"] < "s004"
-    for gaps in ("error", "zero"):
-        apart = fitted(TRAIN, gaps=gaps).update(WEEK[early]).update(WEEK[~early])
-        assert_frame_equal(apart.predict_interval(), fitted(TRAIN, gaps=gaps).update(WEEK).predict_interval())
+@pytest.mark.parametrize("gaps", ["error", "zero"])
+@pytest.mark.parametrize("method", [None, ACI(), PID()], ids=str)
+def test_stores_that_report_apart_equal_one_file(method, gaps):
+    apart, together = (fitted(TRAIN, gaps=gaps, method=method, discrete=False) for _ in range(2))
+    for _, night in WEEK.groupby("ds"):
+        apart.update(night[:4]).update(night[4:])
+    assert_frame_equal(apart.predict_interval(), together.update(WEEK).predict_interval(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("transforms", [[AutoDifferences(1)], [AutoSeasonalDifferences(7, 1), LocalStandardScaler()]])
+def test_automatic_differences_stay_as_they_were_trained(transforms):
+    noise = np.random.default_rng(0).normal(size=(6, 140))
+    noise[0] = noise[0].cumsum()
+    train, later = split(long_frame(100 + noise + np.maximum(np.arange(140) - 100, 0)), 40)
+    theirs = linear(target_transforms=transforms).fit(train)
+    theirs.update(later)
+    ours = fitted(train, linear(target_transforms=transforms)).update(later)
+    np.testing.assert_allclose(ours.predict_interval()["m"], theirs.predict(4)["m"])
 
 
 @pytest.mark.parametrize(

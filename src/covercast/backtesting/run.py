@@ -66,7 +66,7 @@ def backtest(
         **learner_fit_options: passed to `MLForecast.fit`, such as `max_horizon` or `weight_col`.
     """
     levels = () if level is None else tuple(check_levels(level))
-    training = Training(learner_fit_options, input_size, levels=levels, n_jobs=n_jobs)
+    training = Training(learner_fit_options, input_size, levels=levels, keep_differencing=False, n_jobs=n_jobs)
     names = Columns(id_col, time_col, target_col)
     adapter, panel = prepare(learner, df, horizon, training, names, static_features, gaps)
     origins = choose_origins(panel, horizon, adapter.warm_up, n_windows, step_size)

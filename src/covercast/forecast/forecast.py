@@ -127,7 +127,7 @@ class Forecast:
         if by is not None:
             groups = totals.Groups.of(self.outlook, by)
             backtest = groups.backtest(self.complete_backtest(), self.model)
-            calibration = self.calibration.on(backtest)
+            calibration = self.calibration.on(backtest, np.bincount(groups.of_series[groups.of_series >= 0]))
             forecast = Forecast(calibration, groups.outlook(self.model), calibration.own_backtest)
             if steps is None:
                 return forecast
@@ -151,8 +151,11 @@ class Forecast:
         raise InputError(f"{name}='{value}' is not a column of X_df or a static column; those are {known}.")
 
     def _at(self, x: Any, name: str, function: Callable[[Any], Floats]) -> Frame:
-        if is_frame(x) or isinstance(x, Mapping | pd.Series | str):
-            points: dict[str, Any] = {name: self.values(x, "x")}
+        is_sum = self.outlook.is_total or self.outlook.members is not None
+        if is_sum and is_frame(x) and self.keys.columns.target in x.columns and len(x) > len(self):
+            points: dict[str, Any] = {name: self.realised(x)}
+        elif is_frame(x) or isinstance(x, Mapping | pd.Series | str):
+            points = {name: self.values(x, "x")}
         else:
             points = {f"{name}-{label(value)}": value for value in np.asarray(x, float).ravel()}
         if any(np.isnan(values).any() for values in points.values()):

@@ -94,7 +94,7 @@ class Groups:
         if behind.any():
             raise InputError(
                 f"The series {keys.describe(pairs.series[behind])} end before others in their group, so their "
-                'forecasts are for other dates. Bring them up to date, drop them, or pass gaps="zero".'
+                'forecasts are for other dates. Bring them up to date, leave them out with ids=, or pass gaps="zero".'
             )
         of_series = np.full(len(keys), -1)
         of_series[pairs.series] = group

@@ -34,6 +34,7 @@ class MLLearner(Frozen):
     template: Any
     training: Training
     fitted: Any = None
+    trained_until: int = 0
 
     is_local = False
 
@@ -100,7 +101,7 @@ class MLLearner(Frozen):
             # Short series are expected here, and the panel has been checked for gaps.
             warnings.filterwarnings("ignore", "The following series were dropped|Pooled.*validate_data")
             try:
-                return self._train(self._fresh(panel), table, options, panel, horizon)
+                trained = self._train(self._fresh(panel), table, options, panel, horizon)
             except ValueError as error:
                 if "could not convert string" not in str(error):
                     raise
@@ -109,6 +110,7 @@ class MLLearner(Frozen):
                     f"The learner's regressor cannot read the text features {text}. Encode them, or keep them "
                     f"from it with MLForecast(..., drop_auxiliary_columns={text})."
                 ) from error
+        return replace(trained, trained_until=int(last.max()))
 
     def forecast(self, panel: Panel, request: Request) -> Paths:
         ts = self.fitted.ts
@@ -147,7 +149,13 @@ class MLLearner(Frozen):
             if match and match["model"] in leaders:
                 leaders[name] = match["model"]
         first = self.training.first_period(panel, request.series, request.origin)
-        return stacked.forecast(self.fitted.ts, _with_coded_ids(panel), request, first, leaders, self._predict)
+        chosen_at = request.origin
+        if self.training.keep_differencing and stacked.chooses_differences(self.fitted.ts):
+            trained = self.trained_until - first >= self.warm_up
+            chosen_at = np.where(trained, np.minimum(self.trained_until, chosen_at), chosen_at)
+        panel = _with_coded_ids(panel)
+        history, scalers = stacked.transformed(self.fitted.ts, panel, request, first, chosen_at)
+        return stacked.forecast(self.fitted.ts, panel, request, history, scalers, leaders, self._predict)
 
     def _from_one_origin(self, panel: Panel, request: Request) -> Paths:
         """MLForecast's own `predict`, on every series that was live at the origin."""

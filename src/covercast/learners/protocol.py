@@ -31,6 +31,8 @@ class Training(Frozen):
         id_is_feature: whether the id was named among the static features.
         levels: the levels of a StatsForecast model's own intervals to forecast too.
         anchor_bounds: whether `-lo-` and `-hi-` models take their lags from their point model's path.
+        keep_differencing: whether automatic differences stay as they were in training. MLForecast's own
+            cross-validation chooses them again at each origin, under a model that learned the old ones.
         decay: the weight of a training row relative to one a period newer.
         n_members: the size of a bootstrap ensemble, or 0 for none.
         block_length: the periods in one bootstrap block.
@@ -41,6 +43,7 @@ class Training(Frozen):
     id_is_feature: bool = False
     levels: tuple[float, ...] = ()
     anchor_bounds: bool = False
+    keep_differencing: bool = True
     decay: float | None = None
     n_members: int = 0
     block_length: int | None = None

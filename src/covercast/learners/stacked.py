@@ -23,6 +23,7 @@ Predict = Callable[[str, Any, int, Ints], Floats]
 _CHUNK_VALUES = 4_000_000
 _CHUNK_PAIRS = 50_000
 _LONGEST_WARM_UP = 20_000
+_UNBOUNDED = np.iinfo(np.int32).max
 
 
 def is_exact(ts: Any) -> bool:
@@ -44,6 +45,11 @@ def differenced(ts: Any) -> int:
     return sum(sum(getattr(transform, "differences", [])) for transform in ts.target_transforms or [])
 
 
+def chooses_differences(ts: Any) -> bool:
+    """Whether a target transform picks each series' differences from its data."""
+    return any(isinstance(transform, target_transforms.AutoDifferences) for transform in ts.target_transforms or [])
+
+
 def warm_up(ts: Any) -> int:
     """The periods before the first row with every lag feature."""
     local = {name: copy.deepcopy(t) for name, t in ts._get_local_tfms(ts.transforms).items()}
@@ -60,16 +66,31 @@ def chunks(ts: Any, history: Ints) -> list[Ints]:
     return np.split(np.arange(len(history)), np.flatnonzero(np.diff(chunk)) + 1) if len(history) else []
 
 
-def forecast(ts: Any, panel: Panel, request: Request, first: Ints, leaders: dict[str, str], predict: Predict) -> Paths:
-    """Each model's paths. A model whose leader is another one sees that model's lags, not its own."""
-    sizes = np.minimum(request.origin - first + 1, _history_needed(ts))
-    rows = panel.rows(request.series, request.origin - sizes + 1, sizes)
-    history = _grouped(panel.y[rows].astype(target_dtype(panel)), sizes)
+def transformed(ts: Any, panel: Panel, request: Request, first: Ints, fitted_until: Ints) -> tuple[Any, list[Any]]:
+    """The end of each pair's transformed history, and the target transforms as fitted up to `fitted_until`."""
+    first = np.maximum(first, request.origin + 1 - _history_needed(ts))
+    starts = np.array([first, fitted_until + 1])
+    sizes = np.array([fitted_until + 1, request.origin + 1]) - starts
+    dtype = target_dtype(panel)
+    early, late = (
+        _grouped(panel.y[panel.rows(request.series, start, size)].astype(dtype), size)
+        for start, size in zip(starts, sizes, strict=True)
+    )
     scalers = copy.deepcopy(ts.target_transforms or [])
     for scaler in scalers:
-        history = scaler.fit_transform(history)
-    kept = np.minimum(sizes, _window(ts))
-    history = _grouped(history.data[ranges(offsets_of(sizes)[1:] - kept, kept)], kept)
+        early = scaler.fit_transform(early)
+        late = scaler.update(late) if len(late.data) else late
+    kept = np.minimum(sizes[1], _window(ts))
+    kept = np.array([np.minimum(sizes[0], _window(ts) - kept), kept])
+    stops = np.cumsum(sizes).reshape(sizes.shape)
+    values = np.concatenate([early.data, late.data])[ranges((stops - kept).T.ravel(), kept.T.ravel())]
+    return _grouped(values, kept.sum(axis=0)), scalers
+
+
+def forecast(
+    ts: Any, panel: Panel, request: Request, history: Any, scalers: list[Any], leaders: dict[str, str], predict: Predict
+) -> Paths:
+    """Each model's paths. A model whose leader is another one sees that model's lags, not its own."""
     features = _Features(ts, panel, request)
 
     def restore(raw: Floats) -> Floats:
@@ -150,9 +171,6 @@ class _Features:
         }
         table = pd.DataFrame(columns, copy=False)
         return to_numpy(table) if self._ts.as_numpy else table
-
-
-_UNBOUNDED = np.iinfo(np.int32).max
 
 
 def _window(ts: Any) -> int:

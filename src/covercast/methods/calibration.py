@@ -113,9 +113,10 @@ class Calibration(Frozen):
         updated = replace(self, backtest=backtest, shape=Shape(*arrays))
         if self.tracking is None:
             return updated
-        # A pair that was run again after a restatement has already been fed back.
-        tracking = self.tracking.following(backtest.positions_in(self.backtest), backtest.origin)
-        return replace(updated, tracking=tracking.advanced(updated._outcomes()))
+        before = backtest.positions_in(self.backtest)
+        tracking = self.tracking.following(before, backtest.origin)
+        restated = tracking.fed & (updated.scores[0] != self.scores[0][before])
+        return replace(updated, tracking=tracking.advanced(updated._outcomes(), restated))
 
     @cached_property
     def of_totals(self) -> Self:
@@ -133,10 +134,12 @@ class Calibration(Frozen):
     def own_backtest(self) -> Backtest:
         return self.backtest
 
-    def on(self, backtest: Backtest) -> Self:
-        """The same recipe on a backtest of groups, which share one pool."""
-        recipe = replace(self.recipe, pool="panel")
-        return self.fit(recipe, self.source, self.target, backtest, self.window, self.random_state)
+    def on(self, backtest: Backtest, sizes: Ints) -> Self:
+        """The same recipe on a backtest of groups of these sizes, which share one pool and one floor."""
+        recipe, target = replace(self.recipe, pool="panel"), self.target
+        if target.minimum not in (None, "auto"):
+            target = replace(target, minimum=float((target.minimum * sizes).min()))
+        return self.fit(recipe, self.source, target, backtest, self.window, self.random_state)
 
     def shape_of(self, pairs: Backtest, future: Floats | None = None) -> Shape:
         """The centre and spread of new forecasts."""

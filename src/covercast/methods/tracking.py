@@ -14,6 +14,9 @@ from covercast.errors import InputError
 from covercast.limits import MAX_VALUES
 from covercast.methods.score_table import ScoreTable
 
+# Late or restated outcomes from this many periods back count as if they had been right on the night.
+_CHECKPOINTS = 14
+
 
 class Edge(NamedTuple):
     """One end of an interval: which scores bound it, on which side (-1 or 1), and its miss rate."""
@@ -48,6 +51,7 @@ class Tracking(Frozen):
         issued: (origins, slots, edges, notes) what it issued at each.
         fed: (pairs, horizon) the outcomes that it has seen.
         clock: the last period that it has reached.
+        checkpoints: its state just before each of the latest periods.
     """
 
     tracker: Tracker
@@ -57,6 +61,7 @@ class Tracking(Frozen):
     issued: Floats
     fed: Bools
     clock: int
+    checkpoints: dict[int, State]
 
     @classmethod
     def start(cls, tracker: Tracker, edges: Sequence[Edge], outcomes: Outcomes) -> Self:
@@ -66,15 +71,35 @@ class Tracking(Frozen):
         state = tracker.initial(np.zeros(0, np.int64), alpha)
         issued = tracker.issue(state, alpha)[None][:0]
         fed = np.zeros(outcomes.slot.shape, bool)
-        return cls(tracker, edges, state, np.zeros(0, np.int64), issued, fed, int(outcomes.origin.min())).advanced(
-            outcomes
-        )
+        start = cls(tracker, edges, state, np.zeros(0, np.int64), issued, fed, int(outcomes.origin.min()), {})
+        return start.advanced(outcomes)
 
     @property
     def alpha(self) -> Floats:
         return np.array([edge.alpha for edge in self.edges])
 
-    def advanced(self, outcomes: Outcomes) -> Self:
+    def advanced(self, outcomes: Outcomes, restated: Bools | None = None) -> Self:
+        """Feed the outcomes not yet seen. If some are late or `restated`, go back to before them first."""
+        due = outcomes.origin[:, None] + np.arange(1, outcomes.slot.shape[1] + 1)
+        missed = ~np.isnan(outcomes.scores[0]) & ~self.fed
+        if restated is not None:
+            missed |= restated & (due >= min(self.checkpoints, default=0))
+        earliest = due[missed].min(initial=self.clock + 1)
+        back_to = min((period for period in self.checkpoints if period >= earliest), default=None)
+        if back_to is None:
+            return self._fed_with(outcomes)
+        kept = self.origins < back_to
+        return replace(
+            self,
+            state=self.checkpoints[back_to],
+            origins=self.origins[kept],
+            issued=self.issued[kept],
+            fed=self.fed & (due < back_to),
+            clock=back_to,
+            checkpoints={period: state for period, state in self.checkpoints.items() if period < back_to},
+        )._fed_with(outcomes)
+
+    def _fed_with(self, outcomes: Outcomes) -> Self:
         """Take each period in turn: observe what fell due, and then issue."""
         tracker, alpha, horizon = self.tracker, self.alpha, outcomes.slot.shape[1]
         origins = np.union1d(self.origins, outcomes.origin)
@@ -93,7 +118,7 @@ class Tracking(Frozen):
         known = ~np.isnan(outcomes.scores[0])
         pair, step = np.nonzero(known & ~self.fed)
         evidence, usable = self._evidence(outcomes, pair, step)
-        # A late outcome counts now. It cannot count in the past.
+        # An outcome from before the oldest checkpoint counts at that checkpoint.
         when = np.maximum(outcomes.origin[pair] + 1 + step, self.clock)
         slot, issue = outcomes.slot[pair, step], np.searchsorted(origins, outcomes.origin[pair])
         order = np.lexsort((slot, when))
@@ -101,14 +126,17 @@ class Tracking(Frozen):
         waiting = {int(origins[i]): i for i in np.flatnonzero(~recorded & (origins >= self.clock))}
         periods = np.union1d(when, list(waiting)).astype(np.int64)
         stops = np.searchsorted(when[order], periods, side="right")
+        clock, checkpoints = int(periods.max(initial=self.clock)), dict(self.checkpoints)
         for period, start, stop in zip(periods.tolist(), [0, *stops], stops, strict=False):
+            if period > clock - _CHECKPOINTS:
+                checkpoints.setdefault(period, {name: values.copy() for name, values in state.items()})
             if stop > start:
                 due = order[start:stop]
                 self._observe(state, alpha, slot[due], issued[issue[due], slot[due]], evidence[due], usable[due])
             if period in waiting:
                 issued[waiting[period]] = tracker.issue(state, alpha)
-        clock = int(periods.max(initial=self.clock))
-        return replace(self, state=state, origins=origins, issued=issued, fed=self.fed | known, clock=clock)
+        checkpoints = {period: each for period, each in checkpoints.items() if period > clock - _CHECKPOINTS}
+        return type(self)(tracker, self.edges, state, origins, issued, self.fed | known, clock, checkpoints)
 
     def moves(self, origin: Ints | None, slot: Ints) -> Floats:
         """(slots, edges) the signed moves issued at each origin, or now. A slot not yet seen has none."""

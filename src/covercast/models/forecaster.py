@@ -13,7 +13,7 @@ from covercast.errors import InputError
 from covercast.evaluation.metrics import By, evaluate, evaluate_forecasts
 from covercast.evaluation.track_record import backtest_intervals
 from covercast.forecast.forecast import Forecast
-from covercast.forecast.outlook import chosen
+from covercast.forecast.outlook import Outlook, chosen
 from covercast.learners.protocol import Training
 from covercast.methods.calibration import Calibration
 from covercast.methods.mscp import recipe_of
@@ -134,19 +134,22 @@ class ConformalForecaster(Calibrated):
         self.state_ = FittedState(fitted, int(panel.end.max()), plan, calibrations, self.gaps)
         return self
 
-    def predict_interval(self, level: ArrayLike = (80, 95), h: int | None = None, X_df: Frame | None = None) -> Frame:
+    def predict_interval(
+        self, level: ArrayLike = (80, 95), h: int | None = None, X_df: Frame | None = None, ids: Any = None
+    ) -> Frame:
         """Each model's point forecast and closed intervals, as `{model}-lo-80` and `{model}-hi-80`.
 
         Args:
             level: one or more levels, in percent.
             h: the steps to forecast; by default the horizon.
             X_df: the known-future features of each row of `future_frame`, in any order.
+            ids: the series to forecast, to leave discontinued ones out; by default all.
         """
         levels = check_levels(level)
-        return self._state.outlook(self._steps(h), X_df).intervals(self._calibrations, levels)
+        return self._outlook(h, X_df, ids).intervals(self._calibrations, levels)
 
     def predict_distribution(
-        self, h: int | None = None, X_df: Frame | None = None, model: str | None = None
+        self, h: int | None = None, X_df: Frame | None = None, model: str | None = None, ids: Any = None
     ) -> Forecast:
         """One model's predictive distributions.
 
@@ -154,18 +157,28 @@ class ConformalForecaster(Calibrated):
             h: the steps to forecast; by default the horizon.
             X_df: the known-future features. Its other columns, such as costs, can be named in `newsvendor`.
             model: which model, if the learner has several.
+            ids: the series to forecast; by default all.
         """
         calibration = chosen(self._calibrations, model)
-        return Forecast(calibration, self._state.outlook(self._steps(h), X_df), self._state.complete_backtest)
+        return Forecast(calibration, self._outlook(h, X_df, ids), self._state.complete_backtest)
 
     def evaluate(self, df_test: Frame, level: ArrayLike = (80, 95), by: By = None) -> Frame:
-        """Forecast the dates after the history and score them against `df_test`, as `covercast.evaluate` does."""
+        """Forecast the dates after the history and score them against `df_test`, as `covercast.evaluate` does.
+
+        A series that ended before the others may be absent from `df_test`.
+        """
         state, columns = self._state, self.columns_
         keys = state.panel.keys
         table = to_pandas(df_test, "df_test", [columns.id, columns.time, columns.target, *columns.dynamic])
         series = keys.find(table[columns.id])
         steps = (keys.periods(table, "df_test") - state.panel.end[series])[series >= 0]
-        outlook = state.outlook(int(np.clip(steps.max(initial=1), 1, state.backtest.horizon)), table, "df_test")
+        current = (state.panel.end == state.panel.end.max()) | np.isin(np.arange(len(keys)), series)
+        outlook = state.outlook(
+            keys.order[current[keys.order]],
+            int(np.clip(steps.max(initial=1), 1, state.backtest.horizon)),
+            table,
+            "df_test",
+        )
         if not self._calibrations[0].source.levels:
             forecasts = [Forecast(each, outlook, state.complete_backtest) for each in self._calibrations]
             return evaluate_forecasts(forecasts, table, by, level)
@@ -202,10 +215,10 @@ class ConformalForecaster(Calibrated):
         self.state_ = self._state.retrained()
         return self
 
-    def future_frame(self, h: int | None = None) -> Frame:
+    def future_frame(self, h: int | None = None, ids: Any = None) -> Frame:
         """The id and time of each row that will be forecast, which is what `X_df` has to hold."""
         keys = self._state.panel.keys
-        return keys.dress(keys.table(*self._state.future_rows(self._steps(h))))
+        return keys.dress(keys.table(*self._state.future_rows(self._state.chosen_series(ids), self._steps(h))))
 
     def history(self, last: int | None = None) -> Frame:
         """The stored history as a long frame: all of it, or the `last` periods of each series."""
@@ -223,6 +236,9 @@ class ConformalForecaster(Calibrated):
     @property
     def _calibrations(self) -> Sequence[Calibration]:
         return self._state.calibrations
+
+    def _outlook(self, h: int | None, X_df: Frame | None, ids: Any) -> Outlook:
+        return self._state.outlook(self._state.chosen_series(ids), self._steps(h), X_df)
 
     def _steps(self, h: int | None) -> int:
         horizon = self._state.backtest.horizon

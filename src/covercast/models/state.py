@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from covercast.backtesting.plan import Plan, Sample, choose_origins
 from covercast.backtesting.result import Backtest
 from covercast.backtesting.run import carry_on, run
 from covercast.core.arrays import Ints
 from covercast.core.frozen import Frozen
+from covercast.errors import InputError
 from covercast.forecast.outlook import Outlook
 from covercast.learners.protocol import Learner, Request, forecast_or_average
 from covercast.methods.calibration import Calibration
@@ -47,15 +49,26 @@ class FittedState(Frozen):
     def panel(self) -> Panel:
         return self.backtest.panel
 
-    def future_rows(self, h: int) -> tuple[Ints, Ints]:
+    def chosen_series(self, ids: Any) -> Ints:
+        """The series with these ids, or all for None, in the learner's order."""
+        keys = self.panel.keys
+        if ids is None:
+            return keys.order
+        given = pd.Series([ids] if isinstance(ids, str) else list(ids))
+        found = keys.find(given)
+        if not len(found) or (found < 0).any():
+            raise InputError(f"ids must name series in the history, which {given[found < 0].tolist()[:5]} do not.")
+        return keys.order[np.isin(keys.order, found)]
+
+    def future_rows(self, series: Ints, h: int) -> tuple[Ints, Ints]:
         """The series and period of each row to forecast."""
-        series = np.repeat(self.panel.keys.order, h)
+        series = np.repeat(series, h)
         return series, self.panel.end[series] + 1 + np.arange(len(series)) % h
 
-    def outlook(self, h: int, X_df: Frame | None, name: str = "X_df") -> Outlook:
-        """The point forecasts of the next `h` steps of each series."""
-        panel, horizon, series = self.panel, self.backtest.horizon, self.panel.keys.order
-        extras = future_table(panel, *self.future_rows(h), X_df, name)
+    def outlook(self, series: Ints, h: int, X_df: Frame | None, name: str = "X_df") -> Outlook:
+        """The point forecasts of the next `h` steps of these series."""
+        panel, horizon = self.panel, self.backtest.horizon
+        extras = future_table(panel, *self.future_rows(series, h), X_df, name)
         padded = (np.arange(len(series))[:, None] * h + np.minimum(np.arange(horizon), h - 1)).ravel()
         features = extras[list(panel.keys.columns.dynamic)].iloc[padded]
         request = Request(series, panel.end[series], np.full(len(series), h), horizon, features)

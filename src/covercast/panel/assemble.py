@@ -12,8 +12,8 @@ from covercast.panel.keys import Keys, appended
 from covercast.panel.panel import Panel
 
 _FAR = np.iinfo(np.int64).max // 4
-# A silence in every series that is longer than this, and than all the data, is a mistyped date.
-_LONGEST_SILENCE = 300
+# A longer silence in every series points to a mistyped date, if it dwarfs the others and little lies beyond it.
+_SHORT_SILENCE = 10
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ def assemble(keys: Keys, rows: Rows, gaps: str, name: str, base: Panel | None = 
         end[:] = end.max()
     start[empty], end[empty] = 0, -1
     offsets = offsets_of(end - start + 1)
-    if offsets[-1] > n_old + len(rows.y) or gaps == "zero":
-        _check_room(keys, rows, base, int(offsets[-1]) - n_old - len(rows.y), name)
+    if offsets[-1] > n_old + len(rows.y) or (gaps == "zero" and len(rows.y)):
+        _check_gaps(keys, rows, base, int(offsets[-1]) - n_old - len(rows.y), gaps, name)
 
     source = np.full(offsets[-1], -1)
     if base is not None:
@@ -88,19 +88,24 @@ def first_changes(old: Panel, new: Panel) -> Ints:
     return first
 
 
-def _check_room(keys: Keys, rows: Rows, base: Panel | None, n_missing: int, name: str) -> None:
+def _check_gaps(keys: Keys, rows: Rows, base: Panel | None, n_missing: int, gaps: str, name: str) -> None:
+    """Refuse to fill too much, or to fill up to a date that stands far from all the others."""
     seen = pd.unique(rows.period)
     if base is not None:
-        seen = np.concatenate([seen, np.arange(base.start.min(), base.end.max() + 1)])
+        sold = pd.unique(ranges(base.start, base.sizes)[base.y != 0])
+        seen = np.concatenate([seen, sold, [base.start.min(), base.end.max()]])
     seen = np.unique(seen)
     silences = np.diff(seen, append=seen[-1])
-    widest = int(silences.argmax())
-    if n_missing > MAX_FILLED_ROWS or silences[widest] > max(_LONGEST_SILENCE, len(seen)):
-        before, after = keys.calendar.times(seen[[widest, min(widest + 1, len(seen) - 1)]]).astype(str)
+    at = int(silences.argmax())
+    usual = np.delete(silences, at).max(initial=1)
+    is_new = base is None or not base.start.min() <= seen[at] < base.end.max()
+    stray = is_new and silences[at] > max(_SHORT_SILENCE, 5 * usual, min(at + 1, len(seen) - at - 1))
+    if n_missing > MAX_FILLED_ROWS or (stray and gaps == "zero"):
+        before, after = keys.calendar.times(seen[[at, min(at + 1, len(seen) - 1)]]).astype(str)
         raise InputError(
-            f"{name} is missing {n_missing:,} dates inside its series, and has no row at all between {before} "
-            f"and {after} in column '{keys.columns.time}'. Look for a mistyped date: gaps=\"zero\" fills at most "
-            f"{MAX_FILLED_ROWS:,} rows, and no silence longer than the rest of the data."
+            f"{name} is missing {n_missing:,} dates inside its series, and has no row at all between {before} and "
+            f"{after} in column '{keys.columns.time}'. Look for a mistyped date; if nothing sold, add one series' "
+            f'zeros for those dates. gaps="zero" fills at most {MAX_FILLED_ROWS:,} rows.'
         )
 
 

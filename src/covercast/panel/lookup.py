@@ -11,6 +11,7 @@ from covercast.errors import InputError
 from covercast.panel.frames import Frame, is_frame, numeric_column, to_pandas
 from covercast.panel.keys import Keys, appended
 from covercast.panel.panel import Panel
+from covercast.panel.read import check_features, check_statics
 
 _ALSO_CALLED = {"steps": "lead_time"}
 
@@ -70,11 +71,8 @@ def future_table(panel: Panel, series: Ints, periods: Ints, X_df: Frame | None, 
         return pd.DataFrame(index=pd.RangeIndex(len(series)))
     table = to_pandas(X_df, name, [columns.id, columns.time, *columns.dynamic])
     rows = match_rows(panel.keys, series, periods, table, name)
-    table = table.drop(columns=[columns.id, columns.time]).iloc[rows].reset_index(drop=True)
-    for column in columns.dynamic:
-        blank = table[column].isna().to_numpy()
-        if blank.any() and not panel.features[column].hasnans:
-            where = panel.keys.describe(series[blank], periods[blank])
-            raise InputError(f"Column '{column}' of {name} is missing at {where}. Fill those in.")
-        table[column] = appended(panel.features[column].iloc[:0], table[column])
-    return table
+    table = table.iloc[rows].reset_index(drop=True)
+    check_features(panel, table, columns.dynamic, name)
+    check_statics(panel.keys, table, series)
+    features = {column: appended(panel.features[column].iloc[:0], table[column]) for column in columns.dynamic}
+    return pd.DataFrame({**table.drop(columns=[columns.id, columns.time]), **features}, index=table.index)

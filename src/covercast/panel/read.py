@@ -67,7 +67,7 @@ def read_panel(
         single_precision=table[names.target].dtype != np.float64,
     )
     keys = Keys(columns, calendar, ids, table[list(static)].iloc[sample].reset_index(drop=True))
-    _check_statics(keys, table, series)
+    check_statics(keys, table, series)
     return assemble(keys, Rows(series, periods, y, table[columns.by_row]), gaps, name)
 
 
@@ -78,6 +78,7 @@ def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df") -> Panel:
     if table.empty:
         return panel
     y = checked_targets(table, columns, name)
+    check_features(panel, table, columns.by_row, name)
     keys, series = admit_series(panel.keys, table, name)
     return assemble(keys, Rows(series, keys.periods(table, name), y, table[columns.by_row]), gaps, name, panel)
 
@@ -95,7 +96,7 @@ def admit_series(keys: Keys, table: pd.DataFrame, name: str, need_statics: bool 
         numbers[new] = len(keys) + np.arange(len(new))
         statics = table.iloc[_one_row_each(codes, len(ids))[new]].reindex(columns=keys.statics.columns)
         keys = keys.with_series(ids.iloc[new], statics)
-    _check_statics(keys, table, numbers[codes])
+    check_statics(keys, table, numbers[codes])
     return keys, numbers[codes]
 
 
@@ -108,6 +109,15 @@ def checked_targets(table: pd.DataFrame, columns: Columns, name: str) -> Floats:
         rows = a_few_rows(table, ~np.isfinite(y), [columns.id, columns.time])
         raise InputError(f"Column '{columns.target}' of {name} is missing or infinite at {rows}. Fill those in.")
     return y
+
+
+def check_features(panel: Panel, table: pd.DataFrame, features: Sequence[str], name: str) -> None:
+    """A feature may be missing only if the learner has met that in training."""
+    columns = panel.keys.columns
+    for feature in features:
+        if table[feature].hasnans and not panel.features[feature].hasnans:
+            rows = a_few_rows(table, table[feature].isna(), [columns.id, columns.time])
+            raise InputError(f"Column '{feature}' of {name} is missing at {rows}. Fill those in.")
 
 
 def _calendar(table: pd.DataFrame, names: Columns, freq: Any, sparse: bool) -> tuple[Calendar, Ints]:
@@ -142,7 +152,8 @@ def _looks_static(values: pd.Series, series: Ints, sample: Ints) -> bool:
     return bool(informative and (codes == codes[sample][series]).all())
 
 
-def _check_statics(keys: Keys, table: pd.DataFrame, series: Ints) -> None:
+def check_statics(keys: Keys, table: pd.DataFrame, series: Ints) -> None:
+    """Any static column in the table must hold its series' own value."""
     for column in keys.statics.columns.intersection(table.columns):
         codes, values = pd.factorize(table[column])
         expected = pd.Index(np.asarray(values)).get_indexer(keys.statics[column].to_numpy())
