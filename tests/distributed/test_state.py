@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from covercast import ACI, InputError, StateError
-from covercast.distributed import DistributedForecaster, WaitingPartitionWarning, tasks
+from covercast.distributed import DistributedForecaster, WaitingPartitionWarning, routing, tasks
 
 CUT = pd.Timestamp("2024-05-20")
 
@@ -59,6 +59,12 @@ def test_retried_tasks_and_repeated_nights_are_harmless(cluster, fitted_folder, 
     monkeypatch.setattr(tasks.Advance, "__call__", lambda *args: [once(*args), once(*args)][1])
     again = DistributedForecaster.load(shutil.copytree(fitted_folder, tmp_path / "again"))
     pd.testing.assert_frame_equal(again.update(night).update(night).predict_interval(), expected)
+
+
+def test_a_partition_cut_into_many_parcels_arrives_whole(cluster, table, monkeypatch):
+    expected = cluster.predict_interval()
+    monkeypatch.setattr(routing, "_ROWS_A_PARCEL", 97)
+    pd.testing.assert_frame_equal(cluster.fit(table[table.ds < CUT]).predict_interval(), expected)
 
 
 def test_a_fault_in_one_partition_changes_none(cluster, table):

@@ -188,10 +188,8 @@ class DistributedForecaster:
 
         def question(fitted: ConformalForecaster, tables: routing.Tables) -> pd.DataFrame:
             forecast, values = fitted.predict_distribution(h, tables.pop("X_df", None), model), plain | tables
-            steps = values.pop("lead_time")
-            if isinstance(steps, pd.DataFrame):
-                steps = steps.rename(columns={"lead_time": "steps"})
-            return newsvendor(forecast.total(steps=steps), **values)
+            total = forecast.total(steps=values.pop("lead_time"))
+            return newsvendor(total, **values)
 
         return self._ask(self._store.read(), question, _ORDER_COLUMNS, X_df, frames)
 
