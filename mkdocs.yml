@@ -1,0 +1,61 @@
+site_name: covercast
+site_description: Conformal prediction for time-series panels
+strict: true
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+nav:
+  - Getting started: index.md
+  - Guide:
+      - Data and evaluation: data.md
+      - Horizon, step size and windows: windows.md
+      - Choosing a method: methods.md
+      - Guarantees: guarantees.md
+      - Inventory: inventory.md
+      - Updating and saving: updating.md
+      - Plots and the report: report.md
+      - The nightly job: nightly.md
+      - Clusters: clusters.md
+      - Tabular models: tabular.md
+      - Migrating: migrating.md
+  - Evidence:
+      - Benchmarks: benchmarks.md
+      - Inventory benchmarks: benchmarks-inventory.md
+      - The default method: default.md
+  - Reference:
+      - API: api.md
+      - Architecture: architecture.md
+
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_root_toc_entry: false
+            show_source: false
+            show_bases: false
+            inherited_members: true
+            merge_init_into_class: true
+            members_order: source
+            separate_signature: true
+            docstring_section_style: list
+            filters: ["!^_", "!^recipe$"]
