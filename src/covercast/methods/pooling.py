@@ -8,8 +8,9 @@ from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.frozen import Frozen
 from covercast.methods.recipe import Recipe
 
-_POOL_SIZE = 1_500
-_MOST_BANDS = 6
+_BAND_SIZE, _MOST_BANDS = 2_000, 6
+# The scale already grows with the step, so steps are told apart only where scores are plentiful.
+_BLOCK_SIZE = 4_000
 # With fewer independent paths than this, the skew of the scores is mostly luck.
 _PATHS_FOR_SIGNS = 100
 
@@ -50,11 +51,18 @@ def choose_layout(recipe: Recipe, scored: Bools, kind: Floats, group: Ints, path
         return Layout(np.arange(horizon), np.zeros(0), recipe.symmetric is True, borrows=False)
     n_groups = len(np.unique(group))
     by_step = scored.sum(axis=0) / n_groups
-    n_pools = max(1, int(by_step.sum() // _POOL_SIZE))
-    n_bands = min(_MOST_BANDS, max(1, n_pools // 2))
-    bands = np.unique(np.quantile(kind[scored], np.arange(1, n_bands) / n_bands)) if n_bands > 1 else np.zeros(0)
-    n_blocks = min(horizon, n_pools // (len(bands) + 1))
+    bands = _bands(kind[scored], min(_MOST_BANDS, int(by_step.sum() // _BAND_SIZE)))
+    n_blocks = int(np.clip(by_step.sum() // (_BLOCK_SIZE * (len(bands) + 1)), 1, horizon))
     middle = (np.cumsum(by_step) - by_step / 2) / max(by_step.sum(), 1)
     block = np.unique(np.minimum((middle * n_blocks).astype(np.int64), n_blocks - 1), return_inverse=True)[1]
     few = paths / n_groups < _PATHS_FOR_SIGNS
     return Layout(block, bands, bool(few if recipe.symmetric == "auto" else recipe.symmetric), borrows=True)
+
+
+def _bands(kind: Floats, count: int) -> Floats:
+    """Edges that cut `kind` into at most `count` bands, none of which ties have left thin."""
+    if count < 2:
+        return np.zeros(0)
+    edges = np.unique(np.quantile(kind, np.arange(1, count) / count))
+    sizes = np.bincount(np.searchsorted(edges, kind), minlength=len(edges) + 1)
+    return edges[sizes[1:] >= len(kind) / count / 2]

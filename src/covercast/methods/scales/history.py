@@ -88,19 +88,24 @@ class HistoryScale:
         return Shape(location, unit * steps**self.growth, np.repeat(kind, len(steps), axis=1))
 
 
+def growth_with_step(errors: Floats, default: float) -> float:
+    """The power of the step by which (P, H) errors grow, or `default` where they cannot tell."""
+    sizes, known = np.abs(errors), np.isfinite(errors)
+    if not known.any():
+        return default
+    # Capped, so that one wild series does not set the growth of all.
+    typical = row_mean(np.minimum(sizes, np.quantile(sizes[known], 0.99)).T)
+    steps = np.flatnonzero(typical > 0)
+    if len(steps) < 2:
+        return default
+    weights = np.sqrt(known.sum(axis=0)[steps])
+    return float(np.polyfit(np.log(steps + 1), np.log(typical[steps]), 1, w=weights)[0])
+
+
 def fit_history(cases: Cases) -> tuple[HistoryScale, Shape]:
     """Fit how errors grow with the step, and give the shape of the cases themselves."""
     dormant = dormant_volatility(cases)
-    errors = np.abs(running(cases.actual - cases.point, cases)) / volatility(cases, dormant)[:, None]
-    known = np.isfinite(errors)
-    growth = 0.75 if cases.cumulative else 0.25
-    if known.any():
-        # Capped, so that one wild series does not set the growth of all.
-        typical = row_mean(np.minimum(errors, np.quantile(errors[known], 0.99)).T)
-        steps = np.flatnonzero(typical > 0)
-        if len(steps) > 1:
-            weights = np.sqrt(known.sum(axis=0)[steps])
-            slope = np.polyfit(np.log(steps + 1), np.log(typical[steps]), 1, w=weights)[0]
-            growth = float(np.clip(slope, 0.5 * cases.cumulative, 1.5 + cases.cumulative))
-    model = HistoryScale(dormant, growth)
+    errors = running(cases.actual - cases.point, cases) / volatility(cases, dormant)[:, None]
+    least, most = (0.5, 2.5) if cases.cumulative else (0.0, 1.5)
+    model = HistoryScale(dormant, float(np.clip(growth_with_step(errors, least + 0.25), least, most)))
     return model, model.predict(cases)

@@ -4,21 +4,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Bools, Floats, Ints
+from covercast.methods.scales import caution
 from covercast.methods.scales.cases import Cases, Shape
 from covercast.methods.scales.evidence import clearly_better, date_spans, independent_paths
 from covercast.methods.scales.features import Cells, FeatureRecipe
-from covercast.methods.scales.history import HistoryScale, fit_history, running
+from covercast.methods.scales.history import HistoryScale, fit_history, growth_with_step, running
 from covercast.methods.scales.network import Batch, Network, train
 from covercast.methods.scales.window import Singles
 
 _FOLDS = 3
-_FEWEST_CELLS = 60
+_SPANS, _FEWEST_SPANS = 9, 6
+_FEWEST_CELLS, _FEWEST_PATHS = 60, 3
+# Weights decay harder the further a backtest falls short of this many independent paths.
+_DECAY, _AMPLE_PATHS = 2.5, 300
 # Pairs are described a few at a time, which bounds memory and keeps the work in the cache.
 _CHUNK_VALUES = 60_000
-_DECAY = 2.5
-_AMPLE_CELLS = 4000
-_SPANS, _FEWEST_SPANS = 9, 6
 
 
 @dataclass(frozen=True)
@@ -29,44 +30,42 @@ class Blend:
         recipe: makes the features.
         limits: (4, D, 1) each feature's lowest and highest trusted value, mean and deviation.
         network: one network for each fold.
+        stretch: (H,) a power of the step, for the growth of errors that the networks missed.
     """
 
     recipe: FeatureRecipe
     limits: Singles
     network: Network
-
-
-@dataclass(frozen=True)
-class LearnedScale:
-    """A learned centre and spread, or the plain scale where learning did not prove better.
-
-    Attributes:
-        plain: the scale from past volatility.
-        blend: what was learned, or None where the plain scale is used.
-    """
-
-    plain: HistoryScale
-    blend: Blend | None
-
-    @property
-    def description(self) -> str:
-        """The score, in a few words."""
-        if self.blend is None:
-            return f"{self.plain.description} (a learned scale did not prove better)"
-        return "errors around a learned centre, over a learned scale"
+    stretch: Floats
 
     def predict(self, cases: Cases) -> Shape:
-        """The centre and spread of each forecast: the mean over the folds' networks."""
-        if self.blend is None:
-            return self.plain.predict(cases)
+        """The mean answer of the folds' networks."""
         location, scale = np.empty((2, *cases.point.shape))
         size = 1 + _CHUNK_VALUES // cases.history.shape[1]
         for start in range(0, len(location), size):
             rows = slice(start, start + size)
-            cells = self.blend.recipe.describe(_take(cases, rows))
-            answers = self.blend.network.predict(_batch(cells, self.blend.limits))
+            cells = self.recipe.describe(_take(cases, rows))
+            answers = self.network.predict(_batch(cells, self.limits))
             location[rows], scale[rows] = _in_target_units(cells, *np.mean(answers, axis=1))
-        return _shape(location, scale)
+        return _shape(location, scale * self.stretch)
+
+
+@dataclass(frozen=True)
+class LearnedScale:
+    """A learned centre and spread, or the plain scale where learning did not prove better."""
+
+    model: Blend | HistoryScale
+
+    @property
+    def description(self) -> str:
+        """The score, in a few words."""
+        if isinstance(self.model, HistoryScale):
+            return f"{self.model.description} (a learned scale did not prove better)"
+        return "errors around a learned centre, over a learned scale"
+
+    def predict(self, cases: Cases) -> Shape:
+        """The centre and spread of each forecast."""
+        return caution.floored(self.model.predict(cases), cases.discrete)
 
 
 def fit_learned(cases: Cases, weights: Floats | None, random_state: int) -> tuple[LearnedScale, Shape]:
@@ -80,33 +79,43 @@ def fit_learned(cases: Cases, weights: Floats | None, random_state: int) -> tupl
     Returns:
         The model, and the shape of the cases, each from a network that was not trained on its date.
     """
-    plain, plain_shape = fit_history(cases)
+    rng = np.random.default_rng(random_state)
+    model: Blend | HistoryScale
+    model, shape = fit_history(cases)
     actual = running(cases.actual, cases)
-    known = np.isfinite(actual - plain_shape.location)
-    if known.sum() < _FEWEST_CELLS:
-        return LearnedScale(plain, None), plain_shape
-    # Whole spans of dates are held out, because series share the shocks of a date.
-    span = date_spans(cases.origin, known, _SPANS)
-    if span.max() + 1 < _FEWEST_SPANS:
-        return LearnedScale(plain, None), plain_shape
+    known = np.isfinite(actual - shape.location)
+    paths = independent_paths(cases.series, cases.origin, known)
+    if known.sum() >= _FEWEST_CELLS and paths >= _FEWEST_PATHS:
+        # Whole spans of dates are held out, because series share the shocks of a date.
+        span = date_spans(cases.origin, known, _SPANS)
+        if span.max() + 1 >= _FEWEST_SPANS:
+            blend, held_out = _cross_fit(cases, known, span % _FOLDS, weights, paths, rng)
+            if clearly_better(held_out, shape, actual, known, span, paths):
+                model, shape = blend, held_out
+    return LearnedScale(model), caution.for_scoring(shape, cases.discrete, paths, rng)
 
+
+def _cross_fit(
+    cases: Cases, known: Bools, fold: Ints, weights: Floats | None, paths: float, rng: np.random.Generator
+) -> tuple[Blend, Shape]:
+    """Train a network without each fold, and answer each cell by the one that left it out."""
     recipe = FeatureRecipe.fit(cases)
     cells = recipe.describe(cases)
     limits = _limits(cells.features[:, known])
     batch = _batch(cells, limits)
+    actual = running(cases.actual, cases)
     target = ((actual - cells.centre) / cells.unit).astype(np.float32).ravel()
-    fold = span.ravel() % _FOLDS
     chance = known * (1.0 if weights is None else weights[:, None] / weights.max() + 1e-12)
-    rng = np.random.default_rng(random_state)
-    chances = chance.ravel() * (fold != np.arange(_FOLDS)[:, None])
-    network = train(batch, target, chances, _DECAY * max(1, (_AMPLE_CELLS / known.sum()) ** 0.5), rng)
-    held_out = np.array(network.predict(batch))[:, fold, np.arange(len(fold))]
-    shape = _shape(*_in_target_units(cells, *held_out))
-
-    paths = independent_paths(cases.series, cases.origin, known)
-    if not clearly_better(shape, plain_shape, actual, known, span, paths):
-        return LearnedScale(plain, None), plain_shape
-    return LearnedScale(plain, Blend(recipe, limits, network)), shape
+    chances = chance.ravel() * (fold.ravel() != np.arange(_FOLDS)[:, None])
+    # The running totals of one path are nearly one observation, where its single steps are several.
+    shortage = _AMPLE_PATHS * (2 if cases.cumulative else 1) / paths
+    network = train(batch, target, chances, _DECAY * max(1, shortage**0.75), rng)
+    answers = np.array(network.predict(batch))[:, fold.ravel(), np.arange(fold.size)]
+    location, scale = _in_target_units(cells, *answers)
+    location = caution.blurred(location, cells.unit, rng)
+    stretch = np.arange(1.0, fold.shape[1] + 1) ** np.clip(growth_with_step((actual - location) / scale, 0), 0, 1)
+    stretch /= stretch.mean()
+    return Blend(recipe, limits, network, stretch), _shape(location, scale * stretch)
 
 
 def _take(cases: Cases, rows: slice) -> Cases:
