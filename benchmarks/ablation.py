@@ -1,0 +1,91 @@
+"""What each ingredient of the default calibration is worth: the arena's losses without it.
+
+python benchmarks/ablation.py --panels DIR
+"""
+
+import warnings
+from contextlib import nullcontext
+from dataclasses import replace
+from unittest.mock import patch
+
+import arena
+import numpy as np
+import pandas as pd
+
+from covercast.methods import calibration, pooling
+from covercast.methods.scales import features, learned
+from covercast.methods.scales.effects import Effects
+from covercast.methods.scales.features import FeatureRecipe
+from covercast.methods.scales.history import fit_history
+
+HELD_ASIDE = ["pasta", "aus_retail", "m5_store_dept"]
+
+
+def altering(owner, name, change):
+    """A context in which a function's result passes through `change`."""
+    original = getattr(owner, name)
+    return patch.object(owner, name, lambda *args: change(original(*args)))
+
+
+def only_the_learner(cells):
+    return replace(cells, candidates=np.broadcast_to(cells.candidates[0], cells.candidates.shape))
+
+
+def only_baselines(cells):
+    return replace(cells, candidates=cells.candidates[1:])
+
+
+def no_season(recipe):
+    return replace(recipe, cycle=1, profile=np.ones(1, np.float32))
+
+
+VARIANTS = {
+    "default": nullcontext,
+    'scale="history"': lambda: patch.object(calibration, "fit_scale", lambda _, cases, __: fit_history(cases)),
+    "no baselines in the centre": lambda: altering(FeatureRecipe, "describe", only_the_learner),
+    "no learner in the centre": lambda: altering(FeatureRecipe, "describe", only_baselines),
+    "no learned spread": lambda: altering(learned.Network, "predict", lambda both: (both[0], np.ones_like(both[1]))),
+    "no seasons": lambda: altering(FeatureRecipe, "fit", no_season),
+    "no season shared by the panel": lambda: altering(features, "shared_profile", np.ones_like),
+    "no effects of features": lambda: altering(Effects, "apply", lambda both: (np.ones_like(both[0]), both[1])),
+    "no bands": lambda: patch.object(pooling, "_MOST_BANDS", 1),
+}
+
+
+def recalibrating(models):
+    """A contender that fits each split's learner once, and calibrates it afresh at every call."""
+
+    def contender(panel, train, future):
+        if len(train) not in models:
+            models[len(train)] = arena.fit(panel, train)
+        model = models[len(train)]
+        (old,) = model.state_.calibrations
+        new = old.fit(old.recipe, old.source, old.target, old.backtest, old.window, old.random_state)
+        model.state_ = replace(model.state_, calibrations=(new,))
+        return model.predict_interval(level=arena.LEVELS, X_df=future)
+
+    return contender
+
+
+def main():
+    args = arena.panel_options(__doc__).parse_args()
+    warnings.simplefilter("ignore")
+
+    rows = []
+    for panel in arena.load(args.panels, args.only):
+        contender = recalibrating({})
+        for variant, context in VARIANTS.items():
+            with context():
+                rows.append({"variant": variant, **arena.measure(panel, contender)})
+    peers = pd.read_csv(args.panels / "peers.csv")
+    summaries = {}
+    for variant, results in pd.DataFrame(rows).set_index("panel").groupby("variant", sort=False):
+        table = arena.against_peers(results.drop(columns="variant"), peers.loc[peers["panel"].isin(results.index)])
+        for part, panels in table.groupby(np.where(table.index.isin(HELD_ASIDE), "held aside", "chosen on")):
+            summaries[part, variant] = arena.summary(panels)
+    columns = ["pinball_vs_best", "worst_pinball_vs_best", "newsvendor_vs_best", "lowest_cover95"]
+    print(pd.DataFrame(summaries).T[columns].sort_index(level=0, sort_remaining=False).round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()
