@@ -6,7 +6,7 @@ from panels import KEYS, fitted, linear, long_frame, numbers, sales, split
 from statsforecast import StatsForecast
 from statsforecast.models import HistoricAverage
 
-from covercast import MSCP, InputError, evaluate
+from covercast import MSCP, InputError, NexCP, evaluate
 
 TRAIN, TEST = split(sales(8, 120, features=True), 4)
 
@@ -125,6 +125,21 @@ def test_joint_bands_hold_whole_paths():
 
     assert paths_held(joint=True) == pytest.approx(0.9, abs=0.04)
     assert paths_held(joint=False) == pytest.approx(0.9**8, abs=0.07)
+
+
+def test_joint_bands_follow_recency_weights():
+    noise = np.random.default_rng(0).normal(size=(150, 247)) * np.where(np.arange(247) < 200, 1, 3)
+    past, test = split(long_frame(100 + noise), 7)
+    train, later = split(past, 40)
+    model = fitted(train, horizon=7, method=NexCP(MSCP(scale=None), 0.9)).update(later)
+    rows = model.predict_distribution().interval(80, joint=True).merge(test)
+    assert rows["y"].between(rows["m-lo-80"], rows["m-hi-80"]).groupby(rows["unique_id"]).all().mean() > 0.7
+
+
+def test_a_missing_label_is_a_group_of_its_own():
+    df = sales().assign(store=np.repeat(["a", None], 270))
+    total = fitted(df, linear(drop_auxiliary_columns=["store"])).predict_distribution().total(2, "store")
+    assert total.to_frame()["store"].isna().tolist() == [False, True]
 
 
 def test_samples_have_the_marginals_and_the_dependence(world):

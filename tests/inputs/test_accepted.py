@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from mlforecast import MLForecast
-from mlforecast.target_transforms import Differences, LocalStandardScaler
+from mlforecast.target_transforms import AutoSeasonalityAndDifferences, Differences, LocalStandardScaler
 from pandas.testing import assert_frame_equal
 from panels import KEYS, boosted, fitted, linear, long_frame, numbers, sales, split, trees
 from sklearn.linear_model import LinearRegression
@@ -74,6 +74,27 @@ def test_late_short_and_new_series_are_calibrated_from_the_pool(learner):
     assert np.isfinite(numbers(result)).all()
     assert (result["m-hi-95"] > result["m-lo-95"]).all()
     assert model.summary()["series_from_pool_only"].min() >= 1
+
+
+@pytest.mark.parametrize("scale", ["learned", "history"])
+def test_items_younger_than_the_lags_are_covered(scale):
+    df = sales(120, 154).sample(frac=1, random_state=0)
+    train, test = split(df[df["unique_id"].str.endswith("0") | (df["ds"] > "2023-05-09")], 4)
+    learner = MLForecast({"m": trees(30)}, "D", lags=[28, 35])
+    model = fitted(train, learner, method=MSCP(scale=scale))
+    assert model.evaluate(test, 95)["coverage"].item() > 0.9
+
+
+def test_a_new_item_too_short_to_search_for_a_season():
+    train, night = split(sales(), 1)
+    model = fitted(train, linear(target_transforms=[AutoSeasonalityAndDifferences(10, 1)]))
+    assert np.isfinite(numbers(model.update(night[:1].assign(unique_id="new")).predict_interval())).all()
+
+
+def test_a_shop_that_closed_for_a_while():
+    df = sales(3, 200)
+    model = fitted(df[~df["ds"].between("2023-06-01", "2023-07-12")], gaps="zero")
+    assert len(model.history()) == len(df)
 
 
 def test_each_series_is_forecast_from_its_own_end():

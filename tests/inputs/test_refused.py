@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from panels import fitted, linear, sales, split
+from panels import boosted, fitted, linear, sales, split
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 
@@ -64,6 +64,12 @@ def test_a_text_feature_that_the_regressor_cannot_read():
         .total(4, "store")
     )
     assert totals.to_frame()["store"].tolist() == ["store 0", "store 1"]
+
+
+def test_a_category_of_another_type():
+    model = fitted(TRAIN.astype({"promo": str}), boosted())
+    with pytest.raises(InputError, match=r"'promo'.*not of the same type"):
+        model.predict_interval(X_df=TEST)
 
 
 def test_a_mistyped_year_is_not_filled():

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from statsforecast import StatsForecast
-from statsforecast.models import Naive
+from statsforecast.models import Naive, SeasonalNaive
 from xgboost import XGBRegressor
 
 from covercast import MSCP, TSCQR, Calibrator, EnbPI, InputError, NexCP, backtest, quantile_models
@@ -123,6 +123,20 @@ def test_cqr_corrects_a_statistical_models_own_intervals():
     np.testing.assert_allclose(scores["coverage"], [0.8, 0.9], atol=0.06)
     with pytest.raises(InputError, match="quantile_models"):
         fitted(train, method=TSCQR())
+
+
+def test_cqr_is_calibrated_at_each_step():
+    train, test = split(long_frame(1000 + RANDOM.normal(size=(400, 80)).cumsum(axis=1)), 8)
+    learner = MLForecast(quantile_models(trees(), 80, "m"), "D", lags=[1], target_transforms=[Differences([1])])
+    scores = fitted(train, learner, 8, method=TSCQR()).evaluate(test, 80, "step")
+    np.testing.assert_allclose(scores["coverage"], 0.8, atol=0.07)
+
+
+def test_cqr_covers_series_too_short_for_the_learner():
+    df = long_frame(RANDOM.poisson(RANDOM.lognormal(3, 0.5, (80, 1)), (80, 104)))
+    train, test = split(df[(df["unique_id"] < "s020") | (df["ds"] > "2023-04-07")], 4)
+    model = fitted(train, StatsForecast([SeasonalNaive(7)], "D"), method=TSCQR(), n_windows=8, step_size=7)
+    assert model.evaluate(test, 95)["coverage"].item() > 0.9
 
 
 def test_enbpi_scores_are_out_of_bag_and_slide():

@@ -27,6 +27,19 @@ def test_a_frame_alone_is_enough(windows):
     assert scores["width"].item() < 40
 
 
+def test_steps_count_from_the_end_of_the_history():
+    model, last = Calibrator().fit(RUN), POINTS["ds"] == POINTS["ds"].max()
+    expected = model.predict_interval(POINTS)[last].reset_index(drop=True)
+    assert_frame_equal(model.predict_interval(POINTS[last]), expected)
+
+
+def test_a_custom_calendar():
+    six_days = pd.offsets.CustomBusinessDay(weekmask="Mon Tue Wed Thu Fri Sat")
+    df = sales(times=pd.date_range("2023-01-02", periods=90, freq=six_days))
+    model = Calibrator().fit(backtest(linear(six_days), df, 4).to_frame(), df, freq=six_days)
+    assert len(model.predict_distribution(linear(six_days).fit(df).predict(4)).total()) == 6
+
+
 def test_later_forecasts_are_not_pulled_back_to_an_old_history():
     df = long_frame(np.random.default_rng(0).normal(size=(100, 400)).cumsum(axis=1))
     (past, test), old = split(df, 4), split(df, 250)[0]
@@ -51,6 +64,7 @@ def test_polars_unseen_series_and_later_cutoffs(tmp_path):
         (lambda: Calibrator().fit(RUN.to_frame().drop(columns="cutoff")), "cutoff"),
         (lambda: Calibrator().fit(pd.concat([RUN.to_frame()] * 2)), "duplicate"),
         (lambda: Calibrator().fit(RUN.to_frame().assign(m=np.nan)), "missing or infinite"),
+        (lambda: Calibrator().fit(RUN.to_frame(), TRAIN.assign(y=np.log1p(TRAIN["y"]))), "disagree"),
         (lambda: Calibrator(EnbPI()).fit(RUN), "ConformalForecaster"),
         (lambda: Calibrator().fit(RUN).predict_interval(linear().fit(TRAIN).predict(5)), "from 1 to 4"),
         (lambda: Calibrator().fit(RUN).predict_interval(POINTS.drop(columns="m")), r"\['m'\]"),

@@ -93,6 +93,25 @@ def test_a_refused_update_changes_nothing(night, message):
     assert pickle.dumps(model) == before
 
 
+def test_series_that_lag_a_day_are_scored_despite_nightly_retraining():
+    df = sales(4, 110)
+    arrives = df["ds"] + pd.to_timedelta((df["unique_id"] != "s000").astype(int), "D")
+    model = fitted(df[arrives < "2023-04-10"])
+    before = model.summary("series")["n_scores"]
+    for night in pd.date_range("2023-04-10", periods=8):
+        model.update(df[arrives == night]).retrain()
+    assert (model.summary("series")["n_scores"] - before).tolist() == [8 * 4] * 4
+
+
+def test_retraining_refits_an_old_scale_model():
+    train, later = split(sales(20, 260), 220)
+    model = fitted(train, method=ACI()).update(later)
+    before, errors = model.summary(), model.backtest_.to_frame()
+    # The scores that have arrived since are enough for a finer layout.
+    assert model.retrain().summary()["pool"].nunique() > before["pool"].nunique()
+    assert_frame_equal(model.backtest_.to_frame(), errors)
+
+
 def test_a_new_series_needs_its_static_columns():
     train, night = split(sales(features=True), 1)
     model = fitted(train, static_features=["store"])

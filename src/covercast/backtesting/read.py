@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from covercast.backtesting.result import Backtest
-from covercast.core.arrays import Ints
+from covercast.core.arrays import Ints, ranges, run_index
 from covercast.core.levels import check_count
 from covercast.errors import InputError
 from covercast.limits import MAX_HORIZON
@@ -20,7 +21,7 @@ from covercast.panel.read import admit_series, checked_targets, extend_panel, re
 
 
 def read_cross_validation(
-    frame: Frame, history: Frame | None, names: Columns, groups: Sequence[str], models: Sequence[str] | None
+    frame: Frame, history: Frame | None, names: Columns, groups: Sequence[str], models: Sequence[str] | None, freq: Any
 ) -> Backtest:
     """A backtest from Nixtla's cross-validation layout. Its targets stand in for any history that is missing."""
     keys = [names.id, names.time]
@@ -36,7 +37,7 @@ def read_cross_validation(
     statics = [column for column in extra if column not in models]
     observed = table[[*keys, names.target, *statics]].drop_duplicates([*keys, names.target])
     times = [distinct_times(column)[1] for column in (table[names.time], table["cutoff"], past[names.time])]
-    freq = frequency_of(times[0].append(times[1:]))
+    freq = freq or frequency_of(times[0].append(times[1:]))
     if history is None:
         panel = read_panel(observed, names, freq, None, "missing", "the cross-validation frame")
     else:
@@ -45,16 +46,30 @@ def read_cross_validation(
         panel = read_panel(past, names, freq, None, "missing", "history")
     panel = panel.without_features()
     if history is not None:
-        panel = extend_panel(panel, observed, "missing", "the cross-validation frame")
+        given, panel = panel, extend_panel(panel, observed, "missing", "the cross-validation frame")
+        _check_agreement(given, panel)
     dress = replace(panel.keys.columns, polars=is_polars(frame), dates=holds_dates(frame, names.time))
     panel = replace(panel, keys=replace(panel.keys, columns=dress))
     return read_forecasts(panel, table, models, "the cross-validation frame")[0]
 
 
+def _check_agreement(history: Panel, merged: Panel) -> None:
+    series, periods = run_index(history.sizes), ranges(history.start, history.sizes)
+    theirs = merged.y[merged.rows(np.arange(len(history.keys)), history.start, history.sizes)]
+    # Nixtla rounds targets to float32.
+    differs = np.abs(theirs - history.y) > 1e-5 * np.abs(history.y)
+    if differs.any():
+        raise InputError(
+            f"history and the cross-validation frame disagree on '{history.keys.columns.target}' at "
+            f"{history.keys.describe(series[differs], periods[differs])}. Give both in the forecasts' own units."
+        )
+
+
 def read_forecasts(
     panel: Panel, table: pd.DataFrame, models: Sequence[str], name: str, horizon: int | None = None
 ) -> tuple[Backtest, Ints, Ints]:
-    """Forecast rows as pairs and steps. Without a `cutoff` column, each series' first row is step 1.
+    """Forecast rows as pairs and steps. Without a `cutoff` column, steps count from the end of a series'
+    history if all its rows are within the horizon of that, and otherwise from its first row.
 
     Returns:
         The forecasts, and the pair and step (from 0) of each row.
@@ -67,7 +82,10 @@ def read_forecasts(
     if "cutoff" in table:
         origins = keys.periods(table, name, "cutoff")
     else:
-        origins = pd.Series(periods).groupby(series).transform("min").to_numpy() - 1
+        first, last = (pd.Series(periods).groupby(series).transform(end).to_numpy() for end in ("min", "max"))
+        end = panel.end[series]
+        follows_history = (panel.sizes[series] > 0) & (first > end) & (last <= end + (horizon or 0))
+        origins = np.where(follows_history, end, first - 1)
     step = periods - origins - 1
     if (step < 0).any():
         raise InputError(f"In {name}, {keys.describe(series[step < 0], periods[step < 0])} are not after their cutoff.")

@@ -104,7 +104,7 @@ def run(
     progress: bool | None,
 ) -> Backtest:
     """Forecast from each origin. With `refit=None` the learner is already fitted, and stays as it is."""
-    every = check_count(int(refit), "refit") if refit else len(origins)
+    every = check_count(1 if refit is True else refit, "refit, if not True or False,") if refit else len(origins)
     if (sample.pairs or len(panel.keys)) * min(len(origins), panel.sizes.max()) * horizon > MAX_VALUES:
         raise InputError(f"This backtest would hold over {MAX_VALUES:,} forecasts. Use fewer windows.")
     series, origin = sample.pairs_at(panel, origins)
@@ -124,7 +124,7 @@ def run(
 
 
 def carry_on(
-    previous: Backtest, learner: Learner, panel: Panel, sample: Sample, restated: Ints, trained_until: int
+    previous: Backtest, learner: Learner, panel: Panel, sample: Sample, restated: Ints, trained_until: Ints
 ) -> tuple[Backtest, Ints]:
     """Add the origins that a longer panel has reached, and the steps whose features it now holds.
 
@@ -134,16 +134,18 @@ def carry_on(
         panel: the panel with the new rows.
         sample: which pairs to run.
         restated: for each series, the first period whose value was replaced.
-        trained_until: the last period that the learner saw; no earlier origin may be run with it.
+        trained_until: the last period of each series that the learner saw; no earlier origin may be run with it.
 
     Returns:
         The backtest, and where each of its pairs was in `previous`: -1 if it is new or was run again.
     """
-    stale_from = np.maximum(restated, trained_until)
+    n_series, latest = len(panel.keys), trained_until.max()
+    trained = np.pad(trained_until, (0, n_series - len(trained_until)), constant_values=latest)
+    stale_from = np.maximum(restated, trained)
     kept = previous.take(np.flatnonzero(previous.origin < stale_from[previous.series]))
     # An origin joins once it has an outcome, so the one that users last forecast from joins now.
-    reached = np.pad(previous.panel.end, (0, len(panel.keys) - len(previous.panel.keys)), constant_values=trained_until)
-    first = np.maximum(np.minimum(reached, stale_from), max(trained_until, int(previous.origin.min())))
+    reached = np.pad(previous.panel.end, (0, n_series - len(previous.panel.keys)), constant_values=latest)
+    first = np.maximum(np.minimum(reached, stale_from), np.maximum(trained, previous.origin.min()))
     origins = np.arange(first[first < panel.end].min(initial=panel.end.max()), panel.end.max())
     series, origin = sample.pairs_at(panel, origins)
     new = origin >= first[series]

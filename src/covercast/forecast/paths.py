@@ -24,13 +24,15 @@ def joint_bands(calibration: Calibration, cells: Cells, rows: Distribution, leve
     scores, pool = calibration.scores[0][:, :n_steps], calibration.cell_pools[:, :n_steps]
     complete = ~np.isnan(scores).any(axis=1)
     scores, pool = scores[complete], pool[complete]
+    age = calibration.now + 1 - n_steps - calibration.backtest.origin[complete]
+    weights = (calibration.recipe.decay or 1.0) ** age
     bounds: Bounds = {}
     for level in levels:
         # The arms are near where the band will end, so that it follows each pool's own tails.
         reference = 100 - (100 - level) / np.sqrt(n_steps)
         middle, down, up = _arms(calibration.pools[0], pool, reference)
         needed = np.nan_to_num(np.maximum((scores - middle) / up, (middle - scores) / down), nan=np.inf).max(axis=1)
-        stretch = ScorePools.from_scores(needed).upper_bound(np.zeros(1, np.int64), level / 100)[0]
+        stretch = ScorePools.from_scores(needed, weights=weights).upper_bound(np.zeros(1, np.int64), level / 100)[0]
         middle, down, up = _arms(rows.pools, rows.pool, reference)
         low, high = bounds[max(bounds)] if bounds else (np.inf, -np.inf)
         single_low, single_high = rows.interval(level)

@@ -74,7 +74,8 @@ def _knapsack(gain: Floats, usage: Floats, room: Floats, row: Ints) -> Bools | N
         constraints=LinearConstraint(matrix, -np.inf, np.concatenate([room / unit, np.zeros(len(follows))])),
         integrality=np.ones(len(row)),
         bounds=Bounds(0, 1),
-        options={"mip_rel_gap": 1e-9, "node_limit": _SEARCH_NODES},
+        # HiGHS prints to standard output when undoing its presolve loses precision.
+        options={"presolve": False, "mip_rel_gap": 1e-9, "node_limit": _SEARCH_NODES},
     )
     taken = None if result.x is None else result.x > 0.5
     return taken if taken is not None and (usage @ taken <= room + 1e-9 * unit).all() else None

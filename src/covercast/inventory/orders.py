@@ -1,5 +1,6 @@
 """Newsvendor orders, and the gain of each further unit."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -65,8 +66,8 @@ def newsvendor(
     shared = []
     for name, (total, usage, usage_name) in limits.items():
         if total is not None:
-            if not total >= 0:
-                raise InputError(f"{name} must not be negative, but is {total!r}.")
+            if not (isinstance(total, Real) and total >= 0):
+                raise InputError(f"{name} must be a number that is not negative, not {total!r}.")
             shared.append((float(total), demand.values(usage, usage_name)))
     if any(usage @ order > total for total, usage in shared):
         order = allocate(demand.distribution, terms, order, shared)

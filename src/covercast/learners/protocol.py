@@ -7,18 +7,23 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from covercast.core.arrays import Bools, Floats, Ints, ranges
 from covercast.core.frozen import Frozen
+from covercast.core.levels import tails
 from covercast.panel.panel import Panel
 
 Paths = dict[str, Floats]
 """(pairs, horizon) forecasts by column name."""
 
-# A column with this prefix is a learner's own note, handed back so that it can resume a forecast.
+# A column with this prefix is not for users. A learner gets its own notes back, to resume a forecast.
 NOTE = "note:"
+# Trees answer for lags that are missing, though they never trained on any. Intervals centre on this instead.
+STAND_IN = NOTE + "recent average"
 BOUND_NAME = re.compile(r"(?P<model>.+)-(?P<side>lo|hi)-(?P<level>\d+(\.\d+)?)")
 _FALLBACK_WINDOW = 28
+_FIRST_DEVIATION = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,12 +139,28 @@ def target_dtype(panel: Panel) -> type[np.floating[Any]]:
 
 def forecast_or_average(learner: Learner, panel: Panel, request: Request) -> Paths:
     """The learner's forecasts; a series too short for it gets its recent average."""
+
+    def fill(values: Floats, cells: Bools, column: str) -> None:
+        pairs = np.flatnonzero(cells.any(axis=1))
+        recent = panel.targets(request.series[pairs], request.origin[pairs] - _FALLBACK_WINDOW + 1, _FALLBACK_WINDOW)
+        values[pairs] = np.where(cells[pairs], _from_recent(recent, column)[:, None], values[pairs])
+
     paths = learner.forecast(panel, request)
     for name in learner.names:
-        failed = request.wanted & ~np.isfinite(paths[name])
-        pairs = np.flatnonzero(failed.any(axis=1))
-        if len(pairs):
-            first = request.origin[pairs] - _FALLBACK_WINDOW + 1
-            average = np.nanmean(panel.targets(request.series[pairs], first, _FALLBACK_WINDOW), axis=1)
-            paths[name][pairs] = np.where(failed[pairs], average[:, None], paths[name][pairs])
+        fill(paths[name], request.wanted & ~np.isfinite(paths[name]), name)
+    young = request.origin - panel.start[request.series] + 1 < learner.warm_up
+    if young.any() and not learner.is_local:
+        paths |= request.blank([STAND_IN])
+        fill(paths[STAND_IN], request.wanted & young[:, None], STAND_IN)
     return paths
+
+
+def _from_recent(recent: Floats, column: str) -> Floats:
+    """Each row's mean, or for a quantile column the normal bound around it."""
+    mean, count = np.nanmean(recent, axis=1), np.isfinite(recent).sum(axis=1)
+    bound = BOUND_NAME.fullmatch(column)
+    if bound is None:
+        return mean
+    # One imagined deviation keeps a single observation from having no spread.
+    variance = (np.nanvar(recent, axis=1) + (_FIRST_DEVIATION * mean) ** 2 / count) * (1 + 1 / count)
+    return mean + ndtri(tails(float(bound["level"]))[bound["side"] == "hi"]) * np.sqrt(variance)

@@ -41,8 +41,10 @@ def is_exact(ts: Any) -> bool:
 
 
 def differenced(ts: Any) -> int:
-    """The periods that fixed differences use up."""
-    return sum(sum(getattr(transform, "differences", [])) for transform in ts.target_transforms or [])
+    """The periods that fixed differences use up, and that a search for the season needs."""
+    transforms = ts.target_transforms or []
+    searches = [t for t in transforms if isinstance(t, target_transforms.AutoSeasonalityAndDifferences)]
+    return sum(sum(getattr(t, "differences", [])) for t in transforms) + sum(t.scaler_.max_diffs + 4 for t in searches)
 
 
 def chooses_differences(ts: Any) -> bool:

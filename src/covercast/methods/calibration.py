@@ -24,6 +24,8 @@ from covercast.methods.tracking import Edge, Outcomes, Tracking
 
 Bounds = dict[float, tuple[Floats, Floats]]
 
+_PERIODS_TO_REFIT = 56
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -63,6 +65,7 @@ class Calibration(Frozen):
     Attributes:
         shape: each backtest forecast's centre and spread, from a scale model that never saw its outcome.
         window: how many of the latest origins each step's pool keeps.
+        fitted_at: the last period that the scale model and the layout saw.
         cumulative: whether step `h` stands for the total of steps 1 to `h`.
     """
 
@@ -75,6 +78,7 @@ class Calibration(Frozen):
     layout: Layout
     window: int
     random_state: int
+    fitted_at: int
     cumulative: bool = False
     tracking: Tracking | None = None
 
@@ -92,15 +96,25 @@ class Calibration(Frozen):
         if not backtest.scored.any():
             raise InputError("The backtest has no forecast with an actual to calibrate on.")
         group = backtest.panel.keys.groups(recipe.groups(backtest.panel.keys.columns))[backtest.series]
-        cases = cases_of(backtest, source.point(backtest.paths), target, cumulative)
+        cases = cases_of(backtest, source.centre(backtest.paths, recipe), target, cumulative)
         scale, shape = fit_scale(recipe, cases, random_state)
         paths = independent_paths(backtest.series, backtest.origin, backtest.scored)
         layout = choose_layout(recipe, backtest.scored, shape.kind, group, paths)
-        self = cls(recipe, source, target, backtest, scale, shape, layout, window, random_state, cumulative)
+        if source.levels:
+            # Quantile forecasts are too narrow or too wide by different amounts at each step, whatever the scale.
+            layout = replace(layout, block=np.arange(backtest.horizon), bands=layout.bands[1::2])
+        now = int(backtest.panel.end.max())
+        self = cls(recipe, source, target, backtest, scale, shape, layout, window, random_state, now, cumulative)
         if recipe.tracker is None:
             return self
         edges = [edge for level in recipe.levels for edge in self._edges(level)]
         return replace(self, tracking=Tracking.start(recipe.tracker, edges, self._outcomes()))
+
+    def refreshed(self) -> Self:
+        """Fitted again on the kept errors, if the scale model is old. A tracker warms up again on the new scores."""
+        if self.recipe.scale is None or self.now - self.fitted_at < _PERIODS_TO_REFIT:
+            return self
+        return self.fit(self.recipe, self.source, self.target, self.backtest, self.window, self.random_state)
 
     def updated(self, backtest: Backtest, source: Ints) -> Self:
         """On a backtest that has been carried on, whose pairs were at `source` (-1 if new). Nothing is fitted."""
@@ -143,7 +157,9 @@ class Calibration(Frozen):
 
     def shape_of(self, pairs: Backtest, future: Floats | None = None) -> Shape:
         """The centre and spread of new forecasts."""
-        return self.scale.predict(cases_of(pairs, self.source.point(pairs.paths), self.target, self.cumulative, future))
+        return self.scale.predict(
+            cases_of(pairs, self.source.centre(pairs.paths, self.recipe), self.target, self.cumulative, future)
+        )
 
     def past(self, first: int, last: int) -> Cells:
         """The scored forecasts from a run of the backtest's origins, as they were issued."""

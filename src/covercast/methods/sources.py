@@ -8,7 +8,7 @@ import numpy as np
 from covercast.core.arrays import Floats
 from covercast.core.frozen import Frozen
 from covercast.errors import InputError
-from covercast.learners.protocol import BOUND_NAME, Paths
+from covercast.learners.protocol import BOUND_NAME, STAND_IN, Paths
 from covercast.methods.recipe import Recipe
 
 
@@ -28,6 +28,11 @@ class Source(Frozen):
 
     def point(self, paths: Paths) -> Floats:
         return paths[self.name] if self.name in paths else (paths[self.lows[0]] + paths[self.highs[0]]) / 2
+
+    def centre(self, paths: Paths, recipe: Recipe) -> Floats:
+        """What a scale model takes as the forecast: the point, unless the series was too young for the learner."""
+        stand_in = paths.get(STAND_IN) if recipe.scale is not None else None
+        return self.point(paths) if stand_in is None else np.where(np.isnan(stand_in), self.point(paths), stand_in)
 
     def quantiles(self, paths: Paths) -> tuple[Floats, Floats]:
         """(levels, pairs, horizon) lower and upper forecasts, sorted so that none cross."""

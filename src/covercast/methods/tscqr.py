@@ -21,7 +21,8 @@ class TSCQR(Method):
 
     It gives intervals, at any level, but no distribution. A level without a pair of its own corrects the
     nearest pair. In an MLForecast, `name-lo-80` and `name-hi-80` take their lags from the path of the model
-    `name`, so that a quantile is never fed back in as if it had happened.
+    `name`, so that a quantile is never fed back in as if it had happened (unless the learner has pooled
+    or custom transforms).
 
     Args:
         intervals: the lower and upper columns: one pair, a list of pairs, or a mapping from level to pair.

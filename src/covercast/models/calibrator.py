@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,6 +52,7 @@ class Calibrator(Calibrated):
         history: Frame | None = None,
         *,
         models: Sequence[str] | None = None,
+        freq: Any = None,
         id_col: str = "unique_id",
         time_col: str = "ds",
         target_col: str = "y",
@@ -63,6 +64,7 @@ class Calibrator(Calibrated):
             history: the series themselves, with any static columns. Scales are sharper with it; without it they
                 see only the frame's own targets.
             models: the frame's forecast columns; by default its numeric ones that `history` lacks.
+            freq: the frame's frequency. It is inferred, but a custom calendar has to be given.
             id_col: the id column of a frame.
             time_col: the time column of a frame.
             target_col: the target column of a frame.
@@ -77,7 +79,7 @@ class Calibrator(Calibrated):
             backtest = replace(backtest, panel=panel)
         else:
             names = Columns(id_col, time_col, target_col)
-            backtest = read_cross_validation(backtest, history, names, recipe.groups(names), models)
+            backtest = read_cross_validation(backtest, history, names, recipe.groups(names), models, freq)
         window, seed = recipe.window or len(np.unique(backtest.origin)), check_seed(self.random_state)
         sources = sources_of(backtest.models, recipe)
         self.calibrations_ = tuple(Calibration.fit(recipe, each, target, backtest, window, seed) for each in sources)
@@ -87,8 +89,9 @@ class Calibrator(Calibrated):
         """Each model's point forecast and closed intervals.
 
         Args:
-            point_df: the id, time and forecast columns. Steps count from a `cutoff` column if there is one, and
-                otherwise from each series' first row.
+            point_df: the id, time and forecast columns. Steps count from a `cutoff` column if there is one.
+                Otherwise they count from the end of the history, or from the first row of a series whose rows go
+                further past it than the horizon.
             level: one or more levels, in percent.
             history: actuals since `fit`. Forecasts that start later than the history ends are still calibrated,
                 but by past volatility and not the learned scale.

@@ -131,7 +131,7 @@ class ConformalForecaster(Calibrated):
             fitted = fit_on_everything(learner, panel, horizon)
         window = recipe.window or plan.window
         calibrations = tuple(Calibration.fit(recipe, source, target, backtest, window, seed) for source in sources)
-        self.state_ = FittedState(fitted, int(panel.end.max()), plan, calibrations, self.gaps)
+        self.state_ = FittedState(fitted, panel.end, plan, calibrations, self.gaps)
         return self
 
     def predict_interval(
@@ -211,7 +211,7 @@ class ConformalForecaster(Calibrated):
         return backtest_intervals(calibrations, origins[origins >= state.panel.end.max()], levels)
 
     def retrain(self) -> Self:
-        """Train the learner on all the history so far. The scores and adaptive states stay."""
+        """Train the learner on all the history so far. The backtest's errors and the adaptive states stay."""
         self.state_ = self._state.retrained()
         return self
 

@@ -32,11 +32,11 @@ class FittedState(Frozen):
     """The fitted learner, and one calibration for each of its models on a shared backtest.
 
     Attributes:
-        trained_until: the last period that the learner saw.
+        trained_until: the last period of each series that the learner saw.
     """
 
     learner: Learner
-    trained_until: int
+    trained_until: Ints
     plan: Plan
     calibrations: tuple[Calibration, ...]
     gaps: str
@@ -96,7 +96,8 @@ class FittedState(Frozen):
 
     def retrained(self) -> Self:
         learner = fit_on_everything(self.learner, self.panel, self.backtest.horizon)
-        return replace(self, learner=learner, trained_until=int(self.panel.end.max()))
+        calibrations = tuple(calibration.refreshed() for calibration in self.calibrations)
+        return replace(self, learner=learner, trained_until=self.panel.end, calibrations=calibrations)
 
     def complete_backtest(self) -> Backtest:
         """A backtest with all series at each origin, as sums over series need. A sampled one is run afresh."""

@@ -12,8 +12,9 @@ from covercast.panel.keys import Keys, appended
 from covercast.panel.panel import Panel
 
 _FAR = np.iinfo(np.int64).max // 4
-# A longer silence in every series points to a mistyped date, if it dwarfs the others and little lies beyond it.
-_SHORT_SILENCE = 10
+# A silence in every series points to a mistyped date if it is unusual and only a date or two lie beyond it,
+# or if it is longer than all the data.
+_SHORT_SILENCE, _LONG_SILENCE = 10, 300
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,9 @@ def _check_gaps(keys: Keys, rows: Rows, base: Panel | None, n_missing: int, gaps
     at = int(silences.argmax())
     usual = np.delete(silences, at).max(initial=1)
     is_new = base is None or not base.start.min() <= seen[at] < base.end.max()
-    stray = is_new and silences[at] > max(_SHORT_SILENCE, 5 * usual, min(at + 1, len(seen) - at - 1))
-    if n_missing > MAX_FILLED_ROWS or (stray and gaps == "zero"):
+    lone = min(at + 1, len(seen) - at - 1) <= 2 and silences[at] > max(_SHORT_SILENCE, 5 * usual)
+    vast = silences[at] > max(_LONG_SILENCE, len(seen), 20 * np.median(silences))
+    if n_missing > MAX_FILLED_ROWS or (is_new and (lone or vast) and gaps == "zero"):
         before, after = keys.calendar.times(seen[[at, min(at + 1, len(seen) - 1)]]).astype(str)
         raise InputError(
             f"{name} is missing {n_missing:,} dates inside its series, and has no row at all between {before} and "

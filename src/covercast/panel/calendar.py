@@ -97,7 +97,9 @@ class Calendar(Frozen):
         """The time of each period."""
         first = self.anchor.iloc[0]
         if isinstance(self.offset, int):
-            return pd.Index(int(first) + periods * self.offset).astype(self.anchor.dtype)
+            wide = pd.Index(int(first) + periods * self.offset)
+            limits = np.iinfo(self.anchor.to_numpy().dtype)
+            return wide if wide.max() > limits.max or wide.min() < limits.min else wide.astype(self.anchor.dtype)
         low, high = int(periods.min(initial=0)), int(periods.max(initial=0))
         if self._is_elapsed:
             elapsed = periods * pd.Timedelta(self.offset).as_unit(first.unit).to_timedelta64()

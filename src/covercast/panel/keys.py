@@ -25,10 +25,17 @@ def distinct_ids(table: pd.DataFrame, columns: Columns, name: str) -> tuple[Ints
     return codes, pd.Series(values, name=columns.id)
 
 
+def _check_same_type(values: pd.Index, known: pd.Index, what: str) -> None:
+    if len(values) and len(known) and pd.api.types.is_numeric_dtype(known) != pd.api.types.is_numeric_dtype(values):
+        raise InputError(f"{what} such as {values[0]!r} are not of the same type as the panel's, such as {known[0]!r}.")
+
+
 def appended(old: pd.Series, new: pd.Series) -> pd.Series:
     """One column after another, in the first one's dtype. New categories go last, so codes are stable."""
     if isinstance(old.dtype, pd.CategoricalDtype):
-        old = old.cat.add_categories(pd.Index(list(new.dropna().unique())).difference(old.cat.categories))
+        values = pd.Index(list(new.dropna().unique()))
+        _check_same_type(values, old.cat.categories, f"Values of '{old.name}'")
+        old = old.cat.add_categories(values.difference(old.cat.categories))
         new = pd.Series(pd.Categorical(new, old.cat.categories, ordered=old.cat.ordered), name=old.name)
     elif isinstance(new.dtype, pd.CategoricalDtype) or not pd.api.types.is_numeric_dtype(old):
         new = new.astype(old.dtype)
@@ -63,7 +70,7 @@ class Keys(Frozen):
     @cached_property
     def order(self) -> Ints:
         """The series, sorted as the learner sorts them."""
-        return self.ids.argsort(kind="stable").to_numpy(np.int64)
+        return pd.factorize(self.ids, sort=True, use_na_sentinel=False)[0].argsort()
 
     @cached_property
     def training_order(self) -> Ints:
@@ -86,10 +93,7 @@ class Keys(Frozen):
         """The number of each id, or -1 for one that is not here."""
         codes, values = pd.factorize(ids)
         known, values = pd.Index(self.ids.to_numpy()), pd.Index(np.asarray(values))
-        if len(values) and pd.api.types.is_numeric_dtype(known) != pd.api.types.is_numeric_dtype(values):
-            raise InputError(
-                f"Ids such as {values[0]!r} are not of the same type as the panel's, such as {known[0]!r}."
-            )
+        _check_same_type(values, known, "Ids")
         return np.append(known.get_indexer(values), -1)[codes]
 
     def periods(self, table: pd.DataFrame, name: str, column: str | None = None) -> Ints:

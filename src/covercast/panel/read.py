@@ -16,6 +16,7 @@ from covercast.panel.frames import (
     Columns,
     Frame,
     a_few_rows,
+    as_numbers,
     holds_dates,
     is_polars,
     is_text,
@@ -55,8 +56,8 @@ def read_panel(
     if static_features is None:
         declared = [column for column in extra if _looks_static(table[column], series, sample)]
     # Sorted, so that the order of a frame's columns cannot reach the models.
-    static = tuple(sorted(column for column in extra if column in declared))
-    dynamic = tuple(sorted(column for column in extra if column not in declared))
+    static = tuple(sorted(set(extra) & set(declared), key=str))
+    dynamic = tuple(sorted(set(extra) - set(declared), key=str))
     columns = replace(
         names,
         static=static,
@@ -115,9 +116,10 @@ def check_features(panel: Panel, table: pd.DataFrame, features: Sequence[str], n
     """A feature may be missing only if the learner has met that in training."""
     columns = panel.keys.columns
     for feature in features:
-        if table[feature].hasnans and not panel.features[feature].hasnans:
-            rows = a_few_rows(table, table[feature].isna(), [columns.id, columns.time])
-            raise InputError(f"Column '{feature}' of {name} is missing at {rows}. Fill those in.")
+        unusable = table[feature].isna() | np.isinf(as_numbers(table[feature]))
+        if unusable.any() and np.isfinite(as_numbers(panel.features[feature])).all():
+            rows = a_few_rows(table, unusable, [columns.id, columns.time])
+            raise InputError(f"Column '{feature}' of {name} is missing at {rows}. Give finite values.")
 
 
 def _calendar(table: pd.DataFrame, names: Columns, freq: Any, sparse: bool) -> tuple[Calendar, Ints]:
@@ -155,9 +157,12 @@ def _looks_static(values: pd.Series, series: Ints, sample: Ints) -> bool:
 def check_statics(keys: Keys, table: pd.DataFrame, series: Ints) -> None:
     """Any static column in the table must hold its series' own value."""
     for column in keys.statics.columns.intersection(table.columns):
-        codes, values = pd.factorize(table[column])
-        expected = pd.Index(np.asarray(values)).get_indexer(keys.statics[column].to_numpy())
-        expected[(expected < 0) & keys.statics[column].notna().to_numpy()] = -2
+        given, held = table[column], keys.statics[column]
+        if given.dtype.kind == held.dtype.kind == "f":
+            given, held = given.astype(np.float32), held.astype(np.float32)
+        codes, values = pd.factorize(given)
+        expected = pd.Index(np.asarray(values)).get_indexer(held.to_numpy())
+        expected[(expected < 0) & held.notna().to_numpy()] = -2
         changed = codes != expected[series]
         if changed.any():
             raise InputError(
