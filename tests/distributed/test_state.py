@@ -45,11 +45,13 @@ def test_a_partition_without_rows_keeps_its_forecast(cluster, table):
 
 
 def test_zero_filling_reaches_a_partition_without_sales(table, make_model, tmp_path):
-    past = table[(table.ds < CUT) & ((table.store != "NORTH") | (table.ds < "2024-05-15"))]
+    past = table[(table.ds < CUT) & ((table.store != "NORTH") | (table.ds < "2024-04-15"))]
     cluster = DistributedForecaster(make_model(gaps="zero"), tmp_path, partition_by="store").fit(past)
     assert set(first_dates(cluster).values()) == {CUT}
     cluster.update(table[(table.ds == CUT) & (table.store == "north")])
     assert set(first_dates(cluster).values()) == {CUT + pd.Timedelta(days=1)}
+    with pytest.raises(InputError, match="mistyped date"):
+        cluster.update(table.head(1).assign(store="east", ds=pd.Timestamp("2042-05-21")))
 
 
 def test_retried_tasks_and_repeated_nights_are_harmless(cluster, fitted_folder, table, tmp_path, monkeypatch):

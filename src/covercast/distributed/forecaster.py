@@ -45,7 +45,7 @@ class DistributedForecaster:
     """A `ConformalForecaster` for each partition of the series, each with its own learner and pool of scores.
 
     `fit`, `update` and `retrain` run at once, and change the state wholly or not at all. Forecasts and orders
-    are lazy frames of the engine. The driver only ever holds a line about each partition.
+    are lazy frames of the engine. The driver holds a line about each partition, and no rows.
 
     Args:
         model: the forecaster whose options each partition copies. It is never changed.
@@ -239,9 +239,9 @@ class DistributedForecaster:
     def _advance(self, engine: Any, index: Index, before: Index | None, frame: Any, retrain: bool = False) -> Self:
         index = index | {"run": new_run()}
         fills = frame is not None and index["model"]["gaps"] == "zero"
-        last = routing.latest(engine, frame, index["fit"]["time_col"]) if fills else None
+        times = routing.distinct(engine, frame, index["fit"]["time_col"]) if fills else None
         level = min([_USUAL_LEVEL, *(entry["max_level"] for entry in _fitted(index).values())])
-        task = tasks.Advance(self._store, index, last, retrain, level if index["partitions"] else 0)
+        task = tasks.Advance(self._store, index, times, retrain, level if index["partitions"] else 0)
         frames = {} if frame is None else {"df": frame}
         done = routing.run(engine, _partitioning(index), frames, list(index["partitions"]), task, tasks.REPORTS)
         reports = {partition: json.loads(report) for partition, report in sorted(done.as_array())}

@@ -68,11 +68,11 @@ def on_engine(engine: Any, frame: Any, name: str, required: Sequence[str]) -> An
     return engine.to_df(frame)
 
 
-def latest(engine: Any, frame: Any, column: str) -> Any:
-    """A column's highest value, or None if it has none."""
-    times = frame[[column]]
-    highest = _map(engine, times, lambda table: table.dropna().sort_values(column).tail(1), times.schema).as_arrow()
-    return _to_pandas(highest)[column].max() if len(highest) else None
+def distinct(engine: Any, frame: Any, column: str) -> pd.Series:
+    """The values of a column that has few, in order."""
+    values = frame[[column]]
+    found = _map(engine, values, lambda table: table.dropna().drop_duplicates(), values.schema).as_arrow()
+    return _to_pandas(found)[column].drop_duplicates().sort_values()
 
 
 def run(

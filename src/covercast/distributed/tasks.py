@@ -25,13 +25,13 @@ class Advance:
     """Fit or update a partition, save it under this run's name, and report on it.
 
     Attributes:
-        last: under `gaps="zero"`, the whole frame's last time, which a partition with no sale then cannot see.
+        times: under `gaps="zero"`, the whole frame's times, which a partition with no sale then cannot see.
         min_level: the level that a new partition's scores must support before it is put to use.
     """
 
     store: Store
     index: Index
-    last: Any
+    times: pd.Series | None
     retrain: bool = False
     min_level: float = 0
 
@@ -42,7 +42,7 @@ class Advance:
         try:
             if entry is None or entry["waiting"]:
                 report = self._start(rows, entry, self.store.path(file)) | {"file": file}
-            elif len(rows) or self.retrain or self.last is not None:
+            elif len(rows) or self.retrain or self.times is not None:
                 report = self._carry_on(rows, entry, self.store.path(file)) | {"file": file}
             else:
                 report = entry
@@ -69,7 +69,7 @@ class Advance:
                 restated = pd.MultiIndex.from_frame(held[keys]).isin(pd.MultiIndex.from_frame(rows[keys]))
                 held = pd.concat([held[~restated], rows], ignore_index=True)
             rows = held
-        table = pd.concat([rows, self._closing_row(rows)], ignore_index=True)
+        table = pd.concat([rows, self._closing_rows(rows)], ignore_index=True)
         try:
             level = float(model.fit(table, **options).summary()["max_level"].min())
             waiting = "" if level >= self.min_level else f"Its scores support levels only up to {level:.3g}."
@@ -78,7 +78,7 @@ class Advance:
             read_panel(table, names, model.learner.freq, options["static_features"], model.gaps)
             waiting = str(error)
         if waiting:
-            archive.write(path, rows)
+            archive.write(path, table)
             return self._describe(table) | {"waiting": waiting}
         model.save(path)
         return self._describe(table) | {"waiting": "", "models": model.models_, "max_level": level}
@@ -87,17 +87,18 @@ class Advance:
         model = ConformalForecaster.load(self.store.path(entry["file"]))
         if len(rows):
             model.update(rows)
-        model.update(self._closing_row(model.history(last=1)))
+        model.update(self._closing_rows(model.history(last=1)))
         (model.retrain() if self.retrain else model).save(path)
         return entry | self._describe(model.history(last=1))
 
-    def _closing_row(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """A zero at the last time, up to which the other series are then filled; no row if it is not needed."""
-        names = self._names
-        if self.last is None or rows[names.time].max() >= self.last:
+    def _closing_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """One series' zeros at the frame's later times, up to which the other series are then filled."""
+        if self.times is None:
             return rows.iloc[:0]
-        row = rows.loc[[rows[names.time].idxmax()]].assign(**{names.time: self.last, names.target: 0})
-        return row.astype(rows.dtypes)
+        names, latest = self._names, rows.loc[[rows[self._names.time].idxmax()]]
+        later = self.times[self.times > latest[names.time].iloc[0]]
+        closing = latest.iloc[[0] * len(later)].assign(**{names.time: later.array, names.target: 0})
+        return closing.astype(rows.dtypes)
 
     def _describe(self, rows: pd.DataFrame) -> dict[str, Any]:
         return {"n_series": rows[self._names.id].nunique(), "last": str(rows[self._names.time].max())}
