@@ -18,6 +18,8 @@ _PAIRS_WANTED = 400
 _MOST_ORIGINS = 240
 # Pools gain little past this many scores; a large panel gets more, as its own fit dwarfs the cost.
 _CELLS, _MOST_CELLS = 30_000, 120_000
+# A pair costs at least as much as this many cells, because its history has to be read.
+_PAIR_COST = 4
 _NIGHTLY_CELLS = 4_000
 _KEPT_CELLS, _MOST_KEPT_ORIGINS = 400_000, 365
 _DENSE_CELLS = 2_000_000
@@ -163,7 +165,7 @@ def plan_calibration(
     sampled = not whole and n_windows is None
     many = _MOST_ORIGINS if cheap and sampled else None
     origins = choose_origins(panel, horizon, warm_up, n_windows, step_size, many)
-    pairs = float(np.clip(len(panel.y) // 100, _CELLS, _MOST_CELLS)) / (len(origins) * horizon)
+    pairs = float(np.clip(len(panel.y) // 100, _CELLS, _MOST_CELLS)) / (len(origins) * max(horizon, _PAIR_COST))
     pairs = max(pairs, 1 if cheap else _FEWEST_SERIES)
     nightly = max(pairs, _NIGHTLY_CELLS / horizon, _FEWEST_SERIES)
     kept = _KEPT_CELLS // (horizon * (min(nightly, n_series) if sampled else n_series))

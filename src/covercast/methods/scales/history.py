@@ -10,8 +10,8 @@ from covercast.methods.scales.cases import Cases, Shape
 
 def window_length(season: int, horizon: int) -> int:
     """How many periods of history a scale model sees at each origin."""
-    # Five years of months, three weeks of hours, and otherwise 16 weeks of days or 2.5 cycles.
-    by_season = {12: 66, 24: 504}.get(season, max(112, 5 * season // 2))
+    # Half a year of days, five years of months, three weeks of hours, and otherwise 2.5 cycles.
+    by_season = {7: 182, 12: 66, 24: 504}.get(season, max(112, 5 * season // 2))
     return max(by_season, min(4 * horizon, 512))
 
 

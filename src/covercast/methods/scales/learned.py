@@ -18,6 +18,8 @@ _SPANS, _FEWEST_SPANS = 9, 6
 _FEWEST_CELLS, _FEWEST_PATHS = 60, 3
 # Weights decay harder the further a backtest falls short of this many independent paths.
 _DECAY, _AMPLE_PATHS = 2.5, 300
+# Training takes a sample of a large backtest: so many cells, and so many values of history and features.
+_TRAINING_CELLS, _TRAINING_VALUES, _FEWEST_PAIRS = 120_000, 4_000_000, 200
 # Pairs are described a few at a time, which bounds memory and keeps the work in the cache.
 _CHUNK_VALUES = 60_000
 
@@ -30,24 +32,39 @@ class Blend:
         recipe: makes the features.
         limits: (4, D, 1) each feature's lowest and highest trusted value, mean and deviation.
         network: one network for each fold.
-        stretch: (H,) a power of the step, for the growth of errors that the networks missed.
+        growth: a power of the step, for the growth of errors that the networks missed.
     """
 
     recipe: FeatureRecipe
     limits: Singles
     network: Network
-    stretch: Floats
+    growth: float = 0.0
 
     def predict(self, cases: Cases) -> Shape:
         """The mean answer of the folds' networks."""
-        location, scale = np.empty((2, *cases.point.shape))
+        location, scale, _ = self.answers(cases)
+        return self.shape(location, scale)
+
+    def answers(self, cases: Cases, fold: Ints | None = None) -> Floats:
+        """(3, P, H) each cell's location, scale and unit, by the network of its `fold` or by all together."""
+        out = np.empty((3, *cases.point.shape))
         size = 1 + _CHUNK_VALUES // cases.history.shape[1]
-        for start in range(0, len(location), size):
+        for start in range(0, len(cases.point), size):
             rows = slice(start, start + size)
             cells = self.recipe.describe(_take(cases, rows))
-            answers = self.network.predict(_batch(cells, self.limits))
-            location[rows], scale[rows] = _in_target_units(cells, *np.mean(answers, axis=1))
-        return _shape(location, scale * self.stretch)
+            by_fold = np.array(self.network.predict(_batch(cells, self.limits)))
+            chosen = (
+                by_fold.mean(axis=1) if fold is None else by_fold[:, fold[rows].ravel(), np.arange(cells.unit.size)]
+            )
+            location, scale = cells.unit * chosen.reshape(2, *cells.unit.shape)
+            out[:, rows] = cells.centre + location, scale, cells.unit
+        return out
+
+    def shape(self, location: Floats, scale: Floats) -> Shape:
+        """The networks' answers, stretched by the step, and told apart by how many scales they are from zero."""
+        stretch = np.arange(1.0, scale.shape[1] + 1) ** self.growth
+        scale = scale * stretch / stretch.mean()
+        return Shape(location, scale, np.abs(location) / scale)
 
 
 @dataclass(frozen=True)
@@ -99,31 +116,45 @@ def _cross_fit(
     cases: Cases, known: Bools, fold: Ints, weights: Floats | None, paths: float, rng: np.random.Generator
 ) -> tuple[Blend, Shape]:
     """Train a network without each fold, and answer each cell by the one that left it out."""
-    recipe = FeatureRecipe.fit(cases)
-    cells = recipe.describe(cases)
-    limits = _limits(cells.features[:, known])
-    batch = _batch(cells, limits)
-    actual = running(cases.actual, cases)
-    target = ((actual - cells.centre) / cells.unit).astype(np.float32).ravel()
-    chance = known * (1.0 if weights is None else weights[:, None] / weights.max() + 1e-12)
-    chances = chance.ravel() * (fold.ravel() != np.arange(_FOLDS)[:, None])
+    chances = (known & (fold != np.arange(_FOLDS)[:, None, None])).astype(np.float32)
+    if weights is not None:
+        chances *= weights[:, None] / weights.max() + 1e-12
     # The running totals of one path are nearly one observation, where its single steps are several.
     shortage = _AMPLE_PATHS * (2 if cases.cumulative else 1) / paths
-    network = train(batch, target, chances, _DECAY * max(1, shortage**0.75), rng)
-    answers = np.array(network.predict(batch))[:, fold.ravel(), np.arange(fold.size)]
-    location, scale = _in_target_units(cells, *answers)
-    location = caution.blurred(location, cells.unit, rng)
-    stretch = np.arange(1.0, fold.shape[1] + 1) ** np.clip(growth_with_step((actual - location) / scale, 0), 0, 1)
-    stretch /= stretch.mean()
-    return Blend(recipe, limits, network, stretch), _shape(location, scale * stretch)
+    rows = _training_pairs(cases, known, rng)
+    blend = _train(_take(cases, rows), chances[:, rows], _DECAY * max(1, shortage**0.75), rng)
+    location, scale, unit = blend.answers(cases, fold)
+    location = caution.blurred(location, unit, rng)
+    growth = growth_with_step((running(cases.actual, cases) - location) / scale, default=0.0)
+    blend = replace(blend, growth=float(np.clip(growth, 0, 1)))
+    return blend, blend.shape(location, scale)
 
 
-def _take(cases: Cases, rows: slice) -> Cases:
-    """Some pairs, with all that describing them reads."""
+def _training_pairs(cases: Cases, known: Bools, rng: np.random.Generator) -> Ints:
+    """The pairs that have an outcome, or as many of them as training can use."""
+    pairs = np.flatnonzero(known.any(axis=1))
+    values = cases.history.shape[1] * (1 + len(cases.past_features))
+    most = max(_FEWEST_PAIRS, min(_TRAINING_CELLS // known.shape[1], _TRAINING_VALUES // values))
+    return pairs if len(pairs) <= most else np.sort(rng.choice(pairs, most, replace=False))
+
+
+def _train(cases: Cases, chances: Singles, decay: float, rng: np.random.Generator) -> Blend:
+    """Fit the features and the networks, given each fold's (P, H) chance of drawing each cell."""
+    recipe = FeatureRecipe.fit(cases)
+    cells = recipe.describe(cases)
+    limits = _limits(cells.features[:, chances.any(axis=0)])
+    target = ((running(cases.actual, cases) - cells.centre) / cells.unit).astype(np.float32).ravel()
+    network = train(_batch(cells, limits), target, chances.reshape(_FOLDS, -1).astype(float), decay, rng)
+    return Blend(recipe, limits, network)
+
+
+def _take(cases: Cases, rows: slice | Ints) -> Cases:
+    """Some pairs, with all that the blend reads of them."""
     return replace(
         cases,
         history=cases.history[rows],
         point=cases.point[rows],
+        actual=cases.actual[rows],
         origin=cases.origin[rows],
         past_features=cases.past_features[:, rows],
         future_features=cases.future_features[:, rows],
@@ -142,12 +173,3 @@ def _batch(cells: Cells, limits: Singles) -> Batch:
     low, high, mean, deviation = limits
     features = (cells.matrix.T.clip(low, high) - mean) / deviation
     return Batch(features, cells.candidates.reshape(len(cells.candidates), -1))
-
-
-def _in_target_units(cells: Cells, location: Singles, scale: Singles) -> tuple[Floats, Floats]:
-    unit = cells.unit
-    return cells.centre + unit * location.reshape(unit.shape), unit * scale.reshape(unit.shape)
-
-
-def _shape(location: Floats, scale: Floats) -> Shape:
-    return Shape(location, scale, np.abs(location) / scale)
