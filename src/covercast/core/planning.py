@@ -31,7 +31,7 @@ def coverage_distribution(n: int, level: float) -> Any:
     Returns:
         A frozen `scipy.stats.beta`, with `mean`, `std`, `cdf`, `ppf` and `interval`.
 
-    Example:
+    Examples:
         >>> float(coverage_distribution(99, 90).mean())
         0.9
     """
@@ -55,7 +55,7 @@ def calibration_size(level: float, slack: float, delta: float = 0.1) -> int:
         slack: how far coverage may stray either way, as a fraction: 0.01 is one percentage point.
         delta: the chance of straying further, half of it on each side. The confidence is `1 - delta`.
 
-    Example:
+    Examples:
         >>> calibration_size(90, slack=0.05)
         110
     """
@@ -95,7 +95,7 @@ def adjusted_level(n: int, level: float, delta: float = 0.1) -> float:
         level: the coverage to guarantee, in percent.
         delta: the chance of drawing a calibration set that falls short.
 
-    Example:
+    Examples:
         >>> adjusted_level(999, 90)
         91.2
     """

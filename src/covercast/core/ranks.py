@@ -17,7 +17,7 @@ def conformal_rank(n: ArrayLike, probability: ArrayLike) -> Ints:
     A new exchangeable score is at most the score of this rank with at least that probability
     (Vovk, Gammerman and Shafer, 2005). A rank above `n` stands for an infinite bound.
 
-    Example:
+    Examples:
         >>> int(conformal_rank(99, 0.9))
         90
     """

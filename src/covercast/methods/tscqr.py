@@ -82,7 +82,7 @@ def quantile_models(estimator: Any, level: ArrayLike = (80, 95), name: str | Non
         level: the levels, in percent.
         name: the point model's name; by default the estimator's class.
 
-    Example:
+    Examples:
         >>> from lightgbm import LGBMRegressor
         >>> list(quantile_models(LGBMRegressor(), 80, name="lgbm"))
         ['lgbm', 'lgbm-lo-80', 'lgbm-hi-80']

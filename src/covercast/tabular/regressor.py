@@ -47,7 +47,7 @@ class ConformalRegressor(LocationScaleEstimator, IntervalEstimator):
         estimator_: the point model: trained on the training part for `"split"`, otherwise on all rows.
         n_scores_: the number of calibration scores.
 
-    Example:
+    Examples:
         >>> model = ConformalRegressor("precomputed").calibrate(np.zeros(99), np.arange(1, 100))
         >>> model.predict_interval([0.0], level=90).tolist()
         [[-90.0, 90.0]]
