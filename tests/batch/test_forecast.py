@@ -109,6 +109,7 @@ def test_every_method_runs_nightly(cli, sales, method):
         ("--freq fortnight", Exit.INPUT, "fortnight"),
         ("--static colour", Exit.INPUT, "item, date, sales, department"),
         ("--service-level 90 --stock 10", Exit.INPUT, "10 does not exist"),
+        ("--id-col department", Exit.INPUT, "--id-col"),
         ("--out sales.csv", Exit.INPUT, "input"),
         ("--orders orders.csv", Exit.INPUT, "--service-level"),
         ("--service-level 90 --lead-time 9", Exit.INPUT, "--lead-time"),

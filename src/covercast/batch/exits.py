@@ -29,6 +29,7 @@ _CAUSES = {InputError: Exit.INPUT, StateError: Exit.STATE, BusyError: Exit.BUSY,
 _WORDING = {
     r'pass gaps="zero"': "give --gaps zero to `forecast` or `compare`",
     r'gaps="zero"': "--gaps zero",
+    r"Sum or drop them\.": "Sum or drop them, or name every column that tells series apart with --id-col.",
     r"^steps must": "--lead-time must",
     r"\bX_df\b": "the --future file",
     r"(?<![\w/.'])df\b(?![./'])": "the sales file",
