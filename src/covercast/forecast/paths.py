@@ -14,6 +14,7 @@ from covercast.methods.calibration import Bounds, Calibration, Cells
 
 _TEMPLATE_VALUES = 20_000_000
 _FEWEST_TEMPLATES = 20
+_DRAWN_AT_ONCE = 500_000
 
 
 def joint_bands(calibration: Calibration, cells: Cells, rows: Distribution, levels: Sequence[float]) -> Bounds:
@@ -64,9 +65,11 @@ def sample(
     # Ties and rows without a score are ranked at random.
     order = np.lexsort((random.random(templates.shape), np.nan_to_num(templates)), axis=0)
     ranks = order.argsort(axis=0)
-    draws = np.empty((n, len(rows)))
-    for draw, origin in zip(draws, random.integers(len(ranks), size=n), strict=True):
-        draw[:] = rows.finite_ppf((ranks[origin] + random.random(len(rows))) / len(ranks))
+    draws, origins = np.empty((n, len(rows))), random.integers(len(ranks), size=n)
+    at_once = max(1, _DRAWN_AT_ONCE // len(rows))
+    for start in range(0, n, at_once):
+        slices = ranks[origins[start : start + at_once]]
+        draws[start : start + at_once] = rows.finite_ppf((slices + random.random(slices.shape)) / len(ranks))
     return draws
 
 
