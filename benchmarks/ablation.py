@@ -35,6 +35,11 @@ def only_baselines(cells):
     return replace(cells, candidates=cells.candidates[1:])
 
 
+def unit_spread(answers):
+    answers[1] = 1
+    return answers
+
+
 def no_season(recipe):
     return replace(recipe, cycle=1, profile=np.ones(1, np.float32))
 
@@ -44,7 +49,7 @@ VARIANTS = {
     'scale="history"': lambda: patch.object(calibration, "fit_scale", lambda _, cases, __: fit_history(cases)),
     "no baselines in the centre": lambda: altering(FeatureRecipe, "describe", only_the_learner),
     "no learner in the centre": lambda: altering(FeatureRecipe, "describe", only_baselines),
-    "no learned spread": lambda: altering(learned.Network, "predict", lambda both: (both[0], np.ones_like(both[1]))),
+    "no learned spread": lambda: altering(learned.Network, "predict", unit_spread),
     "no seasons": lambda: altering(FeatureRecipe, "fit", no_season),
     "no season shared by the panel": lambda: altering(features, "shared_profile", np.ones_like),
     "no effects of features": lambda: altering(Effects, "apply", lambda both: (np.ones_like(both[0]), both[1])),

@@ -100,3 +100,41 @@ def test_a_seed_repeats_its_bounds_exactly():
     first, again, other = (numbers(fitted(df, random_state=seed).predict_interval()) for seed in (1, 1, 2))
     np.testing.assert_array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+def test_walks_that_move_together_count_as_about_one_series():
+    rng, inside = np.random.default_rng(0), []
+
+    def walks(n_series, length):
+        return (rng.normal(size=length) + rng.normal(0, 0.3, (n_series, length))).cumsum(axis=1)
+
+    for _ in range(12):
+        history = walks(20, 120)
+        forecast = naive_calibration(history, 60)
+        assert forecast.calibration.layout.symmetric
+        inside += [covered(forecast, history[:, -1:] + walks(20, HORIZON), 95).mean() for _ in range(100)]
+    assert np.mean(inside) >= 0.9
+
+
+def test_totals_of_items_a_few_days_old_are_covered():
+    train, test = split(sales(200, 124, counts=False), 4)
+    young = train["unique_id"].isin(train["unique_id"].unique()[::2])
+    total = fitted(train[~young]).update(split(train[young], 2)[1]).predict_distribution().total()
+    assert covered(total, total.realised(test), 95)[::2].mean() >= 0.88
+
+
+def test_an_event_that_only_the_learner_has_seen_is_covered():
+    promo = np.zeros((100, 400), int)
+    promo[:, 10:70:5] = promo[:, -1] = 1
+    df = long_frame(np.random.default_rng(0).poisson(20 * (1 + 2 * promo))).assign(promo=promo.ravel())
+    train, test = split(df, 4)
+    scores = fitted(train, static_features=[]).evaluate(test, 95, by="step")
+    assert scores["coverage"].iloc[-1] >= 0.88
+
+
+def test_a_dormant_item_can_sell_but_is_not_stocked_for_it():
+    df = sales(40, 200)
+    df.loc[df["unique_id"] < "s010", "y"] = 0
+    forecast = fitted(df).predict_distribution()
+    assert (forecast.distribution.cdf(0)[:40] < 1).all()
+    assert (forecast.total().distribution.ppf(0.9)[:10] == 0).all()

@@ -220,3 +220,11 @@ def test_network_gradients_match_finite_differences():
         direction, before = rng.normal(size=weight.shape) * 1e-7, loss()
         weight += direction
         assert loss() - before == pytest.approx((gradient * direction).sum(), rel=1e-3)
+
+
+def test_a_forecast_far_beyond_any_in_the_backtest_is_neither_dropped_nor_trusted(sales):
+    model, _ = learned(sales)
+    bold = sales.point + 10 * sales.history[:, -7:].mean(axis=1, keepdims=True)
+    usual, shape = model.predict(sales), model.predict(replace(sales, point=bold))
+    for outcome in (usual.location, bold):
+        assert (np.abs(outcome - shape.location) < 2 * shape.scale).all()

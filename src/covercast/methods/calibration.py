@@ -16,7 +16,6 @@ from covercast.errors import InputError
 from covercast.methods.pooling import Layout, choose_layout
 from covercast.methods.recipe import Recipe
 from covercast.methods.scales.cases import Shape
-from covercast.methods.scales.evidence import independent_paths
 from covercast.methods.scaling import Scale, Target, cases_of, fit_scale
 from covercast.methods.score_table import ScoreTable
 from covercast.methods.sources import Source
@@ -98,8 +97,7 @@ class Calibration(Frozen):
         group = backtest.panel.keys.groups(recipe.groups(backtest.panel.keys.columns))[backtest.series]
         cases = cases_of(backtest, source.centre(backtest.paths, recipe), target, cumulative)
         scale, shape = fit_scale(recipe, cases, random_state)
-        paths = independent_paths(backtest.series, backtest.origin, backtest.scored)
-        layout = choose_layout(recipe, backtest.scored, shape.kind, group, paths)
+        layout = choose_layout(recipe, cases, shape, group)
         if source.levels:
             # Quantile forecasts are too narrow or too wide by different amounts at each step, whatever the scale.
             layout = replace(layout, block=np.arange(backtest.horizon), bands=layout.bands[1::2])

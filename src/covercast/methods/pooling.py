@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.arrays import Floats, Ints
 from covercast.core.frozen import Frozen
 from covercast.methods.recipe import Recipe
+from covercast.methods.scales.cases import Cases, Shape
+from covercast.methods.scales.evidence import independent_paths
 
 _BAND_SIZE, _MOST_BANDS = 2_000, 6
 # The scale already grows with the step, so steps are told apart only where scores are plentiful.
@@ -41,21 +43,19 @@ class Layout(Frozen):
         return group * self.pools_in_group + self.block[step] * (len(self.bands) + 1) + band
 
 
-def choose_layout(recipe: Recipe, scored: Bools, kind: Floats, group: Ints, paths: float) -> Layout:
-    """As fine a layout as keeps the pools large. Raw errors are only comparable within a step.
-
-    `paths` is the number of disjoint windows that the scores would fill.
-    """
+def choose_layout(recipe: Recipe, cases: Cases, shape: Shape, group: Ints) -> Layout:
+    """As fine a layout as keeps the pools large. Raw errors are only comparable within a step."""
+    scored = ~np.isnan(cases.actual + cases.point)
     horizon = scored.shape[1]
     if recipe.scale is None:
         return Layout(np.arange(horizon), np.zeros(0), recipe.symmetric is True, borrows=False)
     n_groups = len(np.unique(group))
     by_step = scored.sum(axis=0) / n_groups
-    bands = _bands(kind[scored], min(_MOST_BANDS, int(by_step.sum() // _BAND_SIZE)))
+    bands = _bands(shape.kind[scored], min(_MOST_BANDS, int(by_step.sum() // _BAND_SIZE)))
     n_blocks = int(np.clip(by_step.sum() // (_BLOCK_SIZE * (len(bands) + 1)), 1, horizon))
     middle = (np.cumsum(by_step) - by_step / 2) / max(by_step.sum(), 1)
     block = np.unique(np.minimum((middle * n_blocks).astype(np.int64), n_blocks - 1), return_inverse=True)[1]
-    few = paths / n_groups < _PATHS_FOR_SIGNS
+    few = independent_paths(cases, shape, n_groups) < _PATHS_FOR_SIGNS
     return Layout(block, bands, bool(few if recipe.symmetric == "auto" else recipe.symmetric), borrows=True)
 
 

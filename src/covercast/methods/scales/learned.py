@@ -7,16 +7,15 @@ import numpy as np
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.methods.scales import caution
 from covercast.methods.scales.cases import Cases, Shape
-from covercast.methods.scales.evidence import clearly_better, date_spans, independent_paths
+from covercast.methods.scales.evidence import clearly_better, date_spans, disjoint_paths, independent_paths
 from covercast.methods.scales.features import Cells, FeatureRecipe
 from covercast.methods.scales.history import HistoryScale, fit_history, growth_with_step, running
 from covercast.methods.scales.network import Batch, Network, train
 from covercast.methods.scales.window import Singles
 
 _FOLDS = 3
-_SPANS, _FEWEST_SPANS = 9, 6
-_FEWEST_CELLS, _FEWEST_PATHS = 60, 3
-# Weights decay harder the further a backtest falls short of this many independent paths.
+_FEWEST_CELLS, _FEWEST_PATHS, _FEWEST_SPANS = 60, 3, 6
+# Weights decay harder the further a backtest falls short of this many disjoint paths.
 _DECAY, _AMPLE_PATHS = 2.5, 300
 # Training takes a sample of a large backtest: so many cells, and so many values of history and features.
 _TRAINING_CELLS, _TRAINING_VALUES, _FEWEST_PAIRS = 120_000, 4_000_000, 200
@@ -32,12 +31,14 @@ class Blend:
         recipe: makes the features.
         limits: (4, D, 1) each feature's lowest and highest trusted value, mean and deviation.
         network: one network for each fold.
+        reach: (2,) how far below and above the baselines the learner's forecasts went, in units.
         growth: a power of the step, for the growth of errors that the networks missed.
     """
 
     recipe: FeatureRecipe
     limits: Singles
     network: Network
+    reach: Floats
     growth: float = 0.0
 
     def predict(self, cases: Cases) -> Shape:
@@ -52,11 +53,11 @@ class Blend:
         for start in range(0, len(cases.point), size):
             rows = slice(start, start + size)
             cells = self.recipe.describe(_take(cases, rows))
-            by_fold = np.array(self.network.predict(_batch(cells, self.limits)))
-            chosen = (
-                by_fold.mean(axis=1) if fold is None else by_fold[:, fold[rows].ravel(), np.arange(cells.unit.size)]
-            )
-            location, scale = cells.unit * chosen.reshape(2, *cells.unit.shape)
+            by_fold = self.network.predict(_batch(cells, self.limits))
+            each = np.arange(cells.unit.size)
+            chosen = by_fold.mean(axis=1) if fold is None else by_fold[:, fold[rows].ravel(), each]
+            location, scale, weight = chosen.reshape(3, *cells.unit.shape)
+            location, scale = cells.unit * caution.hedged(location, scale, weight, cells.candidates[0], self.reach)
             out[:, rows] = cells.centre + location, scale, cells.unit
         return out
 
@@ -69,9 +70,15 @@ class Blend:
 
 @dataclass(frozen=True)
 class LearnedScale:
-    """A learned centre and spread, or the plain scale where learning did not prove better."""
+    """A learned centre and spread, or the plain scale where learning did not prove better.
+
+    Attributes:
+        model: whichever of the two is used.
+        experience: the range of the backtest's forecasts.
+    """
 
     model: Blend | HistoryScale
+    experience: caution.Experience
 
     @property
     def description(self) -> str:
@@ -82,7 +89,7 @@ class LearnedScale:
 
     def predict(self, cases: Cases) -> Shape:
         """The centre and spread of each forecast."""
-        return caution.floored(self.model.predict(cases), cases.discrete)
+        return self.experience.widened(self.model.predict(cases), cases)
 
 
 def fit_learned(cases: Cases, weights: Floats | None, random_state: int) -> tuple[LearnedScale, Shape]:
@@ -101,15 +108,20 @@ def fit_learned(cases: Cases, weights: Floats | None, random_state: int) -> tupl
     model, shape = fit_history(cases)
     actual = running(cases.actual, cases)
     known = np.isfinite(actual - shape.location)
-    paths = independent_paths(cases.series, cases.origin, known)
+    paths = disjoint_paths(cases, known)
     if known.sum() >= _FEWEST_CELLS and paths >= _FEWEST_PATHS:
         # Whole spans of dates are held out, because series share the shocks of a date.
-        span = date_spans(cases.origin, known, _SPANS)
+        span = date_spans(cases.origin, known)
         if span.max() + 1 >= _FEWEST_SPANS:
-            blend, held_out = _cross_fit(cases, known, span % _FOLDS, weights, paths, rng)
-            if clearly_better(held_out, shape, actual, known, span, paths):
+            # Series that move together still differ in some ways that can be learned.
+            support = min(paths, 3 * independent_paths(cases, shape))
+            blend, held_out = _cross_fit(cases, known, span % _FOLDS, weights, support, rng)
+            if clearly_better(held_out, shape, actual, known, span, independent_paths(cases, held_out)):
                 model, shape = blend, held_out
-    return LearnedScale(model), caution.for_scoring(shape, cases.discrete, paths, rng)
+    # Scores from few independent paths understate the next error, and more so where a blend was fitted to them.
+    margin = (1.5 if isinstance(model, Blend) else 0.5) / max(independent_paths(cases, shape), 1)
+    scale = LearnedScale(model, caution.Experience.of(cases, known))
+    return scale, caution.for_scoring(shape, cases.discrete, margin, rng)
 
 
 def _cross_fit(
@@ -145,7 +157,8 @@ def _train(cases: Cases, chances: Singles, decay: float, rng: np.random.Generato
     limits = _limits(cells.features[:, chances.any(axis=0)])
     target = ((running(cases.actual, cases) - cells.centre) / cells.unit).astype(np.float32).ravel()
     network = train(_batch(cells, limits), target, chances.reshape(_FOLDS, -1).astype(float), decay, rng)
-    return Blend(recipe, limits, network)
+    reach = np.quantile(cells.candidates[0][chances.any(axis=0)], [0.002, 0.998])
+    return Blend(recipe, limits, network, reach)
 
 
 def _take(cases: Cases, rows: slice | Ints) -> Cases:

@@ -55,10 +55,10 @@ class Network:
     outer: Singles
     outer_bias: Singles
 
-    def predict(self, batch: Batch) -> tuple[Singles, Singles]:
-        """Each fold's (F, N) location and scale."""
-        _, _, location, scale = self._forward(batch)
-        return location[:, 0], scale[:, 0]
+    def predict(self, batch: Batch) -> Singles:
+        """(3, F, N) each fold's location, scale, and weight on the first candidate."""
+        _, mix, location, scale = self._forward(batch)
+        return np.array([location[:, 0], scale[:, 0], mix[:, 0]])
 
     def _forward(self, batch: Batch) -> tuple[Singles, Singles, Singles, Singles]:
         hidden = self.inner @ batch.features
