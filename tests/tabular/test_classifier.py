@@ -112,9 +112,7 @@ def test_probabilities_and_scores_made_elsewhere(classification):
     p, expected = fitted.predict_proba(X), ConformalClassifier(fitted).calibrate(X, y).predict_set(X)
     backwards = pd.DataFrame(p, columns=list("abcd"))[list("dcba")]
     assert (ConformalClassifier("precomputed").fit(p, y).predict_set(p) == expected).all()
-    assert (
-        ConformalClassifier("precomputed").fit(backwards, y).predict_set(backwards) == expected[:, ::-1]
-    ).all()
+    assert (ConformalClassifier("precomputed").fit(backwards, y).predict_set(backwards) == expected[:, ::-1]).all()
     own = ConformalClassifier("precomputed", method="precomputed", classes=list("abcd")).fit(-np.log(p), y)
     assert (own.predict_set(-np.log(p)) == expected).all()
     assert (own.predict(-np.log(p)) == fitted.predict(X)).all()

@@ -64,11 +64,7 @@ def test_distributions_equal_crepes(regression):
     point, scale = X @ [1, -2, 3], 0.1 + X[:, 0]
     both = np.column_stack([point, scale])
     theirs = crepes.ConformalPredictiveSystem().fit((y - point)[HELD], scale[HELD])
-    ours = (
-        ConformalPredictiveSystem("precomputed")
-        .calibrate(both[HELD], y[HELD])
-        .predict_distribution(both[NEW])
-    )
+    ours = ConformalPredictiveSystem("precomputed").calibrate(both[HELD], y[HELD]).predict_distribution(both[NEW])
     quantiles = theirs.predict_percentiles(point[NEW], scale[NEW], None, [5, 25], [75, 95])
     assert_allclose(ours.ppf([0.05, 0.25, 0.75, 0.95]), quantiles)
     # Theirs is the upper envelope, which ours leaves for the lower one above the median.

@@ -45,9 +45,7 @@ def test_every_kind_of_quantile_model_covers_and_adapts(regression, options):
 
 
 def test_the_correction_can_be_negative_and_never_crosses():
-    model = ConformalQuantileRegressor("precomputed").calibrate(
-        np.tile([-100, 100], (99, 1)), np.arange(1, 100)
-    )
+    model = ConformalQuantileRegressor("precomputed").calibrate(np.tile([-100, 100], (99, 1)), np.arange(1, 100))
     bounds = model.predict_interval([[-100, 100], [100, -100], [0, 4]], 90)
     assert bounds.tolist() == [[-90, 90], [-90, 90], [2, 2]]
 

@@ -65,9 +65,7 @@ def test_held_out_coverage_even_for_models_that_memorise(regression, options):
 def test_rows_in_every_bag_are_not_scored(regression):
     X, y = regression
     with pytest.warns(UserWarning, match="OOB"):
-        model = ConformalRegressor(RandomForestRegressor(2, random_state=0), cv="oob").fit(
-            X[:500], y[:500] + 99
-        )
+        model = ConformalRegressor(RandomForestRegressor(2, random_state=0), cv="oob").fit(X[:500], y[:500] + 99)
     assert model.n_scores_ == np.count_nonzero(model.estimator_.oob_prediction_) < 400
 
 
@@ -90,9 +88,7 @@ def test_a_scale_evens_out_coverage(regression, scale, prefit):
 def test_bounds_scale_with_the_target(regression, unit):
     X, y = regression
     plain, scaled = (ConformalRegressor(scale="learned").fit(X[:800], y[:800] * u) for u in (1, unit))
-    np.testing.assert_allclose(
-        scaled.predict_interval(X[-9:]) / unit, plain.predict_interval(X[-9:]), rtol=1e-4
-    )
+    np.testing.assert_allclose(scaled.predict_interval(X[-9:]) / unit, plain.predict_interval(X[-9:]), rtol=1e-4)
 
 
 def test_tied_targets_are_not_lost_to_rounding():

@@ -20,9 +20,7 @@ def counts():
 
 @pytest.fixture
 def two_rows():
-    model = ConformalPredictiveSystem("precomputed", discrete=False).calibrate(
-        np.zeros(99), np.arange(1, 100)
-    )
+    model = ConformalPredictiveSystem("precomputed", discrete=False).calibrate(np.zeros(99), np.arange(1, 100))
     return model.predict_distribution([0, 100])
 
 

@@ -163,9 +163,7 @@ class ConformalEstimator(BaseEstimator, ABC):
     def _fit_member(self, X: Features, y: Target, params: dict[str, Any]) -> Member:
         return Member(self._fit_model(X, y, params))
 
-    def _complete(
-        self, member: Member, X: Features, y: Target, raw: Floats, held: Ints
-    ) -> tuple[Member, Ints]:
+    def _complete(self, member: Member, X: Features, y: Target, raw: Floats, held: Ints) -> tuple[Member, Ints]:
         """Finish a member whose model is already fitted; also gives the rows left for calibration."""
         return member, held
 
@@ -229,9 +227,7 @@ class ConformalEstimator(BaseEstimator, ABC):
         if self._trained:
             member = self._members[0] if len(self._members) == 1 else Member(self.estimator_)
         else:
-            member = Member(
-                Precomputed(as_columns(X).shape[1]) if self._is_precomputed() else self._prefit_model()
-            )
+            member = Member(Precomputed(as_columns(X).shape[1]) if self._is_precomputed() else self._prefit_model())
         try:
             self._prepare(X, y, member.model)
             raw = self._raw_outputs(member.model, X) if predictions is None else as_columns(predictions)
@@ -294,9 +290,7 @@ class ConformalEstimator(BaseEstimator, ABC):
         if (labels is None) != (self._groups is None):
             raise InputError("Pass groups= both when calibrating and when predicting, or in neither.")
         if weights is None and self._needs_weights:
-            raise InputError(
-                "Some calibration weights were above 1, so new rows need weights= on the same scale."
-            )
+            raise InputError("Some calibration weights were above 1, so new rows need weights= on the same scale.")
         weight = check_weights(1.0 if weights is None else weights, count(X), "weights")
         weight *= self._likelihood_ratios(X)
         return X, Rows(self._group_codes(labels, count(X)), weight, self._draws(X))

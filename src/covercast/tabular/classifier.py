@@ -197,9 +197,7 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
             warnings.simplefilter("ignore", TooFewScoresWarning)
             sets = self.predict_set(X, candidates, **rows)
         truth, undecided = self._truth(X, y), self._undecided(fallback)
-        merits = [
-            decision_metrics(decisions(each, undecided), truth)[metric] for each in sets.transpose(2, 0, 1)
-        ]
+        merits = [decision_metrics(decisions(each, undecided), truth)[metric] for each in sets.transpose(2, 0, 1)]
         return candidates[int(np.argmax(merits))]
 
     def _default_estimator(self) -> Any:
@@ -278,7 +276,5 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
         if fallback is None:
             return -1
         if fallback not in self.classes_.tolist():
-            raise InputError(
-                f"fallback={fallback!r} is not among the classes, {self.classes_[:10].tolist()}."
-            )
+            raise InputError(f"fallback={fallback!r} is not among the classes, {self.classes_[:10].tolist()}.")
         return int(self.classes_.tolist().index(fallback))

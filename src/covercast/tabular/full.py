@@ -33,9 +33,7 @@ class FullConformal:
     rows, so the new row swaps fitting weights with a random one (Barber et al., 2023).
     """
 
-    def __init__(
-        self, estimator: Any, X: Features, y: Floats, rows: Rows, sample_weight: Any, seed: int
-    ) -> None:
+    def __init__(self, estimator: Any, X: Features, y: Floats, rows: Rows, sample_weight: Any, seed: int) -> None:
         self.rows, self.seed, self.has_intercept = rows, seed, estimator.fit_intercept
         design = self._design(X)
         self.tags = check_weights(1.0 if sample_weight is None else sample_weight, len(y), "sample_weight")
@@ -75,9 +73,7 @@ class FullConformal:
             old = residuals - slopes * own
             for side, score in enumerate([np.abs] if symmetric else [np.negative, np.positive]):
                 tied = (score(old) == score(own)) @ weight + new.weight[at]
-                stranger = (score(old) > score(own)) @ weight + tied * (
-                    1.0 if tau is None else np.abs(side - tau[at])
-                )
+                stranger = (score(old) > score(own)) @ weight + tied * (1.0 if tau is None else np.abs(side - tau[at]))
                 p[at, side] = stranger / (weight.sum() + new.weight[at])
         return p
 
@@ -85,9 +81,7 @@ class FullConformal:
         values = check_array(X, dtype=np.float64)
         return np.column_stack([np.ones(len(values)), values]) if self.has_intercept else values
 
-    def _refits(
-        self, X: Features, new: Rows
-    ) -> Iterator[tuple[Ints, Floats, Floats, Floats, Floats, Floats]]:
+    def _refits(self, X: Features, new: Rows) -> Iterator[tuple[Ints, Floats, Floats, Floats, Floats, Floats]]:
         """Blocks of new rows, whose target is `centre + gain * u`, against the old rows of their group."""
         design = self._design(X)
         if design.shape[1] != len(self.norms):
@@ -110,9 +104,7 @@ class FullConformal:
                 tag = np.where(drawn < len(old), self.tags[swapped], 1.0)
                 yield at, self.rows.weight[old], *self._refit(design[at] @ self.whiten, old, swapped, tag)
 
-    def _refit(
-        self, points: Floats, old: Ints, swapped: Ints, tag: Floats
-    ) -> tuple[Floats, Floats, Floats, Floats]:
+    def _refit(self, points: Floats, old: Ints, swapped: Ints, tag: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Two rank-one updates: the swapped row's weight becomes 1, then the new row joins with `tag`."""
         partner = self.points[swapped]
         pull = (1 - tag) / (1 + (1 - tag) * (partner**2).sum(axis=1))

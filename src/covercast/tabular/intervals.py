@@ -65,10 +65,7 @@ class IntervalEstimator(NumericEstimator):
 
     def _store(self, outputs: Floats, y: Target, rows: Rows, fold: Ints) -> None:
         self._scores = [
-            [
-                Scores(side, rows, self._n_groups, fold, len(self._members))
-                for side in self._sides(outputs, y, band)
-            ]
+            [Scores(side, rows, self._n_groups, fold, len(self._members)) for side in self._sides(outputs, y, band)]
             for band in range(self._n_bands())
         ]
 

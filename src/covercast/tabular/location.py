@@ -97,9 +97,7 @@ class LocationScaleEstimator(NumericEstimator):
             predictions[held] = self._raw_outputs(inner, take(X, held))[:, 0]
         return Member(model, Scale.fit(self.scale, X, predictions, y - predictions, self._seed))
 
-    def _complete(
-        self, member: Member, X: Features, y: Target, raw: Floats, held: Ints
-    ) -> tuple[Member, Ints]:
+    def _complete(self, member: Member, X: Features, y: Target, raw: Floats, held: Ints) -> tuple[Member, Ints]:
         if member.scale is not None or self.scale is None or self.scale == "auto":
             return member, held
         if raw.shape[1] > 1:

@@ -47,9 +47,7 @@ def takes_quantiles(estimator: Any) -> bool:
 def one_per_quantile(estimator: Any, quantiles: list[float]) -> QuantileModels | None:
     """A copy of the estimator for each quantile, or None if it is not a known model of one quantile."""
     step = final_step(estimator)
-    known = [
-        _QUANTILE_OPTIONS[cls.__name__] for cls in type(step).__mro__ if cls.__name__ in _QUANTILE_OPTIONS
-    ]
+    known = [_QUANTILE_OPTIONS[cls.__name__] for cls in type(step).__mro__ if cls.__name__ in _QUANTILE_OPTIONS]
     if not known or np.size(step.get_params().get(known[0][0])) > 1:
         return None
     name, options = known[0]

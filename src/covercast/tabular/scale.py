@@ -104,9 +104,7 @@ class _BoostedScale:
             return sparse.csr_matrix(sparse.hstack([first, X]))
         if not self.columns:
             return np.column_stack([first, np.asarray(X, float)]) if self.all_numbers else first
-        frame = nw.from_native(
-            X if hasattr(X, "columns") else pd.DataFrame(X, columns=self.names), eager_only=True
-        )
+        frame = nw.from_native(X if hasattr(X, "columns") else pd.DataFrame(X, columns=self.names), eager_only=True)
         columns = [
             frame.get_column(name).cast(nw.Float64).to_numpy()
             if labels is None

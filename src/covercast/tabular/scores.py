@@ -22,9 +22,7 @@ class Scores:
         n_folds: the number of models.
     """
 
-    def __init__(
-        self, values: Floats, rows: Rows, n_groups: int, fold: Ints | int = 0, n_folds: int = 1
-    ) -> None:
+    def __init__(self, values: Floats, rows: Rows, n_groups: int, fold: Ints | int = 0, n_folds: int = 1) -> None:
         self.values, self.rows, self.n_groups, self.n_folds = values, rows, n_groups, n_folds
         self.fold = np.broadcast_to(fold, values.shape)
         # Only ratios of weights matter, and the pools' tolerance suits weights near 1.

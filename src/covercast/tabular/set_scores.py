@@ -85,6 +85,4 @@ class LabelScorer:
 
     def _adaptive(self, total: Floats, own: Floats, draw: Floats | None, rank: Ints | int) -> Floats:
         scores = total if draw is None else total - draw * own
-        return (
-            scores + self.penalty * np.maximum(rank - self.free_ranks, 0) if self.method == "raps" else scores
-        )
+        return scores + self.penalty * np.maximum(rank - self.free_ranks, 0) if self.method == "raps" else scores
