@@ -99,11 +99,12 @@ def run(
     panel: Panel,
     origins: Ints,
     horizon: int,
-    refit: bool | int | None,
+    refit: bool | int,
     sample: Sample,
     progress: bool | None,
+    trained: bool = False,
 ) -> Backtest:
-    """Forecast from each origin. With `refit=None` the learner is already fitted, and stays as it is."""
+    """Forecast from each origin. A learner that is already `trained` stays as it is."""
     every = check_count(1 if refit is True else refit, "refit, if not True or False,") if refit else len(origins)
     if (sample.pairs or len(panel.keys)) * min(len(origins), panel.sizes.max()) * horizon > MAX_VALUES:
         raise InputError(f"This backtest would hold over {MAX_VALUES:,} forecasts. Use fewer windows.")
@@ -117,7 +118,7 @@ def run(
             cuts = origins[start : start + every]
             pairs = np.flatnonzero((result.origin >= cuts[0]) & (result.origin <= cuts[-1]))
             fitted = learner
-            if refit is not None and len(pairs):
+            if len(pairs) and not trained:
                 fitted = _fit_until(learner, panel, int(cuts[0]), result.series[pairs], horizon, sample)
             _fill(paths, fitted, panel, request, pairs, bar)
     return replace(result, paths=paths)

@@ -64,7 +64,7 @@ def pool_summary(calibration: Calibration) -> pd.DataFrame:
     pool = group * layout.pools_in_group + layout.block[step] * n_bands + band
     own = calibration.tables[0].own_pools(np.array([calibration.now]))
     reach = calibration.pools[0].support()[1][pool]
-    one_sided = layout.symmetric and calibration.source.levels
+    one_sided = layout.symmetric and not calibration.mirrors
 
     names = pd.Series("panel", index=range(len(keys)))
     for i, column in enumerate(calibration.recipe.groups(keys.columns)):

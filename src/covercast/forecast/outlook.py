@@ -15,7 +15,8 @@ from covercast.core.frozen import Frozen
 from covercast.core.levels import label, tails
 from covercast.core.ranks import scores_needed
 from covercast.errors import InputError, TooFewScoresWarning
-from covercast.methods.calibration import Bounds, Calibration, Cells
+from covercast.methods.calibration import Bounds, Calibration
+from covercast.methods.cells import Cells
 from covercast.panel.frames import Frame
 
 # A total's frame looks like one date's, so pandas frames carry this in `attrs` for `evaluate` to see.

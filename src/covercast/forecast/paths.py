@@ -10,7 +10,8 @@ from covercast.core.distribution import Distribution
 from covercast.core.levels import tails
 from covercast.core.pools import ScorePools
 from covercast.errors import InputError
-from covercast.methods.calibration import Bounds, Calibration, Cells
+from covercast.methods.calibration import Bounds, Calibration
+from covercast.methods.cells import Cells
 
 _TEMPLATE_VALUES = 20_000_000
 _FEWEST_TEMPLATES = 20
@@ -26,7 +27,7 @@ def joint_bands(calibration: Calibration, cells: Cells, rows: Distribution, leve
     complete = ~np.isnan(scores).any(axis=1)
     scores, pool = scores[complete], pool[complete]
     age = calibration.now + 1 - n_steps - calibration.backtest.origin[complete]
-    weights = (calibration.recipe.decay or 1.0) ** age
+    weights: Floats = np.float64(calibration.recipe.decay or 1.0) ** age
     bounds: Bounds = {}
     for level in levels:
         # The arms are near where the band will end, so that it follows each pool's own tails.

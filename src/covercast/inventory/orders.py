@@ -1,6 +1,5 @@
 """Newsvendor orders, and the gain of each further unit."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -63,10 +62,10 @@ def newsvendor(
     terms = Terms.read(demand, underage_cost, overage_cost, service_level, on_hand, on_order, pack_size, minimum_order)
     order = best_order(demand, terms)
     limits = {"budget": (budget, unit_cost, "unit_cost"), "capacity": (capacity, unit_volume, "unit_volume")}
-    shared = []
+    shared: list[tuple[float, Floats]] = []
     for name, (total, usage, usage_name) in limits.items():
         if total is not None:
-            if not (isinstance(total, Real) and total >= 0):
+            if not (isinstance(total, int | float | np.number) and total >= 0):
                 raise InputError(f"{name} must be a number that is not negative, not {total!r}.")
             shared.append((float(total), demand.values(usage, usage_name)))
     if any(usage @ order > total for total, usage in shared):

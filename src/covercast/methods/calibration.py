@@ -13,6 +13,7 @@ from covercast.core.distribution import Distribution
 from covercast.core.frozen import Frozen
 from covercast.core.pools import ScorePools
 from covercast.errors import InputError
+from covercast.methods.cells import Cells
 from covercast.methods.pooling import Layout, choose_layout
 from covercast.methods.recipe import Recipe
 from covercast.methods.scales.cases import Shape
@@ -24,37 +25,6 @@ from covercast.methods.tracking import Edge, Outcomes, Tracking
 Bounds = dict[float, tuple[Floats, Floats]]
 
 _PERIODS_TO_REFIT = 56
-
-
-@dataclass(frozen=True)
-class Cells:
-    """Forecasts to calibrate: some steps (from 0) of some pairs, with the shape of those pairs.
-
-    Attributes:
-        as_issued: whether to use the pools and states of each pair's own origin, and not today's.
-    """
-
-    pairs: Backtest
-    shape: Shape
-    pair: Ints
-    step: Ints
-    as_issued: bool = False
-
-    @property
-    def series(self) -> Ints:
-        return self.pairs.series[self.pair]
-
-    @property
-    def issued_at(self) -> Ints | None:
-        return self.pairs.origin[self.pair] if self.as_issued else None
-
-    @property
-    def period(self) -> Ints:
-        return self.pairs.origin[self.pair] + 1 + self.step
-
-    def of(self, values: Floats) -> Floats:
-        """These cells of a (pairs, horizon) array."""
-        return values[..., self.pair, self.step]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,10 +67,7 @@ class Calibration(Frozen):
         group = backtest.panel.keys.groups(recipe.groups(backtest.panel.keys.columns))[backtest.series]
         cases = cases_of(backtest, source.centre(backtest.paths, recipe), target, cumulative)
         scale, shape = fit_scale(recipe, cases, random_state)
-        layout = choose_layout(recipe, cases, shape, group)
-        if source.levels:
-            # Quantile forecasts are too narrow or too wide by different amounts at each step, whatever the scale.
-            layout = replace(layout, block=np.arange(backtest.horizon), bands=layout.bands[1::2])
+        layout = cls._adjusted(choose_layout(recipe, cases, shape, group))
         now = int(backtest.panel.end.max())
         self = cls(recipe, source, target, backtest, scale, shape, layout, window, random_state, now, cumulative)
         if recipe.tracker is None:
@@ -114,10 +81,10 @@ class Calibration(Frozen):
             return self
         return self.fit(self.recipe, self.source, self.target, self.backtest, self.window, self.random_state)
 
-    def updated(self, backtest: Backtest, source: Ints) -> Self:
-        """On a backtest that has been carried on, whose pairs were at `source` (-1 if new). Nothing is fitted."""
-        old = (source >= 0)[:, None] & ~np.isnan(self.source.point(self.backtest.paths))[source]
-        arrays = [np.where(old, values[source], np.nan) for values in vars(self.shape).values()]
+    def updated(self, backtest: Backtest, kept: Ints) -> Self:
+        """On a backtest that has been carried on, whose pairs were at `kept` (-1 if new). Nothing is fitted."""
+        old = (kept >= 0)[:, None] & ~np.isnan(self.source.point(self.backtest.paths))[kept]
+        arrays = [np.where(old, values[kept], np.nan) for values in vars(self.shape).values()]
         fresh = np.flatnonzero((~old & ~np.isnan(self.source.point(backtest.paths))).any(axis=1))
         if len(fresh):
             for held, values in zip(arrays, vars(self.shape_of(backtest.take(fresh))).values(), strict=True):
@@ -168,8 +135,6 @@ class Calibration(Frozen):
 
     def distribution(self, cells: Cells) -> Distribution:
         """The predictive distribution of each cell."""
-        if self.source.levels:
-            raise InputError("TSCQR gives intervals only. For a distribution or orders, use another engine.")
         pools, pool = self._pools(0, cells), self.pool_of(cells)
         if self.tracking is not None:
             pools, pool = self.tracking.adapted(pools, pool, self._slots(cells), cells.issued_at)
@@ -177,27 +142,8 @@ class Calibration(Frozen):
 
     def intervals(self, cells: Cells, levels: Sequence[float]) -> Bounds:
         """The closed interval of each cell at each level."""
-        if not self.source.levels:
-            distribution = self.distribution(cells)
-            return {level: distribution.interval(level) for level in levels}
-        # The fitted levels are always on the ladder, so that the repair does not depend on what is asked for.
-        ladder = sorted({*levels, *self.source.levels})
-        lows, highs = (cells.of(values) for values in self._anchors(cells.pairs, cells.shape))
-        plain = self._distribution(cells, self._pools(0, cells), self.pool_of(cells))
-        bounds: Bounds = {}
-        for level in ladder:
-            at, edges = self.source.nearest(level), self._edges(level)
-            below, above = (self._correction(cells, edge) for edge in (edges[0], edges[-1]))
-            low, high = lows[at] - plain.scale * below, highs[at] + plain.scale * above
-            # Ends that cross are an empty set. Its nearest interval is the point between them.
-            with np.errstate(invalid="ignore"):
-                middle = np.nan_to_num((low + high) / 2, nan=0, posinf=0, neginf=0)
-            low, high = np.where(low > high, middle, low), np.where(low > high, middle, high)
-            if bounds:
-                inner_low, inner_high = bounds[max(bounds)]
-                low, high = np.minimum(low, inner_low), np.maximum(high, inner_high)
-            bounds[level] = low, high
-        return {level: (plain.settled(bounds[level][0]), plain.settled(bounds[level][1])) for level in levels}
+        distribution = self.distribution(cells)
+        return {level: distribution.interval(level) for level in levels}
 
     def pool_of(self, cells: Cells) -> Ints:
         group = self._groups_in(cells.pairs)[cells.series]
@@ -223,11 +169,8 @@ class Calibration(Frozen):
 
     @cached_property
     def scores(self) -> list[Floats]:
-        """(pairs, horizon) scores for each channel: the error, or the distance from each quantile forecast."""
-        if not self.source.levels:
-            return [(self.actual - self.shape.location) / self.shape.scale]
-        lows, highs = ((self.actual - values) / self.shape.scale for values in self._anchors(self.backtest, self.shape))
-        return list(np.maximum(-lows, highs)) if self.layout.symmetric else [*lows, *highs]
+        """(pairs, horizon) scores for each channel. Here there is one: the scaled error."""
+        return [(self.actual - self.shape.location) / self.shape.scale]
 
     @cached_property
     def cell_pools(self) -> Ints:
@@ -237,16 +180,13 @@ class Calibration(Frozen):
 
     @cached_property
     def tables(self) -> list[ScoreTable]:
-        mirror = self.layout.symmetric and not self.source.levels
-        shared = (
-            self.cell_pools,
-            self.backtest.origin,
-            self.layout,
-            self.n_groups,
-            self.window,
-            self.recipe.decay,
-        )
-        return [ScoreTable(scores, *shared, mirror) for scores in self.scores]
+        shared = self.cell_pools, self.backtest.origin, self.layout, self.n_groups, self.window, self.recipe.decay
+        return [ScoreTable(scores, *shared, mirror=self.mirrors) for scores in self.scores]
+
+    @property
+    def mirrors(self) -> bool:
+        """Whether the pools hold absolute scores, on both sides of zero."""
+        return self.layout.symmetric
 
     @property
     def now(self) -> int:
@@ -256,6 +196,10 @@ class Calibration(Frozen):
     def pools(self) -> list[ScorePools]:
         """Today's pools for each channel."""
         return [table.pools(np.array([self.now])) for table in self.tables]
+
+    @staticmethod
+    def _adjusted(layout: Layout) -> Layout:
+        return layout
 
     def _pools(self, channel: int, cells: Cells) -> ScorePools:
         return self.tables[channel].pools(np.unique(cells.pairs.origin)) if cells.as_issued else self.pools[channel]
@@ -270,28 +214,9 @@ class Calibration(Frozen):
         location, scale = cells.of(cells.shape.location), cells.of(cells.shape.scale)
         return Distribution(pools, pool, location, scale, floor, self.target.is_discrete(panel), self.recipe.narrowest)
 
-    def _anchors(self, pairs: Backtest, shape: Shape) -> tuple[Floats, Floats]:
-        """The quantile forecasts, moved as the scale model moves the point forecast."""
-        shift = shape.location - self.source.point(pairs.paths)
-        lows, highs = self.source.quantiles(pairs.paths)
-        return lows + shift, highs + shift
-
     def _edges(self, level: float) -> list[Edge]:
         alpha = (100 - level) / 100
-        if not self.source.levels:
-            return [Edge(0, -1, alpha / 2), Edge(0, 1, alpha / 2)]
-        at = self.source.nearest(level)
-        if self.layout.symmetric:
-            return [Edge(at, 1, alpha)]
-        return [Edge(at, -1, alpha / 2), Edge(len(self.source.levels) + at, 1, alpha / 2)]
-
-    def _correction(self, cells: Cells, edge: Edge) -> Floats:
-        """How far outwards an edge moves its quantile forecast, in scales."""
-        pools, pool = self._pools(edge.channel, cells), self.pool_of(cells)
-        if self.tracking is None:
-            return edge.side * pools.bound(np.arange(len(pools)), edge.probability, edge.side)[pool]
-        moves = self.tracking.moves(cells.issued_at, self._slots(cells))
-        return edge.side * self.tracking.bounds(pools, pool, moves, np.array([edge.probability]), edge.side)[:, 0]
+        return [Edge(0, -1, alpha / 2), Edge(0, 1, alpha / 2)]
 
     def _slots(self, cells: Cells) -> Ints:
         owner = cells.series if self.recipe.state_by_series else self._groups_in(cells.pairs)[cells.series]

@@ -15,6 +15,10 @@ from covercast.core.levels import check_count, check_levels
 from covercast.errors import InputError, StateError
 from covercast.evaluation import track_record
 from covercast.methods.calibration import Calibration
+from covercast.methods.quantile_calibration import QuantileCalibration
+from covercast.methods.recipe import Recipe
+from covercast.methods.scaling import Target
+from covercast.methods.sources import sources_of
 from covercast.panel.frames import Columns, Frame
 from covercast.storage import archive
 
@@ -26,6 +30,13 @@ def check_seed(random_state: Any) -> int:
     if not isinstance(random_state, int | np.integer) or not 0 <= random_state < 2**32:
         raise InputError(f"random_state must be a whole number from 0 to 2**32 - 1, not {random_state!r}.")
     return int(random_state)
+
+
+def calibrate(recipe: Recipe, target: Target, backtest: Backtest, window: int, seed: int) -> tuple[Calibration, ...]:
+    """A calibration for each model in a backtest, keeping `window` origins unless the recipe says otherwise."""
+    kind = Calibration if recipe.intervals is None else QuantileCalibration
+    sources = sources_of(backtest.models, recipe)
+    return tuple(kind.fit(recipe, source, target, backtest, recipe.window or window, seed) for source in sources)
 
 
 class Calibrated(BaseEstimator):

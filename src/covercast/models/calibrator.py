@@ -17,8 +17,7 @@ from covercast.methods.calibration import Calibration
 from covercast.methods.mscp import recipe_of
 from covercast.methods.recipe import Method
 from covercast.methods.scaling import Target
-from covercast.methods.sources import sources_of
-from covercast.models.calibrated import Calibrated, check_seed
+from covercast.models.calibrated import Calibrated, calibrate, check_seed
 from covercast.panel.frames import Columns, Frame, holds_dates, is_polars, to_pandas
 from covercast.panel.read import extend_panel
 
@@ -80,9 +79,8 @@ class Calibrator(Calibrated):
         else:
             names = Columns(id_col, time_col, target_col)
             backtest = read_cross_validation(backtest, history, names, recipe.groups(names), models, freq)
-        window, seed = recipe.window or len(np.unique(backtest.origin)), check_seed(self.random_state)
-        sources = sources_of(backtest.models, recipe)
-        self.calibrations_ = tuple(Calibration.fit(recipe, each, target, backtest, window, seed) for each in sources)
+        n_origins = len(np.unique(backtest.origin))
+        self.calibrations_ = calibrate(recipe, target, backtest, n_origins, check_seed(self.random_state))
         return self
 
     def predict_interval(self, point_df: Frame, level: ArrayLike = (80, 95), history: Frame | None = None) -> Frame:

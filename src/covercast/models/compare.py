@@ -18,14 +18,12 @@ from covercast.evaluation.track_record import backtest_intervals
 from covercast.learners import adapt
 from covercast.learners.protocol import Learner, Training
 from covercast.methods.aci import ACI
-from covercast.methods.calibration import Calibration
 from covercast.methods.mscp import MSCP, recipe_of
 from covercast.methods.nexcp import NexCP
 from covercast.methods.pid import PID
 from covercast.methods.recipe import Method, Recipe
 from covercast.methods.scaling import Target
-from covercast.methods.sources import sources_of
-from covercast.models.calibrated import check_seed
+from covercast.models.calibrated import calibrate, check_seed
 from covercast.panel.frames import Columns, Frame, in_kind, to_pandas
 
 _CALIBRATION_SHARE = 0.6
@@ -94,7 +92,7 @@ def compare(
             return run(adapter, panel, origins, horizon, refit, sample, progress)
         series = panel.keys.training_order[panel.start[panel.keys.training_order] <= split]
         fitted = adapter.fit(panel, series, np.minimum(panel.end[series], split), horizon)
-        return run(fitted, panel, origins, horizon, None, sample, progress)
+        return run(fitted, panel, origins, horizon, False, sample, progress, trained=True)
 
     backtests: dict[tuple[Any, ...], Backtest] = {}
     tables = []
@@ -110,9 +108,7 @@ def compare(
 
 def _out_of_sample(recipe: Recipe, backtest: Backtest, split: int, levels: list[float], seed: int) -> Frame:
     early, origins = backtest.until(split), np.unique(backtest.origin)
-    window = recipe.window or len(np.unique(early.origin) if recipe.training.get("n_members") else origins)
-    calibrations = [
-        Calibration.fit(recipe, source, Target(), early, window, seed).updated(backtest, backtest.positions_in(early))
-        for source in sources_of(backtest.models, recipe)
-    ]
+    window = len(np.unique(early.origin) if recipe.training.get("n_members") else origins)
+    kept = backtest.positions_in(early)
+    calibrations = [each.updated(backtest, kept) for each in calibrate(recipe, Target(), early, window, seed)]
     return backtest_intervals(calibrations, origins[origins >= split], levels)

@@ -20,7 +20,7 @@ from covercast.methods.mscp import recipe_of
 from covercast.methods.recipe import Method
 from covercast.methods.scaling import Target
 from covercast.methods.sources import sources_of
-from covercast.models.calibrated import Calibrated, check_seed
+from covercast.models.calibrated import Calibrated, calibrate, check_seed
 from covercast.models.state import FittedState, fit_on_everything
 from covercast.panel.frames import Columns, Frame, to_pandas
 from covercast.panel.read import extend_panel
@@ -110,7 +110,7 @@ class ConformalForecaster(Calibrated):
         )
         names = Columns(id_col, time_col, target_col)
         learner, panel = prepare(self.learner, df, horizon, training, names, static_features, self.gaps)
-        sources = sources_of(learner.names, recipe)
+        sources_of(learner.names, recipe)  # Refuses a learner that does not suit the engine, before any training.
         plan = plan_calibration(
             panel,
             horizon,
@@ -125,12 +125,11 @@ class ConformalForecaster(Calibrated):
         if training.n_members:
             # An ensemble scores the dates that it trained on, through the members that left them out.
             fitted = fit_on_everything(learner, panel, horizon)
-            backtest = run(fitted, panel, plan.origins, horizon, None, plan.sample, self.progress)
+            backtest = run(fitted, panel, plan.origins, horizon, False, plan.sample, self.progress, trained=True)
         else:
             backtest = run(learner, panel, plan.origins, horizon, self.refit, plan.sample, self.progress)
             fitted = fit_on_everything(learner, panel, horizon)
-        window = recipe.window or plan.window
-        calibrations = tuple(Calibration.fit(recipe, source, target, backtest, window, seed) for source in sources)
+        calibrations = calibrate(recipe, target, backtest, plan.window, seed)
         self.state_ = FittedState(fitted, panel.end, plan, calibrations, self.gaps)
         return self
 

@@ -111,5 +111,5 @@ class FittedState(Frozen):
         if self.plan.sample.pairs is None or len(backtest) >= np.maximum(live, 0).sum():
             return backtest
         origins = choose_origins(panel, backtest.horizon, self.learner.warm_up, None, None)
-        refit = None if self.learner.training.n_members else False
-        return run(self.learner, panel, origins, backtest.horizon, refit, self.plan.dense, None)
+        in_sample = self.learner.training.n_members > 0
+        return run(self.learner, panel, origins, backtest.horizon, False, self.plan.dense, None, trained=in_sample)
