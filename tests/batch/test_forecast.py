@@ -144,7 +144,7 @@ def test_a_method_must_cover_and_earn_its_place():
         table = {"method": ["mscp", "aci"], "level": 95, "coverage": coverage, "interval_score": score}
         return recommend(pd.DataFrame(table))[0]
 
-    assert best([0.95, 0.95], [100, 99]) == best([0.95, 0.85], [100, 50]) == "mscp"
+    assert best([0.95, 0.95], [100, 99]) == best([0.95, 0.85], [100, 50]) == best([0.5, 0.5], [9, 9]) == "mscp"
     assert best([0.95, 0.95], [100, 90]) == best([0.85, 0.95], [50, 90]) == best([0.7, 0.8], [50, 90]) == "aci"
 
 
@@ -167,3 +167,64 @@ def test_help_and_version_import_nothing_heavy():
         done = subprocess.run(command, capture_output=True, text=True, check=True)
         assert expected in done.stdout
         assert "numpy" not in done.stderr
+
+
+@pytest.mark.parametrize(("name", "option"), [("forecast.csv", "--out"), ("orders.csv", "--orders")])
+def test_a_file_that_was_not_named_is_replaced_only_if_it_is_a_result(cli, name, option):
+    command = "forecast sales.csv --horizon 2 --service-level 90"
+    Path(name).write_text("item,units\n001,5\n")
+    assert option in cli(command, Exit.INPUT).err
+    assert Path(name).read_text() == "item,units\n001,5\n"
+    cli(f"{command} {option} {name}")
+    cli(command)
+
+
+def test_forecasts_in_one_folder_keep_their_own_orders(cli):
+    for name in ("north", "south", "south"):
+        cli(f"forecast sales.csv --horizon 2 --service-level 90 --out {name}.xlsx")
+    assert sorted(path.name for path in Path().glob("*orders*")) == ["north-orders.xlsx", "south-orders.xlsx"]
+
+
+def test_a_discontinued_item_gets_no_order_and_needs_no_plan(cli, sales):
+    sales = sales.assign(price=sales["date"].dt.day % 3)
+    ends = sales["item"].map({"NA": "2024-02-20", "01": "2024-03-25"}).fillna("2024-03-26")
+    sales[sales["date"] <= ends].to_csv("sales.csv", index=False)
+    assert "get no order" in cli(f"{FORECAST} --service-level 90").err
+    assert set(pd.read_parquet("forecast.parquet")["item"]) == set(sales["item"])
+    assert set(pd.read_parquet("orders.parquet")["item"]) == set(sales["item"]) - {"NA"}
+    plan = sales[sales["date"] > "2024-03-25"].drop(columns="sales")
+    plan.to_csv("plan.csv", index=False)
+    assert "are left out" in cli(f"{FORECAST} --future plan.csv --service-level 90 --report report.html").err
+    assert set(pd.read_parquet("forecast.parquet")["item"]) == set(sales["item"]) - {"NA"}
+    plan[plan["item"] != "001"].to_csv("plan.csv", index=False)
+    assert "001" in cli(f"{FORECAST} --future plan.csv", Exit.INPUT).err
+
+
+def test_lead_times_are_never_taken_in_another_unit(cli, sales):
+    command = f"{FORECAST} --service-level 90 --lead-time 4 --costs costs.csv"
+    Path("costs.csv").write_text("item,Lead time (days),Pak size\n001,2,6\n")
+    assert "pak_size are not used" in cli(command).err
+    assert pd.read_parquet("orders.parquet").set_index("item").loc["001", "date"] == pd.Timestamp("2024-04-01")
+    sales[sales["date"].dt.dayofweek == 0].to_csv("sales.csv", index=False)
+    assert "is in days" in cli(command, Exit.INPUT).err
+    Path("costs.csv").write_text("item,lead_time_weeks\n001,2\n")
+    cli(command)
+
+
+def test_the_users_own_learner_gets_only_the_static_columns_named(cli, sales, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("my_ridge.py").write_text(
+        "from mlforecast import MLForecast\nfrom sklearn.linear_model import Ridge\n"
+        "learner = MLForecast(Ridge(), 'D', lags=[1, 7])\n"
+    )
+    pd.concat([sales.assign(store="north"), sales.assign(store="south")]).to_csv("sales.csv", index=False)
+    cli(f"{FORECAST} --learner my_ridge:learner --state state")
+    assert cli("update sales.csv --state state --retrain --json").summary["series"] == 12
+    assert "['store']" in cli(f"{FORECAST} --learner my_ridge:learner --static store", Exit.INPUT).err
+
+
+def test_an_id_column_names_items_only_if_it_repeats(cli, sales):
+    sales.rename(columns={"item": "id", "department": "store"}).to_csv("sales.csv", index=False)
+    assert cli(f"{FORECAST} --json").summary["series"] == 6
+    sales[["date", "sales"]][:90].rename_axis("id").to_csv("sales.csv")
+    assert cli(f"{FORECAST} --json").summary["series"] == 1

@@ -9,7 +9,7 @@ from covercast.batch.files.dates import parse_dates
 from covercast.batch.files.dialect import Dialect
 from covercast.batch.files.table import Table
 from covercast.batch.files.values import parse_numbers
-from covercast.batch.layout import read_sales
+from covercast.batch.roles import read_sales
 from covercast.batch.settings import ColumnOptions
 from covercast.errors import InputError
 

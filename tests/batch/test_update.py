@@ -150,6 +150,26 @@ def test_a_refused_run_changes_nothing(cli, night):
     assert (results(), Path("state/state.json").read_text()) == before
 
 
+def test_a_refit_on_an_extract_without_zeros_keeps_its_scores(cli, night, sales):
+    sparse = sales[(sales["item"] != "001") | (sales["date"].dt.day % 2 == 0)]
+    sparse[sparse["date"] < DAYS[0]].to_csv("history.csv", index=False)
+    cli(f"{START} --gaps zero")
+    night(0, edit=lambda rows: rows[rows["item"] != "001"])
+    before = cli(UPDATE).summary["coverage"]
+    sparse[sparse["date"] <= DAYS[0]].to_csv("history.csv", index=False)
+    cli(f"{START} --gaps zero")
+    assert cli(UPDATE).summary["coverage"] == before
+
+
+def test_a_longer_file_of_other_items_or_dates_does_not_replace_a_state(cli, sales):
+    cli(START)
+    for other in (sales.replace("NA", "new"), sales[sales["date"] > "2024-01-05"]):
+        other.to_csv("history.csv", index=False)
+        assert "series, such as" in cli(START, Exit.STATE).err
+    assert "input" in cli(f"{START} --overwrite --report state/state.json", Exit.INPUT).err
+    cli(f"{START} --overwrite")
+
+
 class Killed(BaseException):
     pass
 

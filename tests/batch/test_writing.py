@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from covercast.batch.destinations import check_destinations
 from covercast.batch.files import writing
 from covercast.batch.files.dialect import Dialect
-from covercast.batch.files.writing import check_destinations, drafts, write_table
-from covercast.batch.layout import read_sales
+from covercast.batch.files.writing import drafts, write_table
+from covercast.batch.roles import read_sales
 from covercast.batch.settings import ColumnOptions
 from covercast.errors import InputError
 

@@ -12,7 +12,6 @@ from covercast.batch.console import run
 from covercast.batch.exits import Exit
 from covercast.batch.settings import Destinations, Method, Retraining
 
-FORECAST_FILE = Path("forecast.csv")
 WAIT = 120.0
 
 app = typer.Typer(
@@ -50,7 +49,7 @@ def root(
 def forecast(
     sales: o.Sales,
     horizon: o.Horizon,
-    out: o.Out = FORECAST_FILE,
+    out: o.Out = None,
     level: o.Levels = None,
     quantiles: o.Quantiles = None,
     report: o.Report = None,
@@ -110,7 +109,7 @@ def forecast(
 def update(
     sales: o.Sales,
     state: o.State,
-    out: o.Out = FORECAST_FILE,
+    out: o.Out = None,
     retrain: o.Retrain = False,
     retrain_every: o.RetrainEvery = None,
     level: o.Levels = None,

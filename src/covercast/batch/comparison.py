@@ -9,9 +9,10 @@ import pandas as pd
 
 import covercast
 from covercast.batch import models
+from covercast.batch.destinations import check_destinations
 from covercast.batch.drift import tolerated_miss_rate
-from covercast.batch.files.writing import check_destinations, drafts, write_table
-from covercast.batch.layout import read_sales
+from covercast.batch.files.writing import drafts, write_table
+from covercast.batch.roles import read_sales
 from covercast.batch.settings import LEVELS, Method, Training
 from covercast.core.levels import check_levels
 
@@ -27,7 +28,9 @@ def recommend(scores: pd.DataFrame) -> tuple[str, str]:
     """The method to use and why, from one model's scores by method and level."""
     shortfall = (1 - scores["coverage"] - scores["level"].map(tolerated_miss_rate)).groupby(scores["method"]).max()
     if (shortfall > 0).all():
-        return shortfall.idxmin(), "no method reached its levels on this data, and it came closest"
+        closest = shortfall.index[shortfall == shortfall.min()]
+        best = Method.mscp.value if Method.mscp in closest else closest[0]
+        return best, "no method reached its levels on this data, and none came closer"
     relative = scores["interval_score"] / scores.groupby("level")["interval_score"].transform("min")
     # 0/0 on a constant series, or inf/inf on too short a one, is a tie.
     loss = relative.fillna(1).groupby(scores["method"]).mean()[shortfall <= 0]

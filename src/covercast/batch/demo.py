@@ -9,7 +9,8 @@ import pandas as pd
 from mlforecast.utils import PredictionIntervals
 
 import covercast
-from covercast.batch.files.writing import check_destinations, drafts
+from covercast.batch.destinations import check_destinations
+from covercast.batch.files.writing import drafts
 from covercast.batch.learner import default_learner
 from covercast.datasets import load_grocery
 from covercast.report import write_report

@@ -12,12 +12,14 @@ import pandas as pd
 import covercast
 from covercast.batch import ledger, models
 from covercast.batch.arrivals import take_in
+from covercast.batch.destinations import check_results
 from covercast.batch.drift import detect_drift
 from covercast.batch.files.dialect import Dialect
-from covercast.batch.files.writing import check_destinations, drafts, write_table
-from covercast.batch.layout import Layout, read_sales
+from covercast.batch.files.writing import drafts, write_table
+from covercast.batch.layout import Layout
 from covercast.batch.orders import STOCK, Terms, check_terms, merge_terms, read_terms
 from covercast.batch.results import predict, read_future, write_results
+from covercast.batch.roles import read_sales
 from covercast.batch.settings import LEVELS, Destinations, Method, Request, Retraining, Training
 from covercast.batch.state import MANIFEST, State, locked_state
 from covercast.core.levels import check_levels, check_probabilities
@@ -25,7 +27,6 @@ from covercast.errors import InputError, StateError
 
 log = logging.getLogger(__name__)
 
-MODEL = "model.zip"
 Summary = dict[str, Any]
 
 
@@ -40,7 +41,7 @@ def forecast(
 ) -> Summary:
     """Fit on a history, write the results, and start a state folder if one is named."""
     models.check_horizon(training.horizon)
-    request = _checked(request, training.sales, to)
+    request = _checked(request, training.sales, folder, to)
     if method is Method.tscqr and (request.quantiles or request.terms):
         raise InputError("--method tscqr gives intervals only. For quantiles or orders, use another method.")
     future_file = Path(request.future) if request.future else None
@@ -51,9 +52,13 @@ def forecast(
     log.info("Read %s rows from %s, up to %s.", f"{len(sales):,}", training.sales, ledger.stamp(totals.index[-1]))
     with locked_state(folder, wait, create=True, fresh=overwrite) if folder else nullcontext() as state:
         if state and state.notes:
-            _check_nothing_is_lost(state, layout, totals)
+            _check_nothing_is_lost(state, sales, layout, totals)
         model = models.fit(training, sales, layout, method, request.levels)
         if state:
+            if training.gaps == "zero":
+                # The dates that were filled in are actuals too.
+                sales = model.history()
+                totals = ledger.date_totals(sales, layout)
             state.notes |= {"learner": training.learner, "trained": str(totals.index[-1])}
             ledger.score(state, layout, sales, totals.index)
         del sales
@@ -72,12 +77,12 @@ def update(
     """Take in new actuals, score what was issued for them, and issue the next forecast."""
     with locked_state(folder, wait) as state:
         layout, dialect, request = _recall(state, dialect, request)
-        request = _checked(request, path, to)
+        request = _checked(request, path, folder, to)
         table = layout.open(path, dialect, [layout.target])
         sales = layout.sales(table, dialect)
         future = read_future(request.future, layout, dialect)
         terms = _tonights_terms(state, request, to, layout, dialect)
-        model = models.load(state.get(MODEL), own_learner=state.notes["learner"] is not None)
+        model = models.load(state)
         totals, news = take_in(model, sales, layout, state)
         log.info("Read %s rows from %s. New or changed dates: %d.", f"{len(sales):,}", path, news["new_dates"])
 
@@ -92,13 +97,9 @@ def update(
         return summary | news | {"retrained": retrain} | _judge(state)
 
 
-def _checked(request: Request, sales: Path, to: Destinations) -> Request:
-    inputs = [
-        sales,
-        *(Path(file) for file in (request.future, *request.terms.values()) if isinstance(file, str)),
-    ]
-    tables = [to.forecast, to.scores, to.orders_or_default() if request.terms else to.orders]
-    check_destinations([path for path in tables if path], [to.report] if to.report else [], inputs)
+def _checked(request: Request, sales: Path, folder: Path | None, to: Destinations) -> Request:
+    tables = [Path(file) for file in (request.future, *request.terms.values()) if isinstance(file, str)]
+    check_results(to, bool(request.terms), [sales, *tables, *([folder / MANIFEST] if folder else [])])
     quantiles = check_probabilities(request.quantiles) if request.quantiles else []
     return replace(request, levels=check_levels(request.levels or LEVELS, "--level"), quantiles=quantiles)
 
@@ -136,20 +137,32 @@ def _recall(state: State, dialect: Dialect, request: Request) -> tuple[Layout, D
     return layout, dialect, replace(earlier, **given)
 
 
-def _check_nothing_is_lost(state: State, layout: Layout, totals: pd.DataFrame) -> None:
-    """A refit may replace a state only with as much history of the same kind."""
+def _check_nothing_is_lost(state: State, sales: pd.DataFrame, layout: Layout, totals: pd.DataFrame) -> None:
+    """A refit may replace a state only with history of the same kind that spans all its sales."""
     stored, _, _ = _recall(state, Dialect(), Request())
     last = totals.index[-1]
-    same = (stored.keys, stored.roles, state.notes["time_type"]) == (
-        layout.keys,
-        layout.roles,
-        _time_type(totals),
+    if (stored.keys, stored.roles, state.notes["time_type"]) != (layout.keys, layout.roles, _time_type(totals)):
+        lost = "under other columns"
+    elif last < type(last)(state.notes["last"]):
+        lost = f"after {ledger.stamp(last)}"
+    else:
+        history = models.load(state).history()
+        # An extract may omit the dates with no sale.
+        old = _spans(history[history[layout.target] != 0], layout)
+        new = old.join(_spans(sales, layout), how="left", rsuffix="_new")
+        shorter = new.index[~((new["min_new"] <= new["min"]) & (new["max_new"] >= new["max"]))]
+        if shorter.empty:
+            return
+        lost = f"for {len(shorter):,} series, such as {shorter[0]!r}"
+    raise StateError(
+        f"{state.folder} holds history that this file does not, {lost}. Add new sales with `covercast update`,"
+        " or pass --overwrite to discard it."
     )
-    if not same or totals["size"].sum() < state.notes["rows"] or last < type(last)(state.notes["last"]):
-        raise StateError(
-            f"{state.folder} holds history that this file does not. Add new sales with `covercast update`,"
-            " or pass --overwrite to discard it."
-        )
+
+
+def _spans(sales: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    spans = sales.groupby(layout.id, observed=True)[layout.time].agg(["min", "max"])
+    return spans.set_axis(spans.index.astype(object))
 
 
 def _time_type(totals: pd.DataFrame) -> str:
@@ -170,25 +183,18 @@ def _issue(
     """Draft the results, commit the state, then publish: results never run ahead of the state."""
     results = predict(model, layout, request, future, terms)
     last = totals.index[-1]
-    if len(behind := results.table.loc[results.table[layout.time] <= last, layout.id].unique()):
-        log.warning(
-            "%d series, such as %r, end before %s and are forecast from their own ends. If they sold nothing"
-            " since, give --gaps zero to `forecast`.",
-            *(len(behind), behind[0], ledger.stamp(last)),
-        )
     with drafts() as batch:
         write_results(batch, model, results, layout, request, to)
         if state:
             if to.scores:
                 batch.write(to.scores, partial(write_table, ledger.read_scores(state)))
             ledger.record(state, layout, totals, results.table, results.orders)
-            state.put(MODEL, model.save)
+            state.put(models.MODEL, model.save)
             state.notes |= {
                 "layout": asdict(layout),
                 "dialect": asdict(replace(dialect, sheet=None)),
                 "request": asdict(replace(request, terms=terms.lasting if terms else request.terms)),
                 "stock": [term for term in STOCK if term in terms] if terms else state.notes.get("stock", []),
-                "rows": int(totals["size"].sum()),
                 "last": str(last),
                 "time_type": _time_type(totals),
             }

@@ -13,10 +13,13 @@ from covercast import limits
 from covercast.batch.layout import Layout
 from covercast.batch.learner import default_estimator, default_learner
 from covercast.batch.settings import Method, Training
+from covercast.batch.state import State
 from covercast.core.levels import check_count
 from covercast.errors import InputError
 
 log = logging.getLogger(__name__)
+
+MODEL = "model.zip"
 
 
 def bar() -> bool | None:
@@ -35,11 +38,11 @@ def _allow_local_imports() -> None:
         sys.path.append(str(Path.cwd()))
 
 
-def load(path: Path, own_learner: bool) -> "covercast.ConformalForecaster":
-    """A saved model. The user's own learner may refer to the module that it came from."""
-    if own_learner:
+def load(state: State) -> "covercast.ConformalForecaster":
+    """The state's model. The user's own learner may refer to the module that it came from."""
+    if state.notes["learner"] is not None:
         _allow_local_imports()
-    return covercast.ConformalForecaster.load(path)
+    return covercast.ConformalForecaster.load(state.get(MODEL))
 
 
 def import_learner(reference: str) -> Any:

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from covercast.batch.files.dialect import Dialect
-from covercast.batch.settings import TERMS, ColumnOptions, Method, Request, Training
+from covercast.batch.settings import FORECAST_FILE, TERMS, ColumnOptions, Method, Request, Training
 
 
 class GapRule(StrEnum):
@@ -80,7 +80,8 @@ def training(given: Mapping[str, Any]) -> Training:
     if given["learner"] and given["freq"]:
         raise typer.BadParameter("--freq is for the default learner; --learner has a frequency of its own.")
     static, dynamic = split(given["static"]), split(given.get("dynamic"))
-    columns = ColumnOptions(split(given["id_col"]), given["time_col"], given["target_col"], static, dynamic)
+    roles = split(given["id_col"]), given["time_col"], given["target_col"]
+    columns = ColumnOptions(*roles, static, dynamic, find_static=not given["learner"])
     model = {"gaps": str(given["gaps"]), "freq": given["freq"], "learner": given["learner"]}
     return Training(given["sales"], given["horizon"], columns, dialect(given), **model)
 
@@ -103,8 +104,10 @@ Sales = Annotated[
 ]
 Horizon = Annotated[int, _option("--horizon", metavar="STEPS", help="How many steps ahead to forecast.")]
 Out = Annotated[
-    Path,
-    _option("--out", "-o", metavar="FILE", help="The forecast: .csv, .tsv, .parquet or .xlsx.", show_default=True),
+    File,
+    _option(
+        "--out", "-o", metavar="FILE", help=f"The forecast: .csv, .tsv, .parquet or .xlsx.  [default: {FORECAST_FILE}]"
+    ),
 ]
 Levels = Annotated[
     Texts,
@@ -161,7 +164,11 @@ TimeCol = Annotated[Text, _option("--time-col", metavar="NAME", help="The column
 TargetCol = Annotated[Text, _option("--target-col", metavar="NAME", help="The column to forecast.")]
 Static = Annotated[
     Texts,
-    _option("--static", metavar="NAME,...", help="Static feature columns.  [default: those that group series]"),
+    _option(
+        "--static",
+        metavar="NAME,...",
+        help="Static feature columns.  [default: those that group series; none with --learner]",
+    ),
 ]
 Future = Annotated[
     File,
@@ -181,7 +188,10 @@ DateFormat = Annotated[
 ]
 
 Orders = Annotated[
-    File, _option("--orders", metavar="FILE", help="Write orders here.  [default: orders.* beside --out]")
+    File,
+    _option(
+        "--orders", metavar="FILE", help="Write orders here.  [default: orders.* beside forecast.*, else NAME-orders.*]"
+    ),
 ]
 Costs = Annotated[
     File,

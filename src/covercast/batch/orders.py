@@ -1,5 +1,7 @@
 """Gather costs, lead times and stock from options and files, and turn a forecast into orders."""
 
+import logging
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,8 +12,10 @@ from covercast.batch.files.dialect import Dialect
 from covercast.batch.files.table import Table, column_name
 from covercast.batch.files.values import parse_numbers
 from covercast.batch.layout import Layout
-from covercast.batch.settings import TERMS
+from covercast.batch.settings import TERMS, UNITS
 from covercast.errors import InputError
+
+log = logging.getLogger(__name__)
 
 STOCK = ("on_hand", "on_order")
 COSTS = ("underage_cost", "overage_cost")
@@ -34,7 +38,8 @@ class Terms:
 
     Attributes:
         numbers: The terms that were given one value for all items.
-        tables: The terms that were given by item: each has id columns, and a column of the term's name.
+        tables: The terms that were given by item: each has id columns, and last the term's column as it is named
+            in the file.
         lasting: The options worth remembering, which are those that say nothing about tonight's stock.
     """
 
@@ -49,9 +54,8 @@ class Terms:
         """A term as the library takes it. Its number stands in for items that a table lacks."""
         if term not in self.tables:
             return self.numbers[term]
-        table = self.tables[term]
-        keys = [name for name in table if name != term]
-        values = layout.with_keys(items).merge(table, on=keys, how="left")[term]
+        *keys, column = self.tables[term]
+        values = layout.with_keys(items).merge(self.tables[term], on=keys, how="left")[column]
         values = values.fillna(self.numbers.get(term, _NEUTRAL.get(term, float("nan")))).to_numpy()
         if len(lacking := items[layout.id][pd.isna(values)]):
             raise InputError(
@@ -70,10 +74,13 @@ def _term_columns(table: Table, option: str, keys: list[str]) -> dict[str, str]:
             found[term] = names[0]
     spare = [name for name in table.cells if name not in {*map(column_name, keys), *found.values()}]
     if option in TERMS and option not in found and len(spare) == 1:
-        found[option] = spare[0]
+        found[option] = spare.pop()
     if not found or (option in TERMS and option not in found):
         wanted = option if option in TERMS else f"any of {', '.join(TERMS)}"
         raise InputError(f"{table.path} needs a column named {wanted}. {table.listing()}")
+    if spare:
+        # A misspelt term would otherwise pass for one that was not given.
+        log.warning("%s: the columns %s are not used. Terms are named as in --help.", table.path, ", ".join(spare))
     return found
 
 
@@ -88,7 +95,7 @@ def _read_terms(path: Path, option: str, layout: Layout, dialect: Dialect) -> di
     if (repeats := ids.duplicated().to_numpy()).any():
         table.refuse(repeats, "an item appears twice. Keep one row for it.")
     columns = _term_columns(table, option, keys)
-    return {term: ids.assign(**{term: parse_numbers(table.column(name), dialect)}) for term, name in columns.items()}
+    return {term: ids.assign(**{name: parse_numbers(table.column(name), dialect)}) for term, name in columns.items()}
 
 
 def read_terms(given: Given, layout: Layout, dialect: Dialect) -> Terms:
@@ -117,9 +124,21 @@ def check_terms(terms: Terms) -> None:
         )
 
 
+def check_lead_unit(terms: Terms, model: "covercast.ConformalForecaster", layout: Layout) -> None:
+    """Refuse a column such as `lead_time_days` if the steps are not in the unit that it names."""
+    column = terms.tables["lead_time"].columns[-1] if "lead_time" in terms.tables else ""
+    if (unit := column.rpartition("_")[2]) in UNITS:
+        freq = covercast.infer_frequency(model.history(last=12), id_col=layout.id, time_col=layout.time)
+        if isinstance(freq, str) and not re.fullmatch(UNITS[unit], freq):
+            raise InputError(
+                f"Column {column!r} is in {unit}, but the sales have the frequency {freq}. Give lead times in"
+                " steps of that frequency, in a column named lead_time."
+            )
+
+
 def make_orders(forecast: "covercast.Forecast", ids: pd.Series, terms: Terms, layout: Layout) -> pd.DataFrame:
     """One order for each item, to meet demand over its lead time, or else over the horizon."""
-    items = pd.DataFrame({layout.id: ids.drop_duplicates().to_numpy(object)})
+    items = pd.DataFrame({layout.id: ids.to_numpy(object)})
     values = {term: terms.by_item(term, items, layout) for term in (*TERMS, "budget") if term in terms}
     steps = values.pop("lead_time", None)
     if isinstance(steps, float) and steps.is_integer():

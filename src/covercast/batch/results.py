@@ -12,7 +12,8 @@ from covercast.batch.files.dialect import Dialect
 from covercast.batch.files.table import column_name
 from covercast.batch.files.writing import Drafts, write_table
 from covercast.batch.layout import Layout
-from covercast.batch.orders import Terms, make_orders
+from covercast.batch.ledger import stamp
+from covercast.batch.orders import Terms, check_lead_unit, make_orders
 from covercast.batch.settings import Destinations, Request
 from covercast.errors import InputError
 
@@ -54,6 +55,32 @@ def _plan(model: "covercast.ConformalForecaster", future: pd.DataFrame, layout: 
     return rows.merge(future, on=keys)[[layout.id, layout.time, *layout.dynamic]]
 
 
+def _warn(ids: pd.Series, what: str) -> None:
+    if len(ids):
+        log.warning("%d series, such as %r, %s.", len(ids), ids.iloc[0], what)
+
+
+def _series_to_forecast(model: "covercast.ConformalForecaster", plan: pd.DataFrame | None, layout: Layout) -> pd.Series:
+    """All but those that end early and have no plan, so that a discontinued item does not stop the run."""
+    ends = model.history(last=1)
+    ids, last = ends[layout.id], ends[layout.time].max()
+    behind = ends[layout.time] < last
+    planned = model.horizon if plan is None else ids.map(plan[layout.id].value_counts()).astype(float)
+    unplanned = behind & (planned != model.horizon)
+    early, mend = f"end before {stamp(last)}", "If they sold nothing since, give --gaps zero to `forecast`"
+    _warn(ids[behind & ~unplanned], f"{early} and are forecast from their own ends. {mend}")
+    _warn(ids[unplanned], f"{early} and are left out, as --future lacks the dates after their own ends")
+    return ids[~unplanned]
+
+
+def _series_to_order(model: "covercast.ConformalForecaster", table: pd.DataFrame, layout: Layout) -> pd.Series:
+    """All but those whose whole forecast is in the past. Integer steps need not share a calendar."""
+    reach, last = table.drop_duplicates(layout.id, keep="last"), model.history(last=1)[layout.time].max()
+    past = (reach[layout.time] <= last) & isinstance(last, pd.Timestamp)
+    _warn(reach[layout.id][past], "get no order, as they ended a whole horizon or more ago")
+    return reach[layout.id][~past]
+
+
 def predict(
     model: "covercast.ConformalForecaster",
     layout: Layout,
@@ -63,9 +90,10 @@ def predict(
 ) -> Results:
     """Intervals for every model of the learner; quantiles and orders from the first."""
     plan = None if future is None else _plan(model, future, layout)
+    ids = _series_to_forecast(model, plan, layout)
     if isinstance(model.method, covercast.TSCQR) and not request.quantiles and terms is None:
-        return Results(None, model.predict_interval(request.levels, X_df=plan), None)
-    distributions = [model.predict_distribution(X_df=plan, model=name) for name in model.models_]
+        return Results(None, model.predict_interval(request.levels, X_df=plan, ids=ids), None)
+    distributions = [model.predict_distribution(X_df=plan, model=name, ids=ids) for name in model.models_]
     parts = []
     for distribution in distributions:
         parts.append(distribution.interval(request.levels))
@@ -73,8 +101,12 @@ def predict(
             parts.append(distribution.ppf(request.quantiles))
     table = pd.concat(parts, axis=1)
     table = table.loc[:, ~table.columns.duplicated()]
-    orders = None if terms is None else make_orders(distributions[0], table[layout.id], terms, layout)
-    return Results(distributions[0], table, orders)
+    if terms is None:
+        return Results(distributions[0], table, None)
+    check_lead_unit(terms, model, layout)
+    first, live = distributions[0], _series_to_order(model, table, layout)
+    demand = first if len(live) == len(ids) else model.predict_distribution(X_df=plan, model=first.model, ids=live)
+    return Results(first, table, make_orders(demand, live, terms, layout))
 
 
 def write_results(
@@ -86,7 +118,7 @@ def write_results(
     to: Destinations,
 ) -> None:
     """Draft the forecast, the orders and the report."""
-    batch.write(to.forecast, partial(write_table, layout.with_keys(results.table)))
+    batch.write(to.forecast_or_default(), partial(write_table, layout.with_keys(results.table)))
     if results.orders is not None:
         batch.write(to.orders_or_default(), partial(write_table, layout.with_keys(results.orders)))
     if to.report:

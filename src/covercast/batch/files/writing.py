@@ -18,20 +18,6 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", *PARQUET)
 EXCEL_ROWS = 1_048_575
 
 
-def check_destinations(tables: list[Path], others: list[Path], inputs: list[Path]) -> None:
-    """Refuse, before any work, results that cannot be written or would replace a file in use."""
-    for path in tables:
-        if path.suffix.lower() not in TABLE_SUFFIXES:
-            raise InputError(f"{path} must end in one of {', '.join(TABLE_SUFFIXES)}.")
-    in_use = [path.resolve() for path in inputs]
-    for path in (*tables, *others):
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Name a file to write.")
-        if any(path.resolve().is_relative_to(used) for used in in_use):
-            raise InputError(f"Writing {path} would alter an input or another result. Choose another name.")
-        in_use.append(path.resolve())
-
-
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write a frame in the format that the path's suffix names."""
     suffix = path.suffix.lower()
