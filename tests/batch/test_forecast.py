@@ -228,3 +228,20 @@ def test_an_id_column_names_items_only_if_it_repeats(cli, sales):
     assert cli(f"{FORECAST} --json").summary["series"] == 6
     sales[["date", "sales"]][:90].rename_axis("id").to_csv("sales.csv")
     assert cli(f"{FORECAST} --json").summary["series"] == 1
+
+
+def test_a_column_left_blank_in_the_plan_is_a_feature_only_if_it_is_usually_blank(cli, sales):
+    event = np.where(sales["date"].dt.day == 5, "payday", None)
+    sales = sales.assign(revenue=2.5 * sales["sales"].where(sales["sales"] > 0), event=event)
+    past = sales["date"] < "2024-03-27"
+    sales[past].to_csv("sales.csv", index=False)
+    sales[~past].assign(sales=None, revenue=None).to_csv("plan.csv", index=False)
+    assert "known ahead event; not used revenue" in cli(f"{FORECAST} --future plan.csv").err
+
+
+def test_a_stray_row_takes_no_orders_from_the_others(cli, sales):
+    pd.concat([sales, sales[:1].assign(item="new", date=pd.Timestamp("2024-06-01"))]).to_csv("sales.csv", index=False)
+    Path("stock.csv").write_text("item,date,quantity\n001,2024-03-30,500\n")
+    cli(f"{FORECAST} --service-level 90 --stock stock.csv --on-hand 0")
+    orders = pd.read_parquet("orders.parquet").set_index("item")["order"]
+    assert orders["001"] == 0 < orders["NA"]

@@ -170,6 +170,14 @@ def test_a_longer_file_of_other_items_or_dates_does_not_replace_a_state(cli, sal
     cli(f"{START} --overwrite")
 
 
+def test_a_new_item_with_a_mistyped_date_is_refused(cli, night):
+    cli(START)
+    night(0, edit=lambda rows: pd.concat([rows, rows[:1].assign(item="new", date=pd.Timestamp("2042-03-21"))]))
+    assert "2042-03-21" in cli(UPDATE, Exit.INPUT).err
+    night(0, 1, edit=lambda rows: rows[:2].assign(item="new"))
+    assert cli(UPDATE).summary["new_series"] == 1
+
+
 class Killed(BaseException):
     pass
 

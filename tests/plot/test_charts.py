@@ -181,3 +181,8 @@ assert figure._repr_png_().startswith(b"\\x89PNG")
 assert "matplotlib.pyplot" not in sys.modules and before == dict(dict.items(matplotlib.rcParams))
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_frame_of_totals_is_not_drawn_against_single_dates(forecast):
+    with pytest.raises(InputError, match="totals"):
+        plot.coverage_by_level(forecast.total(steps=3).interval(80), ACTUALS)

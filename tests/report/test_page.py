@@ -163,3 +163,10 @@ def test_bad_input_is_refused_before_anything_is_written(model, tmp_path):
     with pytest.raises(NotFittedError):
         write_report(cc.ConformalForecaster(linear(), 4), tmp_path / "report.html")
     assert not list(tmp_path.iterdir())
+
+
+def test_actuals_with_features_may_leave_a_series_out(tmp_path):
+    history, actuals = split(sales(features=True), 4)
+    model = fitted(history, static_features=["store"])
+    some = actuals[actuals["unique_id"] != actuals["unique_id"].iloc[0]]
+    assert "Forecast report" in write_report(model, tmp_path / "report.html", actuals=some).read_text(encoding="utf-8")

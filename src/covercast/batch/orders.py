@@ -94,7 +94,7 @@ def _read_terms(path: Path, option: str, layout: Layout, dialect: Dialect) -> di
     ids = layout.parse(table, keys, dialect).astype(object)
     if (repeats := ids.duplicated().to_numpy()).any():
         table.refuse(repeats, "an item appears twice. Keep one row for it.")
-    columns = _term_columns(table, option, keys)
+    columns = _term_columns(table, option, [*keys, layout.time])
     return {term: ids.assign(**{name: parse_numbers(table.column(name), dialect)}) for term, name in columns.items()}
 
 

@@ -75,7 +75,9 @@ def _series_to_forecast(model: "covercast.ConformalForecaster", plan: pd.DataFra
 
 def _series_to_order(model: "covercast.ConformalForecaster", table: pd.DataFrame, layout: Layout) -> pd.Series:
     """All but those whose whole forecast is in the past. Integer steps need not share a calendar."""
-    reach, last = table.drop_duplicates(layout.id, keep="last"), model.history(last=1)[layout.time].max()
+    reach, recent = table.drop_duplicates(layout.id, keep="last"), model.history(last=2)
+    # A series of one row may be a mistyped date.
+    last = recent[layout.time][recent.duplicated(layout.id)].max()
     past = (reach[layout.time] <= last) & isinstance(last, pd.Timestamp)
     _warn(reach[layout.id][past], "get no order, as they ended a whole horizon or more ago")
     return reach[layout.id][~past]

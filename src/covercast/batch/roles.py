@@ -107,7 +107,7 @@ def read_sales(
     constant = [name for name in spare if _is_constant(table, name, series)]
     if future and not dynamic:
         planned = layout.open(future, replace(dialect, sheet=None), spare)
-        dynamic = [name for name in spare if name in planned.cells and name not in constant]
+        dynamic = [name for name in spare if name not in constant and _is_planned(table, planned, name)]
         if not set(planned.cells) & set(spare):
             raise InputError(f"{future} shares no feature column with {path}. {planned.listing()}")
     layout.numeric = [name for name in (*static, *dynamic) if holds_numbers(table.column(name))]
@@ -119,6 +119,13 @@ def read_sales(
         frame[name] = values.array
     _explain(layout, [name for name in spare if name not in static + dynamic])
     return frame, layout
+
+
+def _is_planned(table: Table, planned: Table, name: str) -> bool:
+    """A column left blank in a plan is unknown, such as revenue, unless blank is its usual value, as for an event."""
+    if name not in planned.cells:
+        return False
+    return bool(len(planned.column(name).values) or (table.column(name).codes < 0).mean() > 0.5)
 
 
 def _is_constant(table: Table, name: str, series: object) -> bool:

@@ -107,4 +107,5 @@ def _coming(
     series = keys.find(table[columns.id])
     steps = (keys.periods(table, "actuals") - end[series])[series >= 0]
     h = int(np.clip(steps.max(initial=1), 1, model.backtest_.horizon))
-    return read_intervals(model.predict_interval(levels, h, table), actuals, name, levels, columns)
+    ids = table[columns.id][series >= 0].unique()
+    return read_intervals(model.predict_interval(levels, h, table, ids), actuals, name, levels, columns)
