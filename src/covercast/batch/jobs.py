@@ -142,7 +142,7 @@ def _check_nothing_is_lost(state: State, sales: pd.DataFrame, layout: Layout, to
     stored, _, _ = _recall(state, Dialect(), Request())
     last = totals.index[-1]
     if (stored.keys, stored.roles, state.notes["time_type"]) != (layout.keys, layout.roles, _time_type(totals)):
-        lost = "under other columns"
+        lost = "under other columns or another type or zone of time"
     elif last < type(last)(state.notes["last"]):
         lost = f"after {ledger.stamp(last)}"
     else:
