@@ -43,6 +43,13 @@ def test_a_save_that_dies_leaves_the_old_state(tmp_path, monkeypatch):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 
+def test_saving_again_keeps_a_private_file_private(tmp_path):
+    (tmp_path / "state").touch(0o600)
+    before = (tmp_path / "state").stat().st_mode
+    MODEL.save(tmp_path / "state")
+    assert (tmp_path / "state").stat().st_mode == before
+
+
 def test_missing_damaged_newer_and_other_files(tmp_path):
     path = tmp_path / "state"
     with pytest.raises(StateError, match="no saved model"):

@@ -8,7 +8,6 @@ import covercast
 from covercast.batch import ledger
 from covercast.batch.layout import Layout
 from covercast.batch.state import State
-from covercast.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,6 @@ def take_in(
     totals = ledger.date_totals(history, layout)
     arrived = totals.index[totals.ne(before.reindex(totals.index)).any(axis=1)]
     if len(new := pd.Index(sales[layout.id].unique(), dtype=object).difference(latest[layout.id])):
-        _check_new_series_follow_on(model, latest[layout.id], totals.index, layout)
         log.info("New series: %d, such as %r.", len(new), new[0])
     if len(silent := arrived.difference(sales[layout.time].unique()).difference(before.index)):
         log.warning(
@@ -35,18 +33,6 @@ def take_in(
         )
     scored = ledger.score(state, layout, history, arrived)
     return totals, {"new_dates": len(arrived), "new_series": len(new), "scored": scored}
-
-
-def _check_new_series_follow_on(
-    model: "covercast.ConformalForecaster", known: pd.Series, dates: pd.Index, layout: Layout
-) -> None:
-    """A new series has no earlier rows for a gap to show against, so a mistyped date would move the state on."""
-    following = model.future_frame(h=1, ids=known)[layout.time].max()
-    if isinstance(dates, pd.DatetimeIndex) and dates[-1] > following and following not in dates:
-        raise InputError(
-            f"A new series is dated {ledger.stamp(dates[-1])}, but no series has a row for"
-            f" {ledger.stamp(following)}. Correct the date, or send the dates between first."
-        )
 
 
 def _with_stored_statics(sales: pd.DataFrame, latest: pd.DataFrame, layout: Layout) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from covercast.core.distribution import pinball
 from covercast.core.levels import check_levels, tails
 from covercast.errors import InputError
 from covercast.forecast.forecast import Forecast
-from covercast.forecast.outlook import TOTAL_MARK
+from covercast.forecast.outlook import check_comparable
 from covercast.learners.protocol import BOUND_NAME
 from covercast.methods.calibration import Bounds
 from covercast.panel.calendar import distinct_times
@@ -64,8 +64,7 @@ def evaluate(
     columns = Columns(id_col, time_col, target_col)
     table = to_pandas(predictions, "predictions", [id_col, time_col])
     truth = to_pandas(table if actuals is None else actuals, "actuals", [id_col, time_col, target_col])
-    if table.attrs.get(TOTAL_MARK) and table[id_col].is_unique and not truth[id_col].is_unique:
-        raise InputError("These are totals, but actuals has single dates. Pass the Forecast, which adds them up.")
+    check_comparable(table, id_col, truth[id_col])
     if actuals is not None:
         truth = truth.iloc[_matching(table, truth, columns)].reset_index(drop=True)
     y = checked_targets(truth, columns, "actuals")

@@ -20,7 +20,7 @@ from covercast.methods.cells import Cells
 from covercast.panel.frames import Frame
 
 # A total's frame looks like one date's, so pandas frames carry this in `attrs` for `evaluate` to see.
-TOTAL_MARK = "total_over_steps"
+_TOTAL_MARK = "total_over_steps"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Outlook(Frozen):
         """The keys of each row and the answers, in pandas."""
         table = pd.DataFrame({**self._keys.copy(), **answers}, copy=False)
         if self.is_total:
-            table.attrs[TOTAL_MARK] = True
+            table.attrs[_TOTAL_MARK] = True
         return table
 
     def frame(self, answers: Mapping[str, Any]) -> Frame:
@@ -75,6 +75,12 @@ class Outlook(Frozen):
         keys, origin = self.pairs.panel.keys, self.pairs.origin[self.pair]
         cutoff = {"cutoff": keys.calendar.times(origin)} if self.shows_cutoff else {}
         return keys.table(self.pairs.series[self.pair], origin + 1 + self.step, cutoff)
+
+
+def check_comparable(predictions: pd.DataFrame, id_col: str, actual_ids: pd.Series) -> None:
+    """Refuse to hold a frame of totals against the actuals of single dates."""
+    if predictions.attrs.get(_TOTAL_MARK) and predictions[id_col].is_unique and not actual_ids.is_unique:
+        raise InputError("These are totals, but actuals has single dates. Pass the Forecast, which adds them up.")
 
 
 def chosen(calibrations: Sequence[Calibration], model: str | None) -> Calibration:

@@ -66,6 +66,8 @@ def assemble(keys: Keys, rows: Rows, gaps: str, name: str, base: Panel | None = 
     panel = Panel(keys, start, offsets, y, pd.DataFrame(features, index=pd.RangeIndex(len(y)), copy=False))
     if absent.any():
         _fill(panel, absent, gaps, name)
+    if base is not None and gaps == "error":
+        _check_follows_on(keys, rows, int(base.end.max()), name)
     return panel
 
 
@@ -108,6 +110,18 @@ def _check_gaps(keys: Keys, rows: Rows, base: Panel | None, n_missing: int, gaps
             f"{name} is missing {n_missing:,} dates inside its series, and has no row at all between {before} and "
             f"{after} in column '{keys.columns.time}'. Look for a mistyped date; if nothing sold, add one series' "
             f'zeros for those dates. gaps="zero" fills at most {MAX_FILLED_ROWS:,} rows.'
+        )
+
+
+def _check_follows_on(keys: Keys, rows: Rows, end: int, name: str) -> None:
+    """A new series has no earlier rows for a gap to show against, so a mistyped date would move the clock on."""
+    seen = np.unique(np.append(rows.period[rows.period > end], end))
+    jumps = np.flatnonzero(np.diff(seen) > _SHORT_SILENCE)
+    if len(jumps):
+        stray = rows.period > seen[jumps[0]]
+        raise InputError(
+            f"A new series in {name} is dated {keys.describe(rows.series[stray], rows.period[stray])}, but no series "
+            "has a row for the dates before that. Correct the date, or send the dates between first."
         )
 
 

@@ -10,7 +10,7 @@ from covercast.core.arrays import Floats
 from covercast.core.levels import check_levels, label
 from covercast.errors import InputError
 from covercast.forecast.forecast import Forecast
-from covercast.forecast.outlook import TOTAL_MARK
+from covercast.forecast.outlook import check_comparable
 from covercast.learners.protocol import BOUND_NAME
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import Columns, Frame, a_few_rows, numeric_column, to_pandas
@@ -88,8 +88,7 @@ def _from_frame(
     table = pd.DataFrame({"id": source[columns.id], **times, "y": np.nan, **numbers})
     if actuals is not None:
         truth = read_targets(actuals, columns, "actuals")
-        if source.attrs.get(TOTAL_MARK) and table["id"].is_unique and not truth["id"].is_unique:
-            raise InputError("These are totals, but actuals has single dates. Pass the Forecast, which adds them up.")
+        check_comparable(source, columns.id, truth["id"])
         table["y"] = _matched(table, truth)
     return Intervals(table, levels, columns)
 

@@ -3,8 +3,6 @@
 import base64
 import hashlib
 import os
-import shutil
-import uuid
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -21,6 +19,7 @@ from covercast.models.calibrated import Calibrated
 from covercast.panel.frames import Frame
 from covercast.report import charts, tables, verdict, words
 from covercast.report.evidence import gather
+from covercast.storage.atomic import replacing
 
 
 def write_report(
@@ -57,7 +56,9 @@ def write_report(
         raise InputError(f"{path} is a folder. Name a file to write, such as report.html.")
     ordered = None if orders is None else tables.order_table(orders, model.columns_)
     contents = _contents(model, forecast, levels, actuals)
-    _replace(path.resolve(), _render(title=title or "Forecast report", orders=ordered, **contents))
+    page = _render(title=title or "Forecast report", orders=ordered, **contents)
+    with replacing(str(path.resolve())) as file:
+        file.write(page.encode())
     return path
 
 
@@ -105,18 +106,3 @@ def _render(**contents: Any) -> str:
     script = (resources.files(__package__) / "templates" / "search.js").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return environment.get_template("report.html").render(script=script, script_digest=digest, **contents)
-
-
-def _replace(path: Path, page: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("x", encoding="utf-8", newline="\n") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(page)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

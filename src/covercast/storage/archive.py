@@ -3,14 +3,13 @@
 import io
 import json
 import os
-import uuid
 import zipfile
 from typing import IO, Any
 
 import fsspec
-from fsspec.implementations.local import LocalFileSystem
 
 from covercast.errors import StateError
+from covercast.storage.atomic import replacing
 from covercast.storage.codec import Decoder, Encoder
 
 FORMAT_VERSION = 1
@@ -19,20 +18,9 @@ _NAME_IN_FOLDER = "model.zip"
 
 
 def write(path: str | os.PathLike[str], value: Any) -> None:
-    """Write beside the path and then rename, so that a kill leaves the old file whole."""
     files, target = _locate(path)
-    files.makedirs(files._parent(target), exist_ok=True)
-    draft = f"{target}.{uuid.uuid4().hex}.tmp"
-    try:
-        with files.open(draft, "wb") as file:
-            _dump(value, file, zipfile.ZIP_DEFLATED)
-            if isinstance(files, LocalFileSystem):
-                file.flush()
-                os.fsync(file.fileno())
-        (os.replace if isinstance(files, LocalFileSystem) else files.mv)(draft, target)
-    finally:
-        if files.exists(draft):
-            files.rm_file(draft)
+    with replacing(target, files) as file:
+        _dump(value, file, zipfile.ZIP_DEFLATED)
 
 
 def read(path: str | os.PathLike[str]) -> Any:
