@@ -15,7 +15,11 @@ from timing.tools import in_fresh_process, peak_gib, seconds, show, simulated, t
 def m5_task(folder):
     warnings.simplefilter("ignore")
     warm_up()
-    panel = arena.Panel("m5", pd.read_parquet(folder / "m5_all.parquet"), "D", 7, 28, 1, "none", [], [])
+    df = pd.read_parquet(folder / "m5_all.parquet")
+    # MLForecast refuses a panel in which any series is shorter than its five windows, so all contenders go without.
+    df = df[df.groupby("unique_id", observed=True)["y"].transform("size") > 6 * 28 + 1]
+    df = df.assign(unique_id=df["unique_id"].cat.remove_unused_categories())
+    panel = arena.Panel("m5", df, "D", 7, 28, 1, "none", [], [])
     return panel, *with_a_night(panel)
 
 
