@@ -80,8 +80,7 @@ def aps_case(n_classes: int, n_scores: int, n_new: int) -> Case:
 
     def describe(*answers: Any) -> str:
         return " against ".join(
-            f"{sets[np.arange(n_new), y[new]].mean():.1%} at size {sets.sum(axis=1).mean():.2f}"
-            for sets in answers
+            f"{sets[np.arange(n_new), y[new]].mean():.1%} at size {sets.sum(axis=1).mean():.2f}" for sets in answers
         )
 
     return (

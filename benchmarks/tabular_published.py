@@ -58,9 +58,7 @@ def simulate(setting: str, seed: int) -> tuple[Any, Any]:
 def report(name: str, repeats: list[tuple[Any, Any]]) -> None:
     cells = []
     for options, published in zip(METHODS.values(), PUBLISHED[name], strict=True):
-        coverage, width = np.mean(
-            [online(X, y, *options, seed) for seed, (X, y) in enumerate(repeats)], axis=0
-        )
+        coverage, width = np.mean([online(X, y, *options, seed) for seed, (X, y) in enumerate(repeats)], axis=0)
         cells.append(f"{coverage:.3f} / {width:#.3g} ({published})")
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 

@@ -44,6 +44,4 @@ print(X_new.head().assign(mean=demand.mean(), stock_for_95=demand.ppf(0.95), ove
 images, new_images, digits, new_digits = train_test_split(*load_digits(return_X_y=True), random_state=0)
 classifier = ConformalClassifier(RandomForestClassifier(random_state=0), cv="oob").fit(images, digits)
 report = classifier.evaluate(new_images, new_digits, level=99)
-print(
-    f"\n99% sets hold the digit {report['coverage']:.1%} of the time, with {report['mean_size']:.2f} labels."
-)
+print(f"\n99% sets hold the digit {report['coverage']:.1%} of the time, with {report['mean_size']:.2f} labels.")
