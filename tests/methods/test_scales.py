@@ -34,8 +34,7 @@ def naive_cases(y, origins, horizon=6, season=7, features=(), **options):
     spans = table[:, series[:, None], origin[:, None] + 1 + np.arange(length + horizon)]
     past, future = spans[:, :, :length], spans[:, :, length:]
     point = np.repeat(np.nan_to_num(past[0, :, -1:]), horizon, axis=1)
-    statics = np.empty((len(series), 0))
-    return Cases(past[0], point, future[0], past[1:], future[1:], statics, series, origin, season, **options)
+    return Cases(past[0], point, future[0], past[1:], future[1:], series, origin, season, **options)
 
 
 def weekly_sales(series=20, periods=160, seed=0):
@@ -52,7 +51,7 @@ def sales():
 
 
 def rows_of(cases, rows):
-    by_pair = ["history", "point", "actual", "statics", "series", "origin"]
+    by_pair = ["history", "point", "actual", "series", "origin"]
     return replace(
         cases,
         past_features=cases.past_features[:, rows],

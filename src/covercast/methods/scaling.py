@@ -76,7 +76,6 @@ def cases_of(pairs: Backtest, point: Floats, target: Target, cumulative: bool, f
         actual=pairs.actual,
         past_features=panel.feature_numbers(pairs.series, first, length),
         future_features=panel.feature_numbers(pairs.series, pairs.origin + 1, horizon) if future is None else future,
-        statics=panel.keys.static_numbers[pairs.series],
         series=(panel.keys.hashes[pairs.series] >> np.uint64(12)).astype(np.int64),
         origin=pairs.origin,
         season=season,

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.arrays import Bools, Ints
 from covercast.core.frozen import Frozen
 from covercast.errors import InputError
 from covercast.panel.calendar import Calendar, distinct_times
-from covercast.panel.frames import Columns, Frame, a_few, a_few_rows, as_numbers, in_kind
+from covercast.panel.frames import Columns, Frame, a_few, a_few_rows, in_kind
 
 
 def distinct_ids(table: pd.DataFrame, columns: Columns, name: str) -> tuple[Ints, pd.Series]:
@@ -82,12 +82,6 @@ class Keys(Frozen):
     def hashes(self) -> NDArray[np.uint64]:
         """A hash of each id's text: the same whatever its dtype, its position or the process."""
         return pd.util.hash_array(self.ids.astype(str).to_numpy(object))
-
-    @cached_property
-    def static_numbers(self) -> Floats:
-        """The static columns as (series, columns) floats."""
-        numbers = [as_numbers(self.statics[column]) for column in self.columns.static]
-        return np.reshape(numbers, (len(numbers), len(self))).T
 
     def find(self, ids: pd.Series) -> Ints:
         """The number of each id, or -1 for one that is not here."""

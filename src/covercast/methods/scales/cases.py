@@ -17,7 +17,6 @@ class Cases:
         actual: (P, H) the outcome, NaN where it is not known.
         past_features: (K, P, L) known-future features on the dates of `history`.
         future_features: (K, P, H) the same features on the forecast dates.
-        statics: (P, S) static columns as numbers; categories are codes.
         series: (P,) a number for each series, the same for all of its pairs.
         origin: (P,) the origin, in periods on a calendar that all series share.
         season: periods in the calendar's shortest cycle, or 1 where there is none.
@@ -32,7 +31,6 @@ class Cases:
     actual: Floats
     past_features: Floats
     future_features: Floats
-    statics: Floats
     series: Ints
     origin: Ints
     season: int
