@@ -17,7 +17,7 @@ from PIL import Image
 
 import covercast
 from covercast import plot
-from covercast.batch.learner import default_learner
+from covercast.cli.learner import default_learner
 from covercast.datasets import load_grocery
 from covercast.report import write_report
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from covercast.batch.exits import Exit
+from covercast.cli.exits import Exit
 from covercast.datasets import load_grocery
 
 COMMAND = [sys.executable, "-m", "covercast"]

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
+from covercast.evaluation.coverage import CoverageRecord
+from covercast.evaluation.intervals import read_intervals
 from covercast.panel.frames import Columns
-from covercast.plot.frames import read_intervals
-from covercast.plot.record import Record
 
 
 def errors(seed, n_series, n_origins, horizon, shared=0.5):
@@ -23,4 +23,4 @@ def record_of(y, level, bound=None):
     bound = norm.ppf(0.5 + level / 200) if bound is None else bound
     columns = {"y": y.ravel(), f"m-lo-{level}": -bound, f"m-hi-{level}": bound}
     frame = pd.DataFrame({"unique_id": series, "cutoff": origin, "ds": origin + step + 1, **columns})
-    return Record(read_intervals(frame, None, None, None, Columns()))
+    return CoverageRecord(read_intervals(frame, None, None, None, Columns()))

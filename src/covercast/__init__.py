@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from covercast.backtesting.run import backtest
     from covercast.core.planning import adjusted_level, calibration_size, coverage_distribution
     from covercast.errors import InputError, StateError, TooFewScoresWarning, UnsupportedLevelError
-    from covercast.evaluation.metrics import evaluate
+    from covercast.evaluation.scoring import evaluate
     from covercast.forecast.forecast import Forecast
     from covercast.inventory.orders import marginal_benefit, newsvendor
     from covercast.inventory.replay import replay_orders
@@ -29,7 +29,7 @@ _HOMES = {
     "backtesting.run": ["backtest"],
     "core.planning": ["adjusted_level", "calibration_size", "coverage_distribution"],
     "errors": ["InputError", "StateError", "TooFewScoresWarning", "UnsupportedLevelError"],
-    "evaluation.metrics": ["evaluate"],
+    "evaluation.scoring": ["evaluate"],
     "forecast.forecast": ["Forecast"],
     "inventory.orders": ["marginal_benefit", "newsvendor"],
     "inventory.replay": ["replay_orders"],

@@ -1,6 +1,6 @@
 """Run the command line as `python -m covercast`."""
 
-from covercast.batch.cli import main
+from covercast.cli.commands import main
 
 if __name__ == "__main__":
     main()

@@ -93,4 +93,4 @@ class Backtest(Frozen):
             keys.columns.target: self.actual[pair, step],
             **{name: values[pair, step] for name, values in answers.items()},
         }
-        return keys.dress(keys.table(self.series[pair], self.origin[pair] + 1 + step, columns))
+        return keys.to_native(keys.table(self.series[pair], self.origin[pair] + 1 + step, columns))

@@ -7,6 +7,7 @@ import numpy as np
 
 from covercast.core.arrays import Floats, Ints, ranges, run_index
 from covercast.core.intervals import central, narrowest
+from covercast.core.metrics import pinball
 from covercast.core.pools import ScorePools
 
 # Just over a half, so that rounding never hinges on the last bit of a value such as 2.5.
@@ -143,9 +144,3 @@ class Distribution:
 
     def _unrounded_shortage(self, stock: Floats) -> Floats:
         return self.scale * self.pools.excess(self.pool, self._score(stock))
-
-
-def pinball(actual: Floats, quantile: Floats, q: Floats | float) -> Floats:
-    """The pinball loss of a forecast of the `q` quantile."""
-    error = actual - quantile
-    return np.maximum(q * error, (q - 1) * error)

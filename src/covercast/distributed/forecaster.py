@@ -12,12 +12,12 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from covercast.core.columns import bound_columns
 from covercast.core.levels import check_count, check_levels
 from covercast.distributed import routing, tasks
 from covercast.distributed.store import Index, Store, new_run
 from covercast.errors import InputError
 from covercast.forecast.forecast import Forecast
-from covercast.forecast.outlook import bound_columns
 from covercast.inventory.orders import newsvendor
 from covercast.models.calibrated import check_seed
 from covercast.models.forecaster import ConformalForecaster

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from covercast.core.arrays import Ints
+from covercast.core.columns import bound_columns
 from covercast.core.levels import label
-from covercast.forecast.outlook import bound_columns
+from covercast.core.metrics import covers
 from covercast.learners.protocol import Paths
 from covercast.methods.calibration import Calibration
 from covercast.panel.frames import Frame
@@ -82,8 +83,10 @@ def pool_summary(calibration: Calibration) -> pd.DataFrame:
     row = (row + calibration.cell_pools % n_bands)[cells]
     n_recent, coverage = np.bincount(row, minlength=len(pool)), {}
     for level in _SUMMARY_LEVELS:
-        low, high = (recent.get(f"{calibration.source.name}-{side}-{label(level)}", np.nan) for side in ("lo", "hi"))
-        hits = np.bincount(row, ((low <= backtest.actual) & (backtest.actual <= high))[cells], len(pool))
+        low, high = (
+            recent.get(f"{calibration.source.name}-{side}-{label(level)}", np.array(np.nan)) for side in ("lo", "hi")
+        )
+        hits = np.bincount(row, covers(backtest.actual, low, high)[cells], len(pool))
         coverage[f"recent_coverage_{label(level)}"] = hits / np.where(n_recent > 0, n_recent, np.nan)
     return pd.DataFrame(
         {

@@ -11,11 +11,12 @@ import pandas as pd
 
 from covercast.backtesting.result import Backtest
 from covercast.core.arrays import Floats, Ints
+from covercast.core.columns import Bounds, bound_columns
 from covercast.core.frozen import Frozen
 from covercast.core.levels import label, tails
 from covercast.core.ranks import scores_needed
 from covercast.errors import InputError, TooFewScoresWarning
-from covercast.methods.calibration import Bounds, Calibration
+from covercast.methods.calibration import Calibration
 from covercast.methods.cells import Cells
 from covercast.panel.frames import Frame
 
@@ -59,7 +60,7 @@ class Outlook(Frozen):
 
     def frame(self, answers: Mapping[str, Any]) -> Frame:
         """The keys of each row and the answers, in the user's kind of frame."""
-        return self.pairs.panel.keys.dress(self.table(answers))
+        return self.pairs.panel.keys.to_native(self.table(answers))
 
     def intervals(self, calibrations: Sequence[Calibration], levels: Sequence[float]) -> Frame:
         """Each model's point forecast and intervals."""
@@ -91,12 +92,6 @@ def chosen(calibrations: Sequence[Calibration], model: str | None) -> Calibratio
     if model not in by_name:
         raise InputError(f"Choose one of the models {list(by_name)} with model=, not {model!r}.")
     return by_name[model]
-
-
-def bound_columns(model: str, bounds: Bounds) -> dict[str, Floats]:
-    """Bounds under Nixtla's names, from the lowest to the highest."""
-    lows = {f"{model}-lo-{label(level)}": bounds[level][0] for level in sorted(bounds, reverse=True)}
-    return lows | {f"{model}-hi-{label(level)}": bounds[level][1] for level in sorted(bounds)}
 
 
 def interval_columns(model: str, point: Floats, bounds: Bounds) -> dict[str, Floats]:

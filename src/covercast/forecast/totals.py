@@ -61,7 +61,7 @@ def _realised_steps(outlook: Outlook, actuals: Frame, needed: Bools) -> Floats:
     columns = pairs.panel.keys.columns
     table = to_pandas(actuals, "actuals", [columns.id, columns.time, columns.target])
     pair, step = np.nonzero(needed)
-    rows = match_rows(pairs.panel.keys, pairs.series[pair], pairs.origin[pair] + 1 + step, table, "actuals")
+    rows = match_rows(pairs.panel.keys.table(pairs.series[pair], pairs.origin[pair] + 1 + step), table, "actuals")
     out = np.zeros(needed.shape)
     out[pair, step] = checked_targets(table.iloc[rows], columns, "actuals")
     return out

@@ -72,7 +72,7 @@ def replay_orders(
                 "left_over": over.sum(),
             }
         )
-    return forecast.keys.dress(pd.DataFrame(rows))
+    return forecast.keys.to_native(pd.DataFrame(rows))
 
 
 def _own_error(forecast: Forecast) -> Floats:

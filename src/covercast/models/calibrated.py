@@ -73,7 +73,7 @@ class Calibrated(BaseEstimator):
             raise InputError(f'by must be "step" or "series", not {by!r}.')
         summarise = track_record.pool_summary if by == "step" else track_record.series_summary
         table = pd.concat(map(summarise, self._calibrations), ignore_index=True)
-        return self.backtest_.panel.keys.dress(table)
+        return self.backtest_.panel.keys.to_native(table)
 
     def backtest_intervals(self, level: ArrayLike = (80, 95), last: int | None = None) -> Frame:
         """The intervals of past origins, each ranked on the scores that were known by then, beside the actuals.

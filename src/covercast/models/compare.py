@@ -13,7 +13,7 @@ from covercast.backtesting.result import Backtest
 from covercast.backtesting.run import prepare, run
 from covercast.core.levels import check_levels
 from covercast.errors import InputError
-from covercast.evaluation.metrics import By, evaluate
+from covercast.evaluation.scoring import By, evaluate
 from covercast.evaluation.track_record import backtest_intervals
 from covercast.learners import adapt
 from covercast.learners.protocol import Learner, Training

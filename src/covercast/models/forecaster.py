@@ -10,7 +10,7 @@ from covercast.backtesting.plan import Sample, plan_calibration
 from covercast.backtesting.run import prepare, run
 from covercast.core.levels import check_count, check_levels
 from covercast.errors import InputError
-from covercast.evaluation.metrics import By, evaluate, evaluate_forecasts
+from covercast.evaluation.scoring import By, evaluate, evaluate_forecasts
 from covercast.evaluation.track_record import backtest_intervals
 from covercast.forecast.forecast import Forecast
 from covercast.forecast.outlook import Outlook, chosen
@@ -217,7 +217,7 @@ class ConformalForecaster(Calibrated):
     def future_frame(self, h: int | None = None, ids: Any = None) -> Frame:
         """The id and time of each row that will be forecast, which is what `X_df` has to hold."""
         keys = self._state.panel.keys
-        return keys.dress(keys.table(*self._state.future_rows(self._state.chosen_series(ids), self._steps(h))))
+        return keys.to_native(keys.table(*self._state.future_rows(self._state.chosen_series(ids), self._steps(h))))
 
     def history(self, last: int | None = None) -> Frame:
         """The stored history as a long frame: all of it, or the `last` periods of each series."""
@@ -225,7 +225,7 @@ class ConformalForecaster(Calibrated):
         series, keys = panel.keys.order, panel.keys
         first = panel.start if last is None else np.maximum(panel.start, panel.end - check_count(last, "last") + 1)
         table = panel.table(series, first[series], panel.end[series])
-        return keys.dress(table.astype(dict.fromkeys(keys.columns.text, object)))
+        return keys.to_native(table.astype(dict.fromkeys(keys.columns.text, object)))
 
     @property
     def _state(self) -> FittedState:

@@ -128,5 +128,7 @@ def a_few(items: Sequence[object], total: int | None = None) -> str:
 def a_few_rows(table: pd.DataFrame, offending: Any, keys: Sequence[str]) -> str:
     """The keys of the first rows where the mask `offending` is set."""
     rows = np.flatnonzero(offending)
-    shown = table.iloc[rows[:5]][list(keys)].astype(str).to_numpy()
-    return a_few([f"({', '.join(map(str, row))})" for row in shown], len(rows))
+    shown = table.iloc[rows[:5]][list(keys)]
+    if len(keys) == 1:
+        return a_few(list(map(repr, shown[keys[0]].tolist())), len(rows))
+    return a_few([f"({', '.join(map(str, row))})" for row in shown.astype(str).to_numpy()], len(rows))

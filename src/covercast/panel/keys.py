@@ -26,8 +26,19 @@ def distinct_ids(table: pd.DataFrame, columns: Columns, name: str) -> tuple[Ints
 
 
 def _check_same_type(values: pd.Index, known: pd.Index, what: str) -> None:
-    if len(values) and len(known) and pd.api.types.is_numeric_dtype(known) != pd.api.types.is_numeric_dtype(values):
-        raise InputError(f"{what} such as {values[0]!r} are not of the same type as the panel's, such as {known[0]!r}.")
+    kinds = {(pd.api.types.is_numeric_dtype(each), getattr(each, "tz", None) is None) for each in (values, known)}
+    if len(values) and len(known) and len(kinds) > 1:
+        fault = "type or time zone" if isinstance(known, pd.DatetimeIndex) else "type"
+        raise InputError(
+            f"{what} such as {values[0]!r} are not of the same {fault} as the panel's, such as {known[0]!r}."
+        )
+
+
+def positions_of(values: pd.Index, known: pd.Index, what: str) -> Ints:
+    """Where each value is among distinct known ones, or -1. Types that could never match are refused."""
+    values, known = (pd.Index(np.asarray(each)) if each.dtype.kind != "M" else each for each in (values, known))
+    _check_same_type(values, known, what)
+    return known.get_indexer(values)
 
 
 def appended(old: pd.Series, new: pd.Series) -> pd.Series:
@@ -86,9 +97,7 @@ class Keys(Frozen):
     def find(self, ids: pd.Series) -> Ints:
         """The number of each id, or -1 for one that is not here."""
         codes, values = pd.factorize(ids)
-        known, values = pd.Index(self.ids.to_numpy()), pd.Index(np.asarray(values))
-        _check_same_type(values, known, "Ids")
-        return np.append(known.get_indexer(values), -1)[codes]
+        return np.append(positions_of(values, pd.Index(self.ids), "Ids"), -1)[codes]
 
     def periods(self, table: pd.DataFrame, name: str, column: str | None = None) -> Ints:
         """The period of each row, which must be on the calendar."""
@@ -133,7 +142,7 @@ class Keys(Frozen):
         names = {column: self.static(column).array.take(series) for column in (self.columns.id, *self.labels)}
         return pd.DataFrame({**names, self.columns.time: self.calendar.times(periods), **(answers or {})})
 
-    def dress(self, table: pd.DataFrame) -> Frame:
+    def to_native(self, table: pd.DataFrame) -> Frame:
         """A pandas frame in the kind that the user gave."""
         times = [column for column in (self.columns.time, "cutoff") if column in table]
         return in_kind(table, self.columns.polars, times if self.columns.dates else ())

@@ -8,37 +8,38 @@ import pandas as pd
 
 from covercast.core.arrays import Floats, Ints
 from covercast.errors import InputError
-from covercast.panel.frames import Frame, is_frame, numeric_column, to_pandas
-from covercast.panel.keys import Keys, appended
+from covercast.panel.calendar import distinct_times
+from covercast.panel.frames import Frame, a_few_rows, is_frame, numeric_column, to_pandas
+from covercast.panel.keys import Keys, appended, positions_of
 from covercast.panel.panel import Panel
 from covercast.panel.read import check_features, check_statics
 
 _ALSO_CALLED = {"steps": "lead_time"}
 
 
-def match_rows(keys: Keys, series: Ints, periods: Ints | None, table: pd.DataFrame, name: str) -> Ints:
-    """The row of `table` for each series, or for each series and period. Other rows are ignored."""
-    owner = keys.find(table[keys.columns.id])
-    wanted, usable = series, owner >= 0
-    given = owner
-    if periods is not None:
-        when, on_grid = keys.periods_or_not(table[keys.columns.time])
-        wanted, given, usable = periods * len(keys) + series, when * len(keys) + owner, usable & on_grid
-    rows = np.flatnonzero(usable)
-    index = pd.Index(given[rows])
+def match_rows(wanted: pd.DataFrame, table: pd.DataFrame, name: str, every: bool = True) -> Ints:
+    """The row of `table` for each row of `wanted`, which holds an id and perhaps a time. Other rows are ignored.
+
+    Unless `every` one must be there, a row that is missing is -1.
+    """
+    keys, rows = list(wanted), np.arange(len(table))
+    ours, theirs = np.zeros(len(wanted), np.int64), np.zeros(len(table), np.int64)
+    for column, distinct in zip(keys, (pd.factorize, distinct_times), strict=False):
+        (codes, values), (given_codes, given) = distinct(wanted[column]), distinct(table[column].iloc[rows])
+        at = np.append(positions_of(given, values, f"In {name}, values of '{column}'"), -1)[given_codes]
+        ours, theirs, rows = ours * len(values) + codes, (theirs * len(values) + at)[at >= 0], rows[at >= 0]
+    index = pd.Index(theirs)
     if index.has_duplicates:
-        twice = rows[index.duplicated()]
-        where = keys.describe(owner[twice], None if periods is None else when[twice])
+        where = a_few_rows(table.iloc[rows], index.duplicated(), keys)
         raise InputError(f"{name} has duplicate rows for {where}. Keep one row for each.")
-    found = index.get_indexer(wanted)
-    absent = found < 0
-    if absent.any():
-        where = keys.describe(series[absent], None if periods is None else periods[absent])
+    found = np.append(rows, -1)[index.get_indexer(ours)]
+    if every and (found < 0).any():
+        where = a_few_rows(wanted, (found < 0) & ~pd.Index(ours).duplicated(), keys)
         raise InputError(f"{name} is missing rows for {where}. It needs one for each.")
-    return rows[found]
+    return found
 
 
-def keyed_values(keys: Keys, series: Ints, periods: Ints | None, value: Any, name: str) -> Floats:
+def keyed_values(keys: Keys, series: Ints, periods: Ints, value: Any, name: str) -> Floats:
     """One number a row, from a number, a mapping by id, or a frame keyed by id and perhaps time."""
     columns = keys.columns
     if isinstance(value, Mapping | pd.Series):
@@ -55,7 +56,8 @@ def keyed_values(keys: Keys, series: Ints, periods: Ints | None, value: Any, nam
     named = [column for column in (name, _ALSO_CALLED.get(name, name), columns.target) if column in others]
     if not named and len(others) != 1:
         raise InputError(f"The {name} table needs a column '{name}' or a single value column, not {others}.")
-    rows = match_rows(keys, series, periods if columns.time in table else None, table, name)
+    by = [columns.id, columns.time] if columns.time in table else [columns.id]
+    rows = match_rows(keys.table(series, periods)[by], table, name)
     return numeric_column(table, (named or others)[0], name)[rows]
 
 
@@ -70,7 +72,7 @@ def future_table(panel: Panel, series: Ints, periods: Ints, X_df: Frame | None, 
             )
         return pd.DataFrame(index=pd.RangeIndex(len(series)))
     table = to_pandas(X_df, name, [columns.id, columns.time, *columns.dynamic])
-    rows = match_rows(panel.keys, series, periods, table, name)
+    rows = match_rows(panel.keys.table(series, periods), table, name)
     table = table.iloc[rows].reset_index(drop=True)
     check_features(panel, table, columns.dynamic, name)
     check_statics(panel.keys, table, series)

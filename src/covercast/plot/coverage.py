@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from covercast.core.levels import check_count, label
 from covercast.errors import InputError
+from covercast.evaluation.coverage import NOTABLE_TIES, CoverageRecord
+from covercast.evaluation.intervals import read_intervals
 from covercast.forecast.forecast import Forecast
 from covercast.panel.frames import Columns, Frame
 from covercast.plot import style
-from covercast.plot.frames import read_intervals
-from covercast.plot.record import NOTABLE_TIES, Record
 
 _DASHED: dict[str, Any] = {"linestyle": (0, (4, 3)), "linewidth": 1}
 _MOST_MARKERS = 31
@@ -47,7 +47,7 @@ def coverage_by_step(
         time_col: the time column of a frame.
         target_col: the target column of a frame.
     """
-    record = Record(read_intervals(predictions, actuals, model, level, Columns(id_col, time_col, target_col)))
+    record = CoverageRecord(read_intervals(predictions, actuals, model, level, Columns(id_col, time_col, target_col)))
     return draw_by_step(record, record.levels, ax)
 
 
@@ -70,7 +70,7 @@ def coverage_by_level(
     """
     level = (50, 60, 70, 80, 90, 95) if level is None and isinstance(predictions, Forecast) else level
     names = Columns(id_col, time_col, target_col)
-    return draw_by_level(Record(read_intervals(predictions, actuals, model, level, names)), ax)
+    return draw_by_level(CoverageRecord(read_intervals(predictions, actuals, model, level, names)), ax)
 
 
 def rolling_coverage(
@@ -89,7 +89,7 @@ def rolling_coverage(
 
     The other arguments are as in `coverage_by_step`.
     """
-    record = Record(read_intervals(predictions, actuals, model, level, Columns(id_col, time_col, target_col)))
+    record = CoverageRecord(read_intervals(predictions, actuals, model, level, Columns(id_col, time_col, target_col)))
     return draw_rolling(record, record.levels, window, ax)
 
 
@@ -111,10 +111,12 @@ def pit_histogram(
     """
     level = 50 if isinstance(predictions, Forecast) else None
     names = Columns(id_col, time_col, target_col)
-    return draw_pit(Record(read_intervals(predictions, actuals, model, level, names)), check_count(bins, "bins"), ax)
+    return draw_pit(
+        CoverageRecord(read_intervals(predictions, actuals, model, level, names)), check_count(bins, "bins"), ax
+    )
 
 
-def draw_by_step(record: Record, levels: list[float], ax: Axes | None) -> Figure:
+def draw_by_step(record: CoverageRecord, levels: list[float], ax: Axes | None) -> Figure:
     figure, ax = style.canvas(ax)
     for level, colour in _targets(ax, levels):
         table = record.coverage(level, record.step - 1)
@@ -130,7 +132,7 @@ def draw_by_step(record: Record, levels: list[float], ax: Axes | None) -> Figure
     return figure
 
 
-def draw_by_level(record: Record, ax: Axes | None) -> Figure:
+def draw_by_level(record: CoverageRecord, ax: Axes | None) -> Figure:
     figure, ax = style.canvas(ax)
     table, asked = pd.concat(map(record.coverage, record.levels)), np.array(record.levels) / 100
     diagonal = [max(asked[0] - 0.05, 0), 1]
@@ -147,7 +149,7 @@ def draw_by_level(record: Record, ax: Axes | None) -> Figure:
     return figure
 
 
-def draw_rolling(record: Record, levels: list[float], window: int | None, ax: Axes | None) -> Figure:
+def draw_rolling(record: CoverageRecord, levels: list[float], window: int | None, ax: Axes | None) -> Figure:
     n_dates = len(record.times)
     window = max(1, n_dates // 8) if window is None else check_count(window, "window", n_dates)
     figure, ax = style.canvas(ax)
@@ -159,7 +161,7 @@ def draw_rolling(record: Record, levels: list[float], window: int | None, ax: Ax
     return figure
 
 
-def draw_pit(record: Record, bins: int, ax: Axes | None) -> Figure:
+def draw_pit(record: CoverageRecord, bins: int, ax: Axes | None) -> Figure:
     pit = record.pit
     if pit is None:
         raise InputError("A PIT needs a Forecast, or the -pit column of backtest_intervals. TSCQR gives neither.")

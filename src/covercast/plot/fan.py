@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from covercast.core.levels import check_count, label
 from covercast.errors import InputError
+from covercast.evaluation.intervals import Intervals, read_intervals, read_targets
 from covercast.forecast.forecast import Forecast
 from covercast.panel.frames import Columns, Frame, a_few
 from covercast.panel.panel import Panel
 from covercast.plot import style
-from covercast.plot.frames import Intervals, read_intervals, read_targets
 
 _DEFAULT_SERIES, _MOST_SERIES = 4, 24
 _FEWEST_PAST = 28

@@ -12,9 +12,9 @@ from covercast.backtesting.result import Backtest
 from covercast.core.arrays import Floats
 from covercast.core.levels import check_count
 from covercast.errors import InputError
+from covercast.evaluation.intervals import as_times
 from covercast.panel.frames import to_pandas
 from covercast.plot import style
-from covercast.plot.frames import as_times
 
 _COMPLETE_WINDOWS, _MOST_TICKED_STEPS = 6, 31
 

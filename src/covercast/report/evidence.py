@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from covercast.errors import InputError, TooFewScoresWarning
+from covercast.evaluation.coverage import CoverageRecord
+from covercast.evaluation.intervals import Intervals, read_intervals
 from covercast.forecast.forecast import Forecast
 from covercast.models.calibrated import Calibrated
 from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.frames import Frame, to_pandas
-from covercast.plot.frames import Intervals, read_intervals
-from covercast.plot.record import Record
 
 # The first origins have too few scores before them to stand for today's intervals.
 _WARM_UP_SHARE = 0.25
@@ -36,16 +36,16 @@ class Evidence:
     """
 
     name: str
-    records: dict[str, Record]
+    records: dict[str, CoverageRecord]
     n_origins: int
     n_warm_up: int
     sampled_share: float
     coming: Intervals | None
-    latest: Record | None
-    before: Record
+    latest: CoverageRecord | None
+    before: CoverageRecord
 
     @property
-    def record(self) -> Record:
+    def record(self) -> CoverageRecord:
         return self.records[self.name]
 
 
@@ -62,15 +62,15 @@ def gather(model: Calibrated, forecast: Forecast | None, levels: list[float], ac
     last = np.count_nonzero(np.unique(backtest.origin) >= kept[0])
     past = to_pandas(model.backtest_intervals([*levels, *_CHART_LEVELS], int(last)), "the backtest")
     names = dict.fromkeys([name, *model.models_])
-    records = {each: Record(read_intervals(past, None, each, None, model.columns_)) for each in names}
+    records = {each: CoverageRecord(read_intervals(past, None, each, None, model.columns_)) for each in names}
     record, panel = records[name], backtest.panel
     possible = np.maximum(np.searchsorted(kept, panel.end) - np.searchsorted(kept, panel.start), 0).sum()
     share = min((record.window.max() + 1) / max(possible, 1), 1.0)
-    latest, before = _split(record) if coming is None or actuals is None else (Record(coming), record)
+    latest, before = _split(record) if coming is None or actuals is None else (CoverageRecord(coming), record)
     return Evidence(name, records, len(kept), n_warm_up, share, coming, latest, before)
 
 
-def _split(record: Record) -> tuple[Record | None, Record]:
+def _split(record: CoverageRecord) -> tuple[CoverageRecord | None, CoverageRecord]:
     """The last horizon of dates and the rest, as a long good record would otherwise hide a recent break."""
     length = max(int(record.step.max()), _FEWEST_LATEST_DATES)
     if len(record.times) < 3 * length:

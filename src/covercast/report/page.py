@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 
 from covercast.core.levels import check_levels, label
 from covercast.errors import InputError
+from covercast.evaluation import verdict
 from covercast.forecast.forecast import Forecast
 from covercast.methods.mscp import MSCP
 from covercast.models.calibrated import Calibrated
 from covercast.panel.frames import Frame
-from covercast.report import charts, tables, verdict, words
+from covercast.report import charts, tables, words
 from covercast.report.evidence import gather
 from covercast.storage.atomic import replacing
 

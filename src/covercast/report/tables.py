@@ -8,12 +8,12 @@ import pandas as pd
 
 from covercast.core.arrays import Floats, Ints, run_index
 from covercast.errors import InputError
+from covercast.evaluation.coverage import CoverageRecord, binomial_limits
+from covercast.evaluation.intervals import as_times
+from covercast.evaluation.verdict import judge, tolerance
 from covercast.panel.frames import Columns, Frame, numeric_column, to_pandas
 from covercast.panel.panel import Panel
-from covercast.plot.frames import as_times
-from covercast.plot.record import Record, binomial_limits
 from covercast.report import words
-from covercast.report.verdict import judge, tolerance
 
 Rows = list[dict[str, Any]]
 _STEP_BANDS, _VOLUME_BANDS = 7, 5
@@ -52,7 +52,7 @@ def volumes(panel: Panel) -> Floats:
     return np.bincount(owner, np.abs(np.nan_to_num(panel.y)), size) / np.maximum(counts, 1)
 
 
-def slices(record: Record, panel: Panel, volume: Floats, level: float) -> list[Slices]:
+def slices(record: CoverageRecord, panel: Panel, volume: Floats, level: float) -> list[Slices]:
     """Coverage by step, by volume, and by each static column that groups the series."""
     horizon = int(record.step.max())
     length = -(-horizon // _STEP_BANDS)
@@ -73,7 +73,7 @@ def slices(record: Record, panel: Panel, volume: Floats, level: float) -> list[S
 
 
 def _slices(
-    title: str, heading: str, record: Record, level: float, group: Ints, names: list[str], ranked: bool = False
+    title: str, heading: str, record: CoverageRecord, level: float, group: Ints, names: list[str], ranked: bool = False
 ) -> Slices:
     table = record.coverage(level, group).assign(name=lambda rows: names[: len(rows)]).query("n > 0")
     rows = [{**row, "status": judge(level, row)} for row in table.to_dict("records")]
@@ -82,7 +82,7 @@ def _slices(
     return Slices(title, heading, rows[:_MOST_GROUPS], len(rows), sum(row["status"].tone == "bad" for row in rows))
 
 
-def worst_items(record: Record, level: float) -> Rows:
+def worst_items(record: CoverageRecord, level: float) -> Rows:
     """The series that fell short, by their upper confidence limit, so that one unlucky forecast tops no list.
 
     A series has too few dates for blocks of its own. Its distinct dates are instead discounted by how much misses

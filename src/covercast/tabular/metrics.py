@@ -5,23 +5,22 @@ from typing import Any
 import numpy as np
 
 from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.metrics import interval_scores
 
 DECISION_METRICS = ("balanced_accuracy", "matthews", "informedness")
 
 
 def interval_metrics(bounds: Floats, y: Floats, level: float) -> dict[str, float]:
-    """Coverage, misses, width, and the interval score of Gneiting and Raftery (2007)."""
-    lower, upper = bounds.T
-    width = float(np.mean(upper - lower))
-    miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
+    """The means of `interval_scores`, and the width as a share of the target's interquartile range."""
+    means = {name: float(each.mean()) for name, each in interval_scores(y, bounds[:, 0], bounds[:, 1], level).items()}
     spread = float(np.subtract(*np.percentile(y, [75, 25])))
     return {
-        "coverage": float(np.mean(miss == 0)),
-        "below": float(np.mean(y < lower)),
-        "above": float(np.mean(y > upper)),
-        "width": width,
-        "relative_width": width / spread if spread else np.nan,
-        "interval_score": width + 200 / (100 - level) * float(miss.mean()),
+        "coverage": means["coverage"],
+        "below": means["miss_below"],
+        "above": means["miss_above"],
+        "width": means["width"],
+        "relative_width": means["width"] / spread if spread else np.nan,
+        "interval_score": means["interval_score"],
         "n": len(y),
     }
 

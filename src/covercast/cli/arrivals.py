@@ -1,0 +1,51 @@
+"""Add a night's sales to the model, and say what they changed."""
+
+import logging
+
+import pandas as pd
+
+import covercast
+from covercast.cli import ledger
+from covercast.cli.layout import Layout
+from covercast.cli.state import State
+
+log = logging.getLogger(__name__)
+
+
+def take_in(
+    model: "covercast.ConformalForecaster", sales: pd.DataFrame, layout: Layout, state: State
+) -> tuple[pd.DataFrame, dict[str, int]]:
+    """Update the model, and score the issued forecasts that the sales bear on.
+
+    Returns:
+        The history's totals by date, and the counts of new dates, new series and scored forecasts.
+    """
+    before, latest = ledger.date_totals(model.history(), layout), model.history(last=1)
+    history = model.update(_with_stored_statics(sales, latest, layout)).history()
+    totals = ledger.date_totals(history, layout)
+    arrived = totals.index[totals.ne(before.reindex(totals.index)).any(axis=1)]
+    if len(new := pd.Index(sales[layout.id].unique(), dtype=object).difference(latest[layout.id])):
+        log.info("New series: %d, such as %r.", len(new), new[0])
+    if len(silent := arrived.difference(sales[layout.time].unique()).difference(before.index)):
+        log.warning(
+            "No rows came for %s (%d such dates in all), so nothing was sold. If a night was missed, send its file.",
+            *(ledger.stamp(silent[0]), len(silent)),
+        )
+    scored = ledger.score(state, layout, history, arrived)
+    return totals, {"new_dates": len(arrived), "new_series": len(new), "scored": scored}
+
+
+def _with_stored_statics(sales: pd.DataFrame, latest: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """Known items keep their static features, so a night's file may omit them, and a change stops nothing."""
+    names = [name for name in layout.static if name not in layout.keys]
+    if not names:
+        return sales
+    stored = latest[[layout.id, *names]].astype(object).set_index(layout.id)
+    ids = sales[layout.id].to_numpy(object)
+    known = stored.index.get_indexer(ids) >= 0
+    tonight = sales.reindex(columns=names).astype(object)
+    kept = stored.reindex(ids).set_axis(sales.index)
+    if (moved := (tonight.notna() & (tonight != kept))[known].any()).any():
+        log.warning("Changes to %s take effect at the next `covercast forecast`.", ", ".join(moved.index[moved]))
+    kept[~known] = tonight[~known]
+    return sales.assign(**{name: kept[name].astype(float if name in layout.numeric else object) for name in names})

@@ -1,0 +1,174 @@
+"""The `covercast` command. Each command imports its work late, so that help and usage errors are instant."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from covercast.cli import options
+from covercast.cli.console import run
+from covercast.cli.exits import Exit
+from covercast.cli.files.dialect import Dialect
+from covercast.cli.groups import option, with_groups
+from covercast.cli.options import MethodName, listed
+
+WAIT = 120.0
+_METHODS = ", ".join(MethodName)
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
+    epilog="Exit codes: 0 done, 1 unexpected error, 2 wrong usage, 3 bad input, 4 bad state folder,"
+    " 5 state folder busy, 6 coverage has drifted (results were written), 7 cannot write.",
+)
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Sales files in; forecast intervals that cover, orders and a report out.
+
+    \b
+    covercast demo
+    covercast forecast sales.csv --horizon 14 --state state --out forecast.parquet
+    covercast update new_sales.csv --state state --out forecast.parquet
+    """
+    if version:
+        from importlib import metadata
+
+        typer.echo(f"covercast {metadata.version('covercast')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+
+
+@app.command()
+@with_groups
+def forecast(
+    training: options.Training,
+    contents: options.Contents,
+    to: options.Destinations,
+    terms: options.OrderOptions,
+    *,
+    method: Annotated[
+        MethodName,
+        option(metavar="NAME", case_sensitive=False, help=f"How to calibrate: {_METHODS}.", show_default=True),
+    ] = MethodName.mscp,
+    state: Annotated[Path | None, option(metavar="DIR", help="Keep the model here, for `update`.")] = None,
+    overwrite: Annotated[bool, option("--overwrite", help="Discard whatever --state holds.")] = False,
+    wait: options.Wait = WAIT,
+    verbosity: options.Verbosity,
+) -> None:
+    """Forecast from a history of sales, and work out orders.
+
+    Columns are found by their usual names, such as unique_id, ds and y, or item, date and sales. Orders
+    are written when costs or a service level are given, each as one number or as a table by item.
+
+    \b
+    covercast forecast sales.csv --horizon 14 --out forecast.parquet
+    covercast forecast sales.csv --horizon 14 --service-level 95 --lead-time 7 --stock stock.csv
+    """
+    with run("forecast", verbosity) as summary:
+        from covercast.cli import jobs
+
+        contents.terms = terms.given()
+        summary |= jobs.forecast(training, method, contents, to, state, wait, overwrite)
+
+
+@app.command()
+@with_groups
+def update(
+    sales: options.Sales,
+    state: Annotated[Path, option(metavar="DIR", help="The folder that `forecast --state` made.")],
+    retraining: options.Retraining,
+    contents: options.Contents,
+    to: options.Destinations,
+    *,
+    scores: Annotated[
+        Path | None, option(metavar="FILE", help="Write the issued forecasts' coverage by date and step here.")
+    ] = None,
+    terms: options.OrderOptions,
+    dialect: Dialect,
+    wait: options.Wait = WAIT,
+    verbosity: options.Verbosity,
+) -> None:
+    """Nightly: add new sales, score past forecasts, forecast again.
+
+    Columns, levels, costs and ways of reading files are remembered from the last run; stock and the names
+    of results are not. Running it twice is harmless. It exits with 6 if coverage has drifted.
+
+    \b
+    covercast update new_sales.csv --state state --out forecast.parquet --retrain-every 28
+    """
+    with run("update", verbosity) as summary:
+        from covercast.cli import jobs
+
+        contents.terms, to.scores = terms.given(), scores
+        summary |= jobs.update(sales, state, dialect, retraining, contents, to, wait)
+
+
+@app.command()
+@with_groups
+def compare(
+    training: options.Training,
+    methods: Annotated[
+        list[str],
+        listed(
+            *("--methods", "--method"),
+            metavar="NAME,...",
+            read=lambda name: MethodName(name.lower()),
+            takes=_METHODS,
+            help=f"Any of {_METHODS}.  [default: all but tscqr and enbpi, which train more models]",
+        ),
+    ],
+    levels: options.Levels,
+    dynamic: Annotated[list[str], listed(metavar="NAME,...", help="The columns whose future values are known ahead.")],
+    out: Annotated[
+        Path | None, option("--out", "-o", metavar="FILE", help="Write the table of scores here too.")
+    ] = None,
+    *,
+    verbosity: options.Verbosity,
+) -> None:
+    """Say which method to use on this data, scored out of sample."""
+    with run("compare", verbosity) as summary:
+        from covercast.cli.comparison import compare_methods
+
+        training.columns.dynamic = dynamic
+        text, found = compare_methods(training, list(map(MethodName, methods)), levels, out)
+        summary |= found
+        typer.echo(text, err=verbosity.json)
+
+
+@app.command()
+@with_groups
+def demo(
+    report: Annotated[
+        Path, option("--report", "--out", metavar="FILE", help="Write the HTML report here.", show_default=True)
+    ] = Path("covercast-demo.html"),
+    *,
+    verbosity: options.Verbosity,
+) -> None:
+    """Forecast and order for two held-out weeks of grocery sales."""
+    with run("demo", verbosity) as summary:
+        from covercast.cli.demo import run_demo
+
+        text, found = run_demo(report)
+        summary |= found
+        typer.echo(text, err=verbosity.json)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line, and exit with its code."""
+    try:
+        code = app(arguments, prog_name="covercast", standalone_mode=False)
+    except typer.TyperException as error:
+        message = error.format_message()
+        typer.echo(f"Error: {' '.join(message.split())} See --help.", err=True)
+        code = Exit.USAGE
+    sys.exit(int(code or 0))

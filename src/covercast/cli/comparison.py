@@ -1,0 +1,71 @@
+"""Score the calibration methods on the user's data, and recommend one."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import covercast
+from covercast.cli import models
+from covercast.cli.destinations import check_destinations
+from covercast.cli.files.writing import drafts, write_table
+from covercast.cli.options import LEVELS, MethodName, Training
+from covercast.cli.roles import read_sales
+from covercast.core.levels import check_levels
+from covercast.evaluation.drift import tolerated_miss_rate
+
+log = logging.getLogger(__name__)
+
+# These share the learner's one backtest; the others train more models.
+USUAL = [MethodName.mscp, MethodName.nexcp, MethodName.aci, MethodName.pid]
+# A smaller gain on one backtest is noise, and no reason to leave the default.
+WORTHWHILE = 0.02
+
+
+def recommend(scores: pd.DataFrame) -> tuple[str, str]:
+    """The method to use and why, from one model's scores by method and level."""
+    shortfall = (1 - scores["coverage"] - scores["level"].map(tolerated_miss_rate)).groupby(scores["method"]).max()
+    if (shortfall > 0).all():
+        closest = shortfall.index[shortfall == shortfall.min()]
+        best = MethodName.mscp.value if MethodName.mscp in closest else closest[0]
+        return best, "no method reached its levels on this data, and none came closer"
+    relative = scores["interval_score"] / scores.groupby("level")["interval_score"].transform("min")
+    # 0/0 on a constant series, or inf/inf on too short a one, is a tie.
+    loss = relative.fillna(1).groupby(scores["method"]).mean()[shortfall <= 0]
+    if MethodName.mscp in loss and loss[MethodName.mscp] <= (1 + WORTHWHILE) * loss.min():
+        return MethodName.mscp.value, f"it covers, and nothing that covers beats its interval score by {WORTHWHILE:.0%}"
+    return loss.idxmin(), "it has the lowest interval score of the methods that cover"
+
+
+def compare_methods(
+    training: Training, methods: list[MethodName], levels: list[float], out: Path | None
+) -> tuple[str, dict[str, Any]]:
+    """Compare the methods. Returns what to print, and the same facts for a JSON summary."""
+    models.check_horizon(training.horizon)
+    check_destinations([out] if out else [], [], [training.sales])
+    methods, levels = methods or USUAL, check_levels(levels or LEVELS, "--level")
+    sales, layout = read_sales(training.sales, training.columns, training.dialect)
+    learner, options = models.set_up(training, sales, layout, levels if MethodName.tscqr in methods else [])
+    engines = {method.value: models.engine(method, levels) for method in methods}
+    log.info("Scoring %s.", ", ".join(engines))
+    scores = covercast.compare(
+        learner,
+        sales,
+        training.horizon,
+        engines,
+        level=levels,
+        gaps=training.gaps.value,
+        progress=models.bar(),
+        **options,
+    )
+    if out:
+        with drafts() as batch:
+            batch.write(out, partial(write_table, scores))
+    # Orders come from a learner's first model.
+    best, reason = recommend(scores[scores["model"] == scores["model"].iloc[0]])
+    shown = scores[["method", "model", "level", "coverage", "width", "interval_score", "n"]]
+    formats = {"level": "{:g}%".format, "coverage": "{:.1%}".format}
+    table = shown.to_string(index=False, formatters=formats, float_format="{:.4g}".format)
+    return f"{table}\n\nUse --method {best}: {reason}.", {"recommended": best, "scores": shown.to_dict("records")}

@@ -1,0 +1,65 @@
+"""What a run says: logs on standard error, and on request a JSON summary on standard output."""
+
+import json
+import logging
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from covercast.cli.exits import Exit, explain
+from covercast.cli.options import Verbosity
+
+log = logging.getLogger("covercast")
+
+
+@contextmanager
+def _logging(quiet: bool) -> Iterator[None]:
+    handler = logging.StreamHandler(sys.stderr)
+    if not sys.stderr.isatty():
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: log.warning(" ".join(str(message).split()))
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
+
+
+@contextmanager
+def run(command: str, verbosity: Verbosity) -> Iterator[dict[str, Any]]:
+    """Frame a command: yield the summary for it to fill, and end with the exit code that it earned."""
+    started = time.monotonic()
+    summary: dict[str, Any] = {"command": command}
+    code = Exit.OK
+    with _logging(verbosity.quiet):
+        try:
+            yield summary
+        except Exception as error:
+            if verbosity.verbose:
+                log.exception("Stopped here:")
+            code, summary["error"] = explain(error)
+            typer.echo(f"Error: {summary['error']}", err=True)
+        if drift := summary.get("drift"):
+            code = Exit.DRIFT
+            log.warning(
+                "Coverage has drifted: %g%% intervals covered %.0f%% over the last %d dates. The results were"
+                " written. Check the data, then try --retrain or `covercast compare`.",
+                *(drift["level"], 100 * drift["coverage"], drift["dates"]),
+            )
+    if verbosity.json:
+        summary |= {
+            "status": code.name.lower(),
+            "exit_code": code,
+            "seconds": round(time.monotonic() - started, 2),
+        }
+        # Strict JSON has no infinity, which a width can be.
+        typer.echo(json.dumps(json.loads(json.dumps(summary), parse_constant=lambda _: None)))
+    raise typer.Exit(code.value)

@@ -1,0 +1,48 @@
+"""Refuse, before any work, results that cannot be written or would replace something else."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from covercast.cli.files.dialect import Dialect
+from covercast.cli.files.reading import read_table
+from covercast.cli.files.writing import TABLE_SUFFIXES
+from covercast.cli.options import FORECAST_FILE, Destinations
+from covercast.errors import InputError
+
+
+def check_destinations(tables: list[Path], others: list[Path], inputs: list[Path]) -> None:
+    """Refuse an unknown format, a folder, and a file that is an input or another result."""
+    for path in tables:
+        if path.suffix.lower() not in TABLE_SUFFIXES:
+            raise InputError(f"{path} must end in one of {', '.join(TABLE_SUFFIXES)}.")
+    in_use = [path.resolve() for path in inputs]
+    for path in (*tables, *others):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file to write.")
+        if any(path.resolve().is_relative_to(used) for used in in_use):
+            raise InputError(f"Writing {path} would alter an input or another result. Choose another name.")
+        in_use.append(path.resolve())
+
+
+def check_results(to: Destinations, with_orders: bool, inputs: list[Path]) -> None:
+    """As `check_destinations`. A file that the user did not name is replaced only if it is an earlier result."""
+    orders = to.orders_or_default() if with_orders else to.orders
+    tables = [path for path in (to.forecast_or_default(), to.scores, orders) if path]
+    check_destinations(tables, [to.report] if to.report else [], inputs)
+    for path, named, is_result, option in (
+        (FORECAST_FILE, to.forecast, _is_forecast, "--out"),
+        (orders, to.orders, _is_orders, "--orders"),
+    ):
+        if path and not named and path.exists() and not is_result(path):
+            raise InputError(f"{path} exists, and covercast did not write it. Name the file to write with {option}.")
+
+
+def _is_forecast(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"-lo-" in file.readline()
+
+
+def _is_orders(path: Path) -> bool:
+    with suppress(InputError):
+        return "critical_ratio" in read_table(path, ["critical_ratio"], Dialect()).cells
+    return False

@@ -1,0 +1,225 @@
+"""The first run and the nightly run."""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import covercast
+from covercast.cli import ledger, models
+from covercast.cli.arrivals import take_in
+from covercast.cli.destinations import check_results
+from covercast.cli.files.dialect import Dialect
+from covercast.cli.files.writing import drafts, write_table
+from covercast.cli.layout import Layout
+from covercast.cli.options import LEVELS, Contents, Destinations, MethodName, Retraining, Training
+from covercast.cli.orders import STOCK, GivenTerms, check_terms, merge_terms, read_terms
+from covercast.cli.results import predict, read_future, write_results
+from covercast.cli.roles import read_sales
+from covercast.cli.state import MANIFEST, State, locked_state
+from covercast.core.levels import check_levels, check_probabilities
+from covercast.errors import InputError, StateError
+from covercast.evaluation.drift import drift_in
+
+log = logging.getLogger(__name__)
+
+Summary = dict[str, Any]
+
+
+def forecast(
+    training: Training,
+    method: MethodName,
+    contents: Contents,
+    to: Destinations,
+    folder: Path | None,
+    wait: float,
+    overwrite: bool,
+) -> Summary:
+    """Fit on a history, write the results, and start a state folder if one is named."""
+    models.check_horizon(training.horizon)
+    contents = _checked(contents, training.sales, folder, to)
+    if method is MethodName.tscqr and (contents.quantiles or contents.terms):
+        raise InputError("--method tscqr gives intervals only. For quantiles or orders, use another method.")
+    future_file = Path(contents.future) if contents.future else None
+    sales, layout = read_sales(training.sales, training.columns, training.dialect, future_file)
+    future = read_future(contents.future, layout, training.dialect)
+    terms = _terms(contents, to, layout, training.dialect)
+    totals = ledger.date_totals(sales, layout)
+    log.info("Read %s rows from %s, up to %s.", f"{len(sales):,}", training.sales, ledger.stamp(totals.index[-1]))
+    with locked_state(folder, wait, create=True, fresh=overwrite) if folder else nullcontext() as state:
+        if state and state.notes:
+            _check_nothing_is_lost(state, sales, layout, totals)
+        model = models.fit(training, sales, layout, method, contents.levels)
+        if state:
+            if training.gaps == "zero":
+                # The dates that were filled in are actuals too.
+                sales = model.history()
+                totals = ledger.date_totals(sales, layout)
+            state.notes |= {"learner": training.learner, "trained": str(totals.index[-1])}
+            ledger.score(state, layout, sales, totals.index)
+        del sales
+        return _issue(model, layout, training.dialect, contents, future, terms, to, state, totals)
+
+
+def update(
+    path: Path,
+    folder: Path,
+    dialect: Dialect,
+    retraining: Retraining,
+    contents: Contents,
+    to: Destinations,
+    wait: float,
+) -> Summary:
+    """Take in new actuals, score what was issued for them, and issue the next forecast."""
+    with locked_state(folder, wait) as state:
+        layout, dialect, contents = _recall(state, dialect, contents)
+        contents = _checked(contents, path, folder, to)
+        table = layout.open(path, dialect, [layout.target])
+        sales = layout.sales(table, dialect)
+        future = read_future(contents.future, layout, dialect)
+        terms = _tonights_terms(state, contents, to, layout, dialect)
+        model = models.load(state)
+        totals, news = take_in(model, sales, layout, state)
+        log.info("Read %s rows from %s. New or changed dates: %d.", f"{len(sales):,}", path, news["new_dates"])
+
+        last = totals.index[-1]
+        untrained = int((totals.index > type(last)(state.notes["trained"])).sum())
+        retrain = retraining.now or (retraining.every is not None and untrained >= retraining.every)
+        if retrain:
+            log.info("Retraining.")
+            model.retrain()
+            state.notes["trained"] = str(last)
+        summary = _issue(model, layout, dialect, contents, future, terms, to, state, totals)
+        return summary | news | {"retrained": retrain} | _judge(state)
+
+
+def _checked(contents: Contents, sales: Path, folder: Path | None, to: Destinations) -> Contents:
+    tables = [Path(file) for file in (contents.future, *contents.terms.values()) if isinstance(file, str)]
+    check_results(to, bool(contents.terms), [sales, *tables, *([folder / MANIFEST] if folder else [])])
+    quantiles = check_probabilities(contents.quantiles) if contents.quantiles else []
+    return replace(contents, levels=check_levels(contents.levels or LEVELS, "--level"), quantiles=quantiles)
+
+
+def _terms(contents: Contents, to: Destinations, layout: Layout, dialect: Dialect) -> GivenTerms | None:
+    if not contents.terms and not to.orders:
+        return None
+    terms = read_terms(contents.terms, layout, dialect)
+    check_terms(terms)
+    return terms
+
+
+def _tonights_terms(
+    state: State, contents: Contents, to: Destinations, layout: Layout, dialect: Dialect
+) -> GivenTerms | None:
+    """As `_terms`, but orders that allowed for stock are never made again without tonight's."""
+    terms = read_terms(contents.terms, layout, dialect)
+    if stale := [term for term in state.notes["stock"] if term not in terms]:
+        reason = f"Earlier orders allowed for {' and '.join(stale)}, so new ones need tonight's (0 for none)."
+        if to.orders or contents.terms != state.notes["request"]["terms"]:
+            raise InputError(reason)
+        log.warning("No orders were written. %s", reason)
+        return None
+    return _terms(contents, to, layout, dialect)
+
+
+def _recall(state: State, dialect: Dialect, contents: Contents) -> tuple[Layout, Dialect, Contents]:
+    """The state's settings, overruled by those given tonight."""
+    try:
+        layout = Layout(**state.notes["layout"])
+        known, earlier = Dialect(**state.notes["dialect"]), Contents(**state.notes["request"])
+    except (KeyError, TypeError) as error:
+        raise state.damaged(MANIFEST) from error
+    dialect = replace(known, **{name: value for name, value in asdict(dialect).items() if value is not None})
+    given = {name: value for name, value in asdict(contents).items() if value}
+    given["terms"] = merge_terms(earlier.terms, contents.terms)
+    return layout, dialect, replace(earlier, **given)
+
+
+def _check_nothing_is_lost(state: State, sales: pd.DataFrame, layout: Layout, totals: pd.DataFrame) -> None:
+    """A refit may replace a state only with history of the same kind that spans all its sales."""
+    stored, _, _ = _recall(state, Dialect(), Contents())
+    last = totals.index[-1]
+    if (stored.keys, stored.roles, state.notes["time_type"]) != (layout.keys, layout.roles, _time_type(totals)):
+        lost = "under other columns or another type or zone of time"
+    elif last < type(last)(state.notes["last"]):
+        lost = f"after {ledger.stamp(last)}"
+    else:
+        history = models.load(state).history()
+        # An extract may omit the dates with no sale.
+        old = _spans(history[history[layout.target] != 0], layout)
+        new = old.join(_spans(sales, layout), how="left", rsuffix="_new")
+        shorter = new.index[~((new["min_new"] <= new["min"]) & (new["max_new"] >= new["max"]))]
+        if shorter.empty:
+            return
+        lost = f"for {len(shorter):,} series, such as {shorter[0]!r}"
+    raise StateError(
+        f"{state.folder} holds history that this file does not, {lost}. Add new sales with `covercast update`,"
+        " or pass --overwrite to discard it."
+    )
+
+
+def _spans(sales: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    spans = sales.groupby(layout.id, observed=True)[layout.time].agg(["min", "max"])
+    return spans.set_axis(spans.index.astype(object))
+
+
+def _time_type(totals: pd.DataFrame) -> str:
+    return f"{totals.index.dtype.kind} {getattr(totals.index, 'tz', None)}"
+
+
+def _issue(
+    model: "covercast.ConformalForecaster",
+    layout: Layout,
+    dialect: Dialect,
+    contents: Contents,
+    future: pd.DataFrame | None,
+    terms: GivenTerms | None,
+    to: Destinations,
+    state: State | None,
+    totals: pd.DataFrame,
+) -> Summary:
+    """Draft the results, commit the state, then publish: results never run ahead of the state."""
+    results = predict(model, layout, contents, future, terms)
+    last = totals.index[-1]
+    with drafts() as batch:
+        write_results(batch, model, results, layout, contents, to)
+        if state:
+            if to.scores:
+                batch.write(to.scores, partial(write_table, ledger.read_scores(state)))
+            ledger.record(state, layout, totals, results.table, results.orders)
+            state.put(models.MODEL, model.save)
+            state.notes |= {
+                "layout": asdict(layout),
+                "dialect": asdict(replace(dialect, sheet=None)),
+                "request": asdict(replace(contents, terms=terms.lasting if terms else contents.terms)),
+                "stock": [term for term in STOCK if term in terms] if terms else state.notes.get("stock", []),
+                "last": str(last),
+                "time_type": _time_type(totals),
+            }
+            state.commit()
+    log.info("Wrote %s.", ", ".join(map(str, batch.pending)))
+    return {
+        "series": int(results.table[layout.id].nunique()),
+        "last_date": ledger.stamp(last),
+        "horizon": model.horizon,
+        "levels": contents.levels,
+        "forecast_rows": len(results.table),
+        "units_ordered": None if results.orders is None else float(results.orders["order"].sum()),
+        "files": [str(path) for path in batch.pending],
+    }
+
+
+def _judge(state: State) -> Summary:
+    """How the issued forecasts have done so far."""
+    scores = ledger.read_scores(state)
+    if scores.empty:
+        return {"coverage": [], "drift": None}
+    overall = ledger.pooled(scores, ["model", "level"])
+    for row in overall.itertuples():
+        log.info("So far, %g%% intervals cover %.1f%% of %s.", row.level, 100 * row.coverage, f"{row.n:,} actuals")
+    drift = drift_in(scores)
+    return {"coverage": overall.to_dict("records"), "drift": drift and asdict(drift)}

@@ -1,0 +1,98 @@
+"""The roles of a source's columns, and files read under those roles."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from covercast.cli.files.dates import parse_dates
+from covercast.cli.files.dialect import Dialect
+from covercast.cli.files.reading import read_table, without_totals
+from covercast.cli.files.table import Table, column_name
+from covercast.cli.files.values import parse_numbers, parse_text
+
+# Between the parts of an id that spans several columns.
+JOINT = " ¦ "
+
+
+@dataclass
+class Layout:
+    """The roles of a source's columns, under the names that results carry.
+
+    Attributes:
+        keys: The columns that together name a series; none if the file is one series.
+        time: The column of dates.
+        target: The column to forecast.
+        static: Features that are constant within a series.
+        dynamic: Features that change and are known ahead.
+        numeric: Those features that are numbers; the others are labels.
+    """
+
+    keys: list[str]
+    time: str
+    target: str
+    static: list[str] = field(default_factory=list)
+    dynamic: list[str] = field(default_factory=list)
+    numeric: list[str] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        """The one id column that the library sees."""
+        return self.keys[0] if len(self.keys) == 1 else "unique_id"
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The library's column arguments."""
+        return {"id_col": self.id, "time_col": self.time, "target_col": self.target}
+
+    def open(self, path: Path, dialect: Dialect, others: Collection[str] = ()) -> Table:
+        """Read a further file that shares some of these columns."""
+        names = [*self.keys, self.time, *self.dynamic, *others]
+        return without_totals(read_table(path, set(map(column_name, names)), dialect), column_name(self.time))
+
+    def parse(self, table: Table, names: Sequence[str], dialect: Dialect) -> pd.DataFrame:
+        """Type the named columns as their roles require."""
+        columns = {}
+        for name in names:
+            source = column_name(name)
+            if name == self.time:
+                columns[name] = parse_dates(table.filled(source), dialect)
+            elif name == self.target:
+                # Counts go in as integers, which learners train on in half the memory.
+                values = parse_numbers(table.filled(source), dialect)
+                columns[name] = values.astype(int) if (values % 1 == 0).all() and values.abs().max() < 2**53 else values
+            elif name in self.numeric:
+                columns[name] = parse_numbers(table.column(source), dialect)
+            else:
+                columns[name] = parse_text(table.filled(source) if name in self.keys else table.column(source))
+        return pd.DataFrame(columns, index=table.cells.index, copy=False)
+
+    def sales(self, table: Table, dialect: Dialect) -> pd.DataFrame:
+        """A sales file as the library takes it. Static columns that the file lacks are left out."""
+        static = [name for name in self.static if column_name(name) in table.cells and name not in self.keys]
+        frame = self.parse(table, [*self.keys, self.time, self.target, *static, *self.dynamic], dialect)
+        if not self.keys:
+            if (repeats := frame[self.time].duplicated().to_numpy()).any():
+                table.refuse(repeats, f"a date repeats. Name the item column with --id-col. {table.listing()}")
+            frame.insert(0, self.id, self.target)
+        elif len(self.keys) > 1:
+            frame.insert(0, self.id, self._joined(table, frame))
+            frame = frame.drop(columns=[name for name in self.keys if name not in (self.id, *self.static)])
+        return frame.reset_index(drop=True)
+
+    def _joined(self, table: Table, frame: pd.DataFrame) -> pd.Categorical:
+        for name in self.keys:
+            if (clash := frame[name].str.contains(JOINT.strip()).to_numpy(bool)).any():
+                table.refuse(clash, f"{JOINT.strip()!r} cannot be part of an id that spans several columns.")
+        groups = frame.groupby(self.keys, observed=True)
+        return pd.Categorical.from_codes(groups.ngroup(), groups.size().index.map(JOINT.join))
+
+    def with_keys(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The frame with the source's own id columns in front, in place of their joined form."""
+        if len(self.keys) < 2:
+            return frame
+        ids = frame[self.id].astype("category")
+        parts = ids.cat.categories.to_series().str.split(JOINT, expand=True).set_axis(self.keys, axis=1)
+        keys = parts.iloc[ids.cat.codes].set_axis(frame.index)
+        return pd.concat([keys, frame.drop(columns=[self.id, *self.keys], errors="ignore")], axis=1)

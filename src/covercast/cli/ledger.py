@@ -1,0 +1,101 @@
+"""Keep every forecast that was issued, and score it as its actuals arrive."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+import covercast
+from covercast.cli.files.writing import write_table
+from covercast.cli.layout import Layout
+from covercast.cli.state import State
+
+SCORES = "scores.parquet"
+# Private names, which no column of the user's can share.
+_STEP = "__step"
+_KEYS = ["date", "step", "model", "level"]
+_MEANS = ["coverage", "width", "interval_score"]
+
+
+def date_totals(history: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """The rows and a checksum on each date. Where these change, actuals have arrived."""
+    codes, ids = pd.factorize(history[layout.id])
+    # Weighted by id, so that sales moved from one item to another show.
+    weights = 1 + pd.util.hash_array(ids.to_numpy(object)) / 2.0**64
+    return (history[layout.target] * weights[codes]).groupby(history[layout.time]).agg(["size", "sum"])
+
+
+def stamp(time: Any) -> str:
+    """A time as short text: midnight goes without saying."""
+    return time.isoformat().partition("T00:00:00")[0] if isinstance(time, pd.Timestamp) else str(time)
+
+
+def record(
+    state: State, layout: Layout, totals: pd.DataFrame, forecast: pd.DataFrame, orders: pd.DataFrame | None
+) -> None:
+    """Store tonight's results, in place of any issued before from the same history."""
+    # The count of rows tells apart two runs on one date that brought different series.
+    day = f"{re.sub('[:+]', '', stamp(totals.index[-1]))}-{totals['size'].sum()}"
+    name = f"issued/forecast-{day}.parquet"
+    state.put(name, partial(write_table, forecast))
+    state.notes.setdefault("reaches", {})[name] = str(forecast[layout.time].max())
+    if orders is not None:
+        state.put(f"issued/orders-{day}.parquet", partial(write_table, orders))
+
+
+def read_scores(state: State) -> pd.DataFrame:
+    """One row per date, step, model and level, for every issued forecast whose actual is known."""
+    if SCORES not in state.files:
+        return pd.DataFrame(columns=[*_KEYS, *_MEANS, "n"])
+    return pd.read_parquet(state.get(SCORES))
+
+
+def _issued_for(state: State, layout: Layout, dates: pd.Index) -> Iterator[pd.DataFrame]:
+    """The rows of each stored forecast that fall on these dates, oldest forecast first."""
+    first = dates.min()
+    for name, reach in state.notes.get("reaches", {}).items():
+        pruned = not (state.folder / state.files[name]).exists()
+        if not pruned and type(first)(reach) >= first:
+            issued = pd.read_parquet(state.get(name), read_dictionary=[layout.id])
+            issued[_STEP] = issued.groupby(layout.id, observed=True).cumcount() + 1
+            yield issued[issued[layout.time].isin(dates)].astype({layout.id: object})
+
+
+def score(state: State, layout: Layout, history: pd.DataFrame, dates: pd.Index) -> int:
+    """Score the issued forecasts for these dates afresh, so that late actuals count and repeats do not.
+
+    Returns:
+        How many forecasts were scored.
+    """
+    keys = [layout.id, layout.time]
+    issued = [rows for rows in _issued_for(state, layout, dates) if len(rows)] if len(dates) else []
+    if not issued:
+        return 0
+    actuals = history.loc[history[layout.time].isin(dates), [*keys, layout.target]].astype({layout.id: object})
+    # A series with no new sales is forecast again from the same origin. That is still one forecast.
+    due = pd.concat(issued, keys=range(len(issued))).drop_duplicates([*keys, _STEP], keep="last")
+    due = due[pd.MultiIndex.from_frame(due[keys]).isin(pd.MultiIndex.from_frame(actuals[keys]))]
+    fresh = [_evaluate(rows, actuals, layout) for _, rows in due.groupby(level=0)]
+    if not fresh:
+        return 0
+    scores = pooled(pd.concat(fresh, ignore_index=True), _KEYS)
+    earlier = read_scores(state)
+    if len(earlier):
+        scores = pd.concat([earlier, scores]).drop_duplicates(_KEYS, keep="last").sort_values(_KEYS)
+    state.put(SCORES, partial(write_table, scores))
+    return len(due)
+
+
+def _evaluate(rows: pd.DataFrame, actuals: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    # Levels that only other nights asked for are empty here.
+    rows = rows.dropna(axis=1, how="all").reset_index(drop=True)
+    table = covercast.evaluate(rows, actuals, by=[layout.time, _STEP], **layout.roles)
+    return table.rename(columns={layout.time: "date", _STEP: "step"})
+
+
+def pooled(scores: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """The scores' means over groups of their rows, each forecast counting once."""
+    sums = scores[_MEANS].mul(scores["n"], axis=0).assign(n=scores["n"]).groupby([scores[key] for key in by]).sum()
+    return sums[_MEANS].div(sums["n"], axis=0).assign(n=sums["n"]).reset_index()

@@ -1,0 +1,130 @@
+"""Ask a fitted model for its next forecast and orders, and write them out."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+import covercast
+from covercast.cli.files.dialect import Dialect
+from covercast.cli.files.table import column_name
+from covercast.cli.files.writing import Drafts, write_table
+from covercast.cli.layout import Layout
+from covercast.cli.ledger import stamp
+from covercast.cli.options import Contents, Destinations
+from covercast.cli.orders import GivenTerms, check_lead_unit, make_orders
+from covercast.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Results:
+    """A forecast as a distribution (if its method gives one) and as a table, and the orders that follow from it."""
+
+    distribution: "covercast.Forecast | None"
+    table: pd.DataFrame
+    orders: pd.DataFrame | None
+
+
+def read_future(path: str | None, layout: Layout, dialect: Dialect) -> pd.DataFrame | None:
+    """The known-future features. A file without id columns, such as a calendar, holds for every item."""
+    if not layout.dynamic:
+        if path:
+            log.warning("%s is not used: none of its features changed within a series in the history.", path)
+        return None
+    if path is None:
+        raise InputError(f"Pass --future with the coming values of {', '.join(layout.dynamic)}.")
+    dialect = replace(dialect, sheet=None)
+    table = layout.open(Path(path), dialect)
+    keys = [*(name for name in layout.keys if column_name(name) in table.cells), layout.time]
+    future = layout.parse(table, [*keys, *layout.dynamic], dialect)
+    if (repeats := future.duplicated(keys).to_numpy()).any():
+        table.refuse(repeats, f"{' and '.join(keys)} repeat. Keep one row for each.")
+    return future
+
+
+def _plan(model: "covercast.ConformalForecaster", future: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    wanted = model.future_frame()[[layout.id, layout.time]]
+    if wanted[layout.time].dtype.kind != future[layout.time].dtype.kind:
+        raise InputError(f"Column {layout.time!r} must be dates in both the sales and --future, or in neither.")
+    rows = layout.with_keys(wanted).assign(**{layout.id: wanted[layout.id]})
+    keys = [name for name in future if name not in layout.dynamic]
+    return rows.merge(future, on=keys)[[layout.id, layout.time, *layout.dynamic]]
+
+
+def _warn(ids: pd.Series, what: str) -> None:
+    if len(ids):
+        log.warning("%d series, such as %r, %s.", len(ids), ids.iloc[0], what)
+
+
+def _series_to_forecast(model: "covercast.ConformalForecaster", plan: pd.DataFrame | None, layout: Layout) -> pd.Series:
+    """All but those that end early and have no plan, so that a discontinued item does not stop the run."""
+    ends = model.history(last=1)
+    ids, last = ends[layout.id], ends[layout.time].max()
+    behind = ends[layout.time] < last
+    planned = model.horizon if plan is None else ids.map(plan[layout.id].value_counts()).astype(float)
+    unplanned = behind & (planned != model.horizon)
+    early, mend = f"end before {stamp(last)}", "If they sold nothing since, give --gaps zero to `forecast`"
+    _warn(ids[behind & ~unplanned], f"{early} and are forecast from their own ends. {mend}")
+    _warn(ids[unplanned], f"{early} and are left out, as --future lacks the dates after their own ends")
+    return ids[~unplanned]
+
+
+def _series_to_order(model: "covercast.ConformalForecaster", table: pd.DataFrame, layout: Layout) -> pd.Series:
+    """All but those whose whole forecast is in the past. Integer steps need not share a calendar."""
+    reach, recent = table.drop_duplicates(layout.id, keep="last"), model.history(last=2)
+    # A series of one row may be a mistyped date.
+    last = recent[layout.time][recent.duplicated(layout.id)].max()
+    past = (reach[layout.time] <= last) & isinstance(last, pd.Timestamp)
+    _warn(reach[layout.id][past], "get no order, as they ended a whole horizon or more ago")
+    return reach[layout.id][~past]
+
+
+def predict(
+    model: "covercast.ConformalForecaster",
+    layout: Layout,
+    contents: Contents,
+    future: pd.DataFrame | None,
+    terms: GivenTerms | None,
+) -> Results:
+    """Intervals for every model of the learner; quantiles and orders from the first."""
+    plan = None if future is None else _plan(model, future, layout)
+    ids = _series_to_forecast(model, plan, layout)
+    if isinstance(model.method, covercast.TSCQR) and not contents.quantiles and terms is None:
+        return Results(None, model.predict_interval(contents.levels, X_df=plan, ids=ids), None)
+    distributions = [model.predict_distribution(X_df=plan, model=name, ids=ids) for name in model.models_]
+    parts = []
+    for distribution in distributions:
+        parts.append(distribution.interval(contents.levels))
+        if contents.quantiles:
+            parts.append(distribution.ppf(contents.quantiles))
+    table = pd.concat(parts, axis=1)
+    table = table.loc[:, ~table.columns.duplicated()]
+    if terms is None:
+        return Results(distributions[0], table, None)
+    check_lead_unit(terms, model, layout)
+    first, live = distributions[0], _series_to_order(model, table, layout)
+    demand = first if len(live) == len(ids) else model.predict_distribution(X_df=plan, model=first.model, ids=live)
+    return Results(first, table, make_orders(demand, live, terms, layout))
+
+
+def write_results(
+    batch: Drafts,
+    model: "covercast.ConformalForecaster",
+    results: Results,
+    layout: Layout,
+    contents: Contents,
+    to: Destinations,
+) -> None:
+    """Draft the forecast, the orders and the report."""
+    batch.write(to.forecast_or_default(), partial(write_table, layout.with_keys(results.table)))
+    if results.orders is not None:
+        batch.write(to.orders_or_default(), partial(write_table, layout.with_keys(results.orders)))
+    if to.report:
+        from covercast.report import write_report
+
+        page = partial(write_report, model, forecast=results.distribution, orders=results.orders, level=contents.levels)
+        batch.write(to.report, page)

@@ -1,0 +1,145 @@
+"""Read a history of sales, and work out which of its columns is which."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from covercast.cli.files.dialect import Dialect
+from covercast.cli.files.reading import read_table, without_totals
+from covercast.cli.files.table import Table, column_name
+from covercast.cli.files.values import holds_numbers
+from covercast.cli.layout import Layout
+from covercast.cli.options import ColumnOptions
+from covercast.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def _names(words: str, suffixes: str = "") -> list[str]:
+    endings = [joint + suffix for suffix in suffixes.split() for joint in ("_", "")]
+    return [word + ending for word in words.split() for ending in (*endings, "")]
+
+
+_CODES = "id code no nbr number"
+SERIES = _names("unique series", "id")
+ITEMS = _names("sku item product article material part upc ean artikel produit producto", _CODES)
+PLACES = _names("store shop location warehouse site branch outlet filiale", _CODES)
+LABELS = _names("id item_name product_name name category family dept department region country key")
+TIMES = _names(
+    "ds date timestamp datetime date_time datum fecha sales_date sale_date order_date invoice_date"
+    " week_start week_ending time period day week month quarter year step t"
+)
+TARGETS = _names(
+    "y target demand units units_sold unit_sales quantity qty quantity_sold qty_sold sales_qty sales sold"
+    " daily_sales weekly_sales monthly_sales volume menge absatz verkauf ventes ventas value count"
+)
+
+
+def _first(table: Table, names: Sequence[str], taken: Collection[str]) -> list[str]:
+    return [name for name in names if name in table.cells and name not in taken][:1]
+
+
+def _repeats(table: Table, name: str) -> bool:
+    column = table.column(name)
+    return bool(len(column.values) < (column.codes >= 0).sum())
+
+
+def _find_keys(table: Table, taken: Collection[str]) -> list[str]:
+    if items := _first(table, ITEMS, taken):
+        # A store tells series apart even if it is also named as a static feature.
+        return _first(table, PLACES, ()) + items
+    # An `id` that never repeats numbers the rows.
+    labels = [name for name in LABELS if name in table.cells and _repeats(table, name)]
+    return _first(table, PLACES, taken) + _first(table, labels, taken)
+
+
+def _find_roles(table: Table, options: ColumnOptions) -> Layout:
+    given = [*options.id_col, options.time_col, options.target_col]
+    taken = {column_name(name) for name in [*given, *options.static] if name}
+
+    keys = options.id_col or _first(table, SERIES, taken) or _find_keys(table, taken)
+    times = [options.time_col] if options.time_col else _first(table, TIMES, taken)
+    targets = [options.target_col] if options.target_col else _first(table, TARGETS, taken)
+    spare = [name for name in table.cells if name not in {*taken, *keys, *times, *targets}]
+    # A lone column with an unusual name can only be the one that is missing.
+    lone = spare if len(spare) == 1 else []
+    for found, role, option in ((times, "dates", "--time-col"), (targets, "sales", "--target-col")):
+        if not (found or lone):
+            raise InputError(f"{table.path} has no column known to hold {role}: pass {option}. {table.listing()}")
+        if not found:
+            found.append(lone.pop())
+    (time,), (target,) = times, targets
+    if not keys and lone:
+        keys = lone if _repeats(table, column_name(time)) and not holds_numbers(table.column(lone[0])) else []
+    if len({column_name(name) for name in (*keys, time, target)}) < len(keys) + 2:
+        raise InputError("--id-col, --time-col and --target-col must name different columns.")
+    return Layout(list(keys), time, target)
+
+
+def read_sales(
+    path: Path, options: ColumnOptions, dialect: Dialect, future: Path | None = None
+) -> tuple[pd.DataFrame, Layout]:
+    """Read a history of sales, and work out the role of each column that the options leave open.
+
+    A further column is a known-future feature if the `future` file has it too, a static feature if it
+    groups the series, and is otherwise left out: its coming values are unknown.
+    """
+    named = [*options.id_col, options.time_col, options.target_col, *options.static, *options.dynamic]
+    expected = {*SERIES, *ITEMS, *PLACES, *LABELS, *TIMES, *TARGETS, *map(column_name, filter(None, named))}
+    table = read_table(path, expected, dialect)
+    layout = _find_roles(table, options)
+    table = without_totals(table, column_name(layout.time))
+    if len(layout.keys) > 1:
+        asked = set(map(column_name, options.static))
+        layout.static = [name for name in layout.keys if options.find_static or column_name(name) in asked]
+    frame = layout.sales(table, dialect)
+
+    roles = set(map(column_name, [*layout.keys, layout.id, layout.time, layout.target]))
+    static, dynamic = (
+        [name for name in dict.fromkeys(map(column_name, names)) if name not in roles]
+        for names in (options.static, options.dynamic)
+    )
+    spare = [name for name in table.cells if name not in {*roles, *static, *dynamic}]
+    series = frame[layout.id].astype("category").cat.codes.to_numpy()
+    constant = [name for name in spare if _is_constant(table, name, series)]
+    if future and not dynamic:
+        planned = layout.open(future, replace(dialect, sheet=None), spare)
+        dynamic = [name for name in spare if name not in constant and _is_planned(table, planned, name)]
+        if not set(planned.cells) & set(spare):
+            raise InputError(f"{future} shares no feature column with {path}. {planned.listing()}")
+    layout.numeric = [name for name in (*static, *dynamic) if holds_numbers(table.column(name))]
+    if options.find_static and not options.static:
+        # A column with one value, or one for each series, groups nothing.
+        static = [name for name in constant if 1 < len(table.column(name).values) <= series.max()]
+    layout.static, layout.dynamic = static + layout.static, dynamic
+    for name, values in layout.parse(table, static + dynamic, dialect).items():
+        frame[name] = values.array
+    _explain(layout, [name for name in spare if name not in static + dynamic])
+    return frame, layout
+
+
+def _is_planned(table: Table, planned: Table, name: str) -> bool:
+    """A column left blank in a plan is unknown, such as revenue, unless blank is its usual value, as for an event."""
+    if name not in planned.cells:
+        return False
+    return bool(len(planned.column(name).values) or (table.column(name).codes < 0).mean() > 0.5)
+
+
+def _is_constant(table: Table, name: str, series: object) -> bool:
+    codes = pd.Series(table.column(name).codes).groupby(series)
+    return bool(codes.min().equals(codes.max()) and codes.min().min() >= 0)
+
+
+def _explain(layout: Layout, unused: list[str]) -> None:
+    roles = {
+        "id": layout.keys,
+        "time": [layout.time],
+        "target": [layout.target],
+        "static": layout.static,
+        "known ahead": layout.dynamic,
+        "not used": unused,
+    }
+    log.info("Columns: %s.", "; ".join(f"{role} {', '.join(names)}" for role, names in roles.items() if names))

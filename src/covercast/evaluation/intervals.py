@@ -1,0 +1,98 @@
+"""Intervals and actuals, from whatever form they come in, as pandas frames with fixed column names."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from covercast.core.arrays import Floats
+from covercast.core.columns import chosen_model, find_intervals
+from covercast.core.levels import check_levels, label
+from covercast.errors import InputError
+from covercast.forecast.forecast import Forecast
+from covercast.forecast.outlook import check_comparable
+from covercast.panel.calendar import distinct_times
+from covercast.panel.frames import Columns, Frame, numeric_column, to_pandas
+from covercast.panel.lookup import match_rows
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """One model's intervals.
+
+    Attributes:
+        table: `id`, `time`, `y` (NaN where unknown), `lo-80`, `hi-80` and so on, and where the source has them
+            `point`, `cutoff` and `pit`.
+        columns: the names in the user's frames.
+    """
+
+    table: pd.DataFrame
+    levels: list[float]
+    columns: Columns
+
+    def bounds(self, level: float) -> tuple[Floats, Floats]:
+        return self.table[f"lo-{label(level)}"].to_numpy(), self.table[f"hi-{label(level)}"].to_numpy()
+
+
+def as_times(times: pd.Series) -> pd.Index:
+    """A time column as integers or time stamps."""
+    codes, values = distinct_times(times)
+    return values.take(codes)
+
+
+def read_targets(frame: Frame, columns: Columns, name: str, ids: ArrayLike | None = None) -> pd.DataFrame:
+    """The `id`, `time` and `y` of a long frame: of all series, or of those in `ids`."""
+    table = to_pandas(frame, name, [columns.id, columns.time, columns.target])
+    table = table if ids is None else table[table[columns.id].isin(ids)]
+    if table.empty:
+        raise InputError(f"{name} has no rows for these series. Check that its ids are of the same type.")
+    y = numeric_column(table, columns.target, name)
+    return pd.DataFrame({"id": table[columns.id].array, "time": as_times(table[columns.time]), "y": y})
+
+
+def read_intervals(
+    predictions: Frame | Forecast, actuals: Frame | None, model: str | None, level: ArrayLike | None, columns: Columns
+) -> Intervals:
+    """One model's intervals, beside those actuals that have arrived."""
+    if not isinstance(predictions, Forecast):
+        return _from_frame(predictions, actuals, model, level, columns)
+    forecast, columns = predictions, predictions.keys.columns
+    is_total = forecast.calibration.cumulative or forecast.outlook.members is not None
+    frame = forecast.interval((80, 95) if level is None else level)
+    intervals = _from_frame(frame, None if is_total else actuals, model, None, columns)
+    if actuals is not None:
+        if is_total:
+            intervals.table["y"] = forecast.realised(actuals)
+        y = np.nan_to_num(intervals.table["y"].to_numpy())
+        below, upto = forecast.distribution.below(y), forecast.distribution.cdf(y)
+        intervals.table["pit"] = np.random.default_rng(0).uniform(np.minimum(below, upto), upto)
+    return intervals
+
+
+def _from_frame(
+    frame: Frame, actuals: Frame | None, model: str | None, level: ArrayLike | None, columns: Columns
+) -> Intervals:
+    source = to_pandas(frame, "predictions", [columns.id, columns.time])
+    if source.empty:
+        raise InputError("predictions has no rows.")
+    models = find_intervals(source)
+    model = chosen_model(list(models), model)
+    available = models[model]
+    levels = sorted(available) if level is None else check_levels(level)
+    if not set(levels) <= set(available):
+        raise InputError(f"predictions has {model}'s intervals at {sorted(available)}, not at all of {levels}.")
+    names = {"point": model, "pit": f"{model}-pit", "y": columns.target}
+    names |= {f"{side}-{label(v)}": available[v][side == "hi"] for v in levels for side in ("lo", "hi")}
+    numbers = {new: numeric_column(source, old, "predictions") for new, old in names.items() if old in source}
+    times = {new: as_times(source[old]) for new, old in (("time", columns.time), ("cutoff", "cutoff")) if old in source}
+    table = pd.DataFrame({"id": source[columns.id], **times, "y": np.nan, **numbers})
+    if actuals is not None:
+        truth = read_targets(actuals, columns, "actuals")
+        check_comparable(source, columns.id, truth["id"])
+        rows = match_rows(table[["id", "time"]], truth, "actuals", every=False)
+        if (rows < 0).all():
+            first, last = table["time"].agg(["min", "max"])
+            raise InputError(f"actuals has no row for any series and time forecast, which run from {first} to {last}.")
+        table["y"] = np.where(rows < 0, np.nan, truth["y"].to_numpy()[rows])
+    return Intervals(table, levels, columns)

@@ -1,0 +1,153 @@
+"""Coverage, width and proper scores of intervals."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from covercast.core.arrays import Floats
+from covercast.core.columns import Bounds, find_intervals
+from covercast.core.levels import check_levels, tails
+from covercast.core.metrics import interval_scores, pinball
+from covercast.errors import InputError
+from covercast.forecast.forecast import Forecast
+from covercast.forecast.outlook import check_comparable
+from covercast.panel.calendar import distinct_times
+from covercast.panel.frames import (
+    Columns,
+    Frame,
+    a_few_rows,
+    holds_dates,
+    in_kind,
+    is_polars,
+    numeric_column,
+    to_pandas,
+)
+from covercast.panel.lookup import match_rows
+from covercast.panel.read import checked_targets
+
+By = str | Sequence[str] | None
+_CRPS_QUANTILES = (np.arange(50) + 0.5) / 50
+
+
+def evaluate(
+    predictions: Frame | Forecast,
+    actuals: Frame | None = None,
+    by: By = None,
+    *,
+    level: ArrayLike | None = None,
+    id_col: str = "unique_id",
+    time_col: str = "ds",
+    target_col: str = "y",
+) -> Frame:
+    """Score intervals against actuals, which are matched by id and time.
+
+    Args:
+        predictions: a `Forecast`, or any frame with `{model}-lo-{level}` and `{model}-hi-{level}` columns.
+        actuals: one actual for each predicted row; other rows are ignored. None reads them from `predictions`.
+        by: "step", "series", "date", or columns of either frame, such as static ones.
+        level: the levels to score: by default all in a frame, or 80 and 95 for a `Forecast`.
+        id_col: the id column of a frame.
+        time_col: the time column of a frame.
+        target_col: the target column.
+
+    Returns:
+        A row for each model, level and group: `coverage`, `miss_below` and `miss_above` as fractions, the mean
+        `width`, `interval_score` (Gneiting and Raftery, 2007), `pinball` loss of the two bounds and `crps`, and
+        `n`. A frame's CRPS is that of the distribution interpolated through its bounds.
+    """
+    if isinstance(predictions, Forecast):
+        return evaluate_forecasts([predictions], actuals, by, (80, 95) if level is None else level)
+    columns = Columns(id_col, time_col, target_col)
+    table = to_pandas(predictions, "predictions", [id_col, time_col])
+    truth = to_pandas(table if actuals is None else actuals, "actuals", [id_col, time_col, target_col])
+    check_comparable(table, id_col, truth[id_col])
+    if actuals is not None:
+        keys = [id_col, time_col]
+        if "cutoff" not in table and (twice := table.duplicated(keys)).any():
+            raise InputError(f"predictions has duplicate rows for {a_few_rows(table, twice, keys)}.")
+        truth = truth.iloc[match_rows(table[keys], truth, "actuals")].reset_index(drop=True)
+    y = checked_targets(truth, columns, "actuals")
+    found: dict[str, Bounds] = {}
+    for model, pairs in find_intervals(table).items():
+        for value, pair in pairs.items():
+            low, high = (numeric_column(table, name, "predictions") for name in pair)
+            if np.isnan([low, high]).any():
+                rows = a_few_rows(table, np.isnan(low) | np.isnan(high), [id_col, time_col])
+                raise InputError(f"The columns {pair} are missing at {rows}.")
+            found.setdefault(model, {})[value] = low, high
+    crps = {model: _interpolated_crps(y, bounds) for model, bounds in found.items()}
+    if level is not None:
+        found = {model: {v: bounds[v] for v in check_levels(level) if v in bounds} for model, bounds in found.items()}
+        if not any(found.values()):
+            raise InputError(f"predictions has no pair of columns at the levels {level}: {list(table)}.")
+    names = _group_names(by, columns)
+    sources = {**truth, **table}
+    if "step" in names and "step" not in sources:
+        forecast = [table[column] for column in (id_col, "cutoff") if column in table]
+        codes, times = distinct_times(table[time_col])
+        sources["step"] = (
+            pd.Series(times.argsort().argsort()[codes]).groupby(forecast, observed=True).rank().astype(int)
+        )
+    scores = _score_table(y, found, crps, _groups(names, sources))
+    dated = [time_col] if time_col in names and is_polars(predictions) and holds_dates(predictions, time_col) else []
+    return in_kind(scores, is_polars(predictions), dated)
+
+
+def evaluate_forecasts(forecasts: Sequence[Forecast], actuals: Frame | None, by: By, level: ArrayLike) -> Frame:
+    """As `evaluate`, for several models' forecasts of the same rows."""
+    first, levels = forecasts[0], check_levels(level)
+    y, keys = first.realised(actuals), first.keys
+    names = _group_names(by, keys.columns)
+    statics = {column: keys.static(column).array.take(first.cells.series) for column in keys.statics}
+    sources = {**first.outlook.extras, **statics, **first.outlook.table({"step": first.cells.step + 1})}
+    bounds = {each.model: {value: each.distribution.interval(value) for value in levels} for each in forecasts}
+    crps = {each.model: each.distribution.crps(y) for each in forecasts}
+    return keys.to_native(_score_table(y, bounds, crps, _groups(names, sources)))
+
+
+def _score_table(
+    y: Floats, bounds: Mapping[str, Bounds], crps: Mapping[str, Floats], groups: pd.DataFrame
+) -> pd.DataFrame:
+    """The mean scores of each model, level and group."""
+    code, labels = np.zeros(len(y), np.int64), pd.DataFrame(index=[0])
+    if not groups.columns.empty:
+        code = groups.groupby(list(groups), observed=True, dropna=False).ngroup().to_numpy()
+        labels = groups.iloc[np.unique(code, return_index=True)[1]].reset_index(drop=True)
+    n = np.bincount(code)
+    parts = []
+    for model, by_level in bounds.items():
+        for level, (low, high) in sorted(by_level.items()):
+            scores = {**interval_scores(y, low, high, level), "crps": crps[model]}
+            means = {name: np.bincount(code, values) / n for name, values in scores.items()}
+            parts.append(pd.DataFrame({"model": model, "level": level, **labels, **means, "n": n}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _group_names(by: By, columns: Columns) -> list[str]:
+    aliases = {"series": columns.id, "date": columns.time}
+    return [aliases.get(name, name) for name in ([by] if isinstance(by, str) else by or [])]
+
+
+def _groups(names: list[str], sources: Mapping[str, Any]) -> pd.DataFrame:
+    unknown = [name for name in names if name not in sources]
+    if unknown:
+        raise InputError(f'Cannot score by {unknown}: use "step", "series", "date" or one of {list(sources)}.')
+    return pd.DataFrame({name: sources[name] for name in names})
+
+
+def _interpolated_crps(y: Floats, bounds: Bounds) -> Floats:
+    """Quantiles run straight between the bounds on the normal scale, so this is exact for normal forecasts."""
+    levels = sorted(bounds)
+    knots = ndtri([*(tails(level)[0] for level in levels[::-1]), *(tails(level)[1] for level in levels)])
+    values = [*(bounds[level][0] for level in levels[::-1]), *(bounds[level][1] for level in levels)]
+    total = np.zeros(len(y))
+    with np.errstate(invalid="ignore"):
+        for q in _CRPS_QUANTILES:
+            at = int(np.clip(np.searchsorted(knots, ndtri(q)), 1, len(knots) - 1))
+            share = (ndtri(q) - knots[at - 1]) / (knots[at] - knots[at - 1])
+            total += pinball(y, values[at - 1] + share * (values[at] - values[at - 1]), q)
+    return np.where(np.isnan(total), np.inf, 2 * total / len(_CRPS_QUANTILES))
