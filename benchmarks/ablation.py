@@ -12,11 +12,13 @@ import arena
 import numpy as np
 import pandas as pd
 
-from covercast.methods import calibration, pooling
-from covercast.methods.scales import features, learned
-from covercast.methods.scales.effects import Effects
-from covercast.methods.scales.features import FeatureRecipe
-from covercast.methods.scales.history import fit_history
+from covercast import tuning
+from covercast.calibration.spreads.history import HistorySpread
+from covercast.calibration.spreads.learned import LearnedSpread
+from covercast.combination import features
+from covercast.combination.effects import Effects
+from covercast.combination.features import Featurizer
+from covercast.combination.network import Network
 
 HELD_ASIDE = ["pasta", "aus_retail", "m5_store_dept"]
 
@@ -40,20 +42,20 @@ def unit_spread(answers):
     return answers
 
 
-def no_season(recipe):
-    return replace(recipe, cycle=1, profile=np.ones(1, np.float32))
+def no_season(featurizer):
+    return replace(featurizer, cycle=1, profile=np.ones(1, np.float32))
 
 
 VARIANTS = {
     "default": nullcontext,
-    'scale="history"': lambda: patch.object(calibration, "fit_scale", lambda _, cases, __: fit_history(cases)),
-    "no baselines in the centre": lambda: altering(FeatureRecipe, "describe", only_the_learner),
-    "no learner in the centre": lambda: altering(FeatureRecipe, "describe", only_baselines),
-    "no learned spread": lambda: altering(learned.Network, "predict", unit_spread),
-    "no seasons": lambda: altering(FeatureRecipe, "fit", no_season),
+    'scale="history"': lambda: patch.object(LearnedSpread, "cross_fit", HistorySpread.cross_fit),
+    "no baselines in the centre": lambda: altering(Featurizer, "describe", only_the_learner),
+    "no learner in the centre": lambda: altering(Featurizer, "describe", only_baselines),
+    "no learned spread": lambda: altering(Network, "predict", unit_spread),
+    "no seasons": lambda: altering(Featurizer, "fit", no_season),
     "no season shared by the panel": lambda: altering(features, "shared_profile", np.ones_like),
     "no effects of features": lambda: altering(Effects, "apply", lambda both: (np.ones_like(both[0]), both[1])),
-    "no bands": lambda: patch.object(pooling, "_MOST_BANDS", 1),
+    "no strata": lambda: patch.object(tuning, "MOST_STRATA", 1),
 }
 
 
@@ -65,8 +67,7 @@ def recalibrating(models):
             models[len(train)] = arena.fit(panel, train)
         model = models[len(train)]
         (old,) = model.state_.calibrations
-        new = old.fit(old.recipe, old.source, old.target, old.backtest, old.window, old.random_state)
-        model.state_ = replace(model.state_, calibrations=(new,))
+        model.state_ = replace(model.state_, calibrations=(old.refitted(),))
         return model.predict_interval(level=arena.LEVELS, X_df=future)
 
     return contender

@@ -17,13 +17,11 @@ from PIL import Image
 
 import covercast
 from covercast import plot
-from covercast.cli.learner import default_learner
 from covercast.datasets import load_grocery
 from covercast.report import write_report
 
 CUTOFF, HORIZON = pd.Timestamp("2017-11-01"), 14
 SHOWN = ["SOFT DRINKS", "DIAPERS & DISPOSABLES"]
-OPTIONS = {"static_features": ["department"], "dropna": False}
 
 
 def shrink(image: io.BytesIO | Path, path: Path) -> None:
@@ -60,13 +58,12 @@ def main() -> None:
 
     sales = load_grocery().astype({"department": "category"})
     history = sales[sales["ds"] < CUTOFF]
-    learner = default_learner("D", history["ds"])
-    model = covercast.ConformalForecaster(learner, HORIZON).fit(history, **OPTIONS)
+    model = covercast.ConformalForecaster("auto", HORIZON).fit(history, static_features=["department"])
     forecast = model.predict_distribution()
     save(plot.fan_chart(forecast, actuals=sales, series=SHOWN, last=28, level=[50, 80, 95]), out / "fan.png")
 
     one = history[history["unique_id"] == SHOWN[0]]
-    windows = covercast.backtest(learner, one, HORIZON, n_windows=5, step_size=5, **OPTIONS)
+    windows = covercast.backtest("auto", one, HORIZON, n_windows=5, step_size=5, static_features=["department"])
     save(plot.backtest_windows(windows), out / "windows.png")
 
     orders = covercast.newsvendor(forecast.total(steps=7), underage_cost=4, overage_cost=1)

@@ -9,7 +9,6 @@ import pytest
 import covercast
 from covercast.cli.comparison import recommend
 from covercast.cli.exits import Exit
-from covercast.cli.learner import default_learner
 from covercast.cli.options import MethodName
 
 FORECAST = "forecast sales.csv --horizon 4 --out forecast.parquet"
@@ -22,8 +21,8 @@ def history(cli, sales):
 
 def test_the_command_gives_what_the_library_gives(cli, sales):
     run = cli(f"{FORECAST} --level 80,97.5 --quantiles 0.9 --underage-cost 4 --overage-cost 1 --lead-time 3 --json")
-    model = covercast.ConformalForecaster(default_learner("D", sales["date"]), 4)
-    model.fit(sales, ["department"], "item", "date", "sales", dropna=False)
+    model = covercast.ConformalForecaster("auto", 4)
+    model.fit(sales, ["department"], "item", "date", "sales")
     written, forecast = pd.read_parquet("forecast.parquet"), model.predict_distribution()
     pd.testing.assert_frame_equal(written.drop(columns="lgbm-q-90"), model.predict_interval([80, 97.5]))
     assert list(written["lgbm-q-90"]) == list(forecast.ppf(0.9)["lgbm-q-90"])

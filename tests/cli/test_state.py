@@ -1,15 +1,17 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from covercast.cli.exits import BusyError
-from covercast.cli.state import locked_state
+from covercast.cli.state import State, locked_state
 from covercast.errors import StateError
+from covercast.storage.atomic import Drafts
 
 
 def store(folder, text, commit=True):
     with locked_state(folder, 0, create=True) as state:
-        state.put("model.zip", lambda path: path.write_text(text))
+        state.put("model.zip", text.encode())
         state.notes["text"] = text
         if commit:
             state.commit()
@@ -17,13 +19,15 @@ def store(folder, text, commit=True):
 
 def stored(folder):
     with locked_state(folder, 0) as state:
-        return state.notes["text"], state.get("model.zip").read_text()
+        return state.notes["text"], Path(state.get("model.zip")).read_text()
 
 
 def test_only_a_commit_changes_the_state(tmp_path):
     store(tmp_path, "first")
     store(tmp_path, "second", commit=False)
+    store(tmp_path, "first", commit=False)
     assert stored(tmp_path) == ("first", "first")
+    assert len(list(tmp_path.glob("model.*"))) == 1
     store(tmp_path, "third")
     assert stored(tmp_path) == ("third", "third")
     assert len(list(tmp_path.glob("model.*"))) == 1
@@ -64,3 +68,12 @@ def test_a_missing_folder_is_not_made(tmp_path):
     with pytest.raises(StateError, match="forecast --state"):
         stored(tmp_path / "typo")
     assert not (tmp_path / "typo").exists()
+
+
+def test_a_commit_clears_what_a_killed_run_left(tmp_path):
+    store(tmp_path, "first")
+    killed = State(tmp_path)
+    killed.put("scores.parquet", b"whole")
+    Drafts().add(tmp_path / "model.0123456789abcdef.zip")
+    store(tmp_path, "second")
+    assert sorted(path.name.split(".")[0] for path in tmp_path.glob("*.*.*")) == ["model"]

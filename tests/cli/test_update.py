@@ -209,7 +209,8 @@ def test_a_kill_before_any_rename_leaves_the_last_good_run(cli, night, monkeypat
         assert all(content in (old.get(name), new[name]) for name, content in results().items())
         cli(UPDATE)
         assert results() == new
-    assert doomed >= 10
+    # Four stored files, the manifest and three results.
+    assert doomed >= 8
 
 
 def test_nights_with_a_kill_and_two_runs_at_once_equal_clean_ones(cli, night, monkeypatch, tmp_path_factory):

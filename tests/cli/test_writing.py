@@ -1,4 +1,3 @@
-import os
 import zipfile
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 from covercast.cli.destinations import check_destinations
 from covercast.cli.files import writing
 from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.writing import drafts, write_table
+from covercast.cli.files.writing import write_table
 from covercast.cli.options import ColumnOptions
 from covercast.cli.roles import read_sales
 from covercast.errors import InputError
@@ -45,21 +44,6 @@ def test_too_many_rows_for_a_sheet(tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "EXCEL_ROWS", 3)
     with pytest.raises(InputError, match="parquet"):
         write_table(FRAME, tmp_path / "out.xlsx")
-
-
-def test_one_failed_draft_publishes_none(tmp_path):
-    (tmp_path / "a.csv").write_text("old")
-    with pytest.raises(ZeroDivisionError), drafts() as batch:
-        batch.write(tmp_path / "a.csv", lambda path: path.write_text("new"))
-        batch.write(tmp_path / "b.csv", lambda path: path.write_text("half") / 0)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.csv": "old"}
-
-
-def test_publishing_clears_a_killed_runs_draft(tmp_path):
-    writing.Drafts().write(tmp_path / "a[1].csv", lambda path: (path.touch(), os.utime(path, (0, 0))))
-    with drafts() as batch:
-        batch.write(tmp_path / "a[1].csv", lambda path: path.write_text("new"))
-    assert [path.name for path in tmp_path.iterdir()] == ["a[1].csv"]
 
 
 @pytest.mark.parametrize("names", [["sales.csv"], ["parts/out.parquet"], ["a.csv", "a.csv"], ["a.json"]])

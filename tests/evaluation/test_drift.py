@@ -1,8 +1,11 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from panels import linear, long_frame, split
 from scipy.stats import norm
 
+from covercast import ConformalForecaster, detect_drift
 from covercast.evaluation.drift import drift_in
 
 HORIZON = 7
@@ -64,3 +67,16 @@ def test_a_shortfall_must_matter_however_many_series_prove_it():
 
 def test_a_single_series_can_drift():
     assert drift_in(scores_of(noise(10, 1) + 9)) is not None
+
+
+@pytest.mark.parametrize("native", [pd.DataFrame, pl.from_pandas])
+def test_a_models_replay_can_be_tested_in_python(native):
+    calm = 50 + noise(153, 40).T
+    for factor, drifts in ((1, False), (6, True)):
+        values = np.where(np.arange(160) < 148, calm, 50 + factor * (calm - 50))
+        past, later = (native(part.rename(columns={"ds": "day"})) for part in split(long_frame(values), 30))
+        model = ConformalForecaster(linear(), 3).fit(past, time_col="day")
+        drift = detect_drift(model.replay(later), time_col="day")
+        assert (drift is not None) == drifts
+    assert (drift.model, drift.level) == ("m", 95)
+    assert drift.dates >= 12

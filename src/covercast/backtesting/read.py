@@ -11,8 +11,9 @@ from covercast.backtesting.result import Backtest
 from covercast.core.arrays import Ints, ranges, run_index
 from covercast.core.levels import check_count
 from covercast.errors import InputError
+from covercast.learners.prediction import from_columns
 from covercast.limits import MAX_HORIZON
-from covercast.panel.assemble import Rows, assemble
+from covercast.panel.assemble import Observations, assemble
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import Columns, Frame, holds_dates, is_polars, numeric_column, to_pandas
 from covercast.panel.frequency import frequency_of
@@ -78,7 +79,7 @@ def read_forecasts(
     periods = keys.periods(table, name)
     if len(keys) > len(panel.keys):
         nothing = np.zeros(0, np.int64)
-        panel = assemble(keys, Rows(nothing, nothing, np.zeros(0), pd.DataFrame()), "missing", name, panel)
+        panel = assemble(keys, Observations(nothing, nothing, np.zeros(0), pd.DataFrame()), "missing", name, panel)
     if "cutoff" in table:
         origins = keys.periods(table, name, "cutoff")
     else:
@@ -101,6 +102,6 @@ def read_forecasts(
         if not np.isfinite(values).all():
             where = keys.describe(series[~np.isfinite(values)], periods[~np.isfinite(values)])
             raise InputError(f"Column '{model}' of {name} is missing or infinite at {where}.")
-    unsorted = Backtest(panel, series[first], origins[first], paths)
+    unsorted = Backtest(panel, series[first], origins[first], from_columns(paths))
     result = unsorted.sorted()
     return result, unsorted.positions_in(result)[pair], step

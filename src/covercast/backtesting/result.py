@@ -8,7 +8,7 @@ import numpy as np
 
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.frozen import Frozen
-from covercast.learners.protocol import NOTE, Paths
+from covercast.learners.prediction import Predictions, map_arrays, to_columns
 from covercast.panel.frames import Frame
 from covercast.panel.panel import Panel
 
@@ -20,13 +20,15 @@ class Backtest(Frozen):
     Attributes:
         series: the series of each pair.
         origin: the last period that each pair's forecast saw.
-        paths: (pairs, horizon) forecasts for each model; NaN on steps that wait for their features.
+        predictions: each model's forecasts of single steps; NaN on steps that wait for their features.
+        is_total: whether step `h` stands for the sum of steps 1 to `h`.
     """
 
     panel: Panel
     series: Ints
     origin: Ints
-    paths: Paths
+    predictions: Predictions
+    is_total: bool = False
 
     def __len__(self) -> int:
         return len(self.series)
@@ -40,27 +42,43 @@ class Backtest(Frozen):
     @property
     def models(self) -> list[str]:
         """The names of the forecast columns."""
-        return [name for name in self.paths if not name.startswith(NOTE)]
+        return list(to_columns(self.predictions))
 
     @property
     def horizon(self) -> int:
         """The number of steps."""
-        return int(next(iter(self.paths.values())).shape[1])
+        return int(next(iter(self.predictions.values())).point.shape[1])
+
+    @property
+    def periods(self) -> Floats:
+        """(horizon,) how many periods each step stands for."""
+        return self.accumulate(np.ones(self.horizon))
 
     @cached_property
     def actual(self) -> Floats:
         """(pairs, horizon) outcomes, NaN where they are not known yet."""
-        return self.panel.targets(self.series, self.origin + 1, self.horizon)
+        return self.accumulate(self.panel.targets(self.series, self.origin + 1, self.horizon))
 
     @property
     def scored(self) -> Bools:
         """(pairs, horizon) where there is both a forecast and an outcome."""
-        return ~np.isnan(self.actual + self.paths[self.models[0]])
+        return ~np.isnan(self.actual + self.point(next(iter(self.predictions))))
+
+    def point(self, model: str) -> Floats:
+        """(pairs, horizon) a model's point forecasts of `actual`."""
+        return self.accumulate(self.predictions[model].point)
+
+    def accumulate(self, steps: Floats) -> Floats:
+        return np.cumsum(steps, axis=-1) if self.is_total else steps
+
+    def totals(self) -> Self:
+        """The backtest of running totals."""
+        return replace(self, is_total=True)
 
     def take(self, pairs: Ints) -> Self:
         """These pairs alone."""
-        paths = {name: values[pairs] for name, values in self.paths.items()}
-        return replace(self, series=self.series[pairs], origin=self.origin[pairs], paths=paths)
+        predictions = map_arrays(lambda values: values[pairs], self.predictions)
+        return replace(self, series=self.series[pairs], origin=self.origin[pairs], predictions=predictions)
 
     def sorted(self) -> Self:
         """The pairs by origin, and within one in an order that the ids' dtype cannot change."""
@@ -80,9 +98,9 @@ class Backtest(Frozen):
 
     def to_frame(self) -> Frame:
         """Nixtla's cross-validation layout: id, time, `cutoff`, target and one column a model."""
-        return self.frame(self.scored, {name: self.paths[name] for name in self.models})
+        return self.frame(self.scored, to_columns(self.predictions))
 
-    def frame(self, cells: Bools, answers: Paths) -> Frame:
+    def frame(self, cells: Bools, answers: dict[str, Floats]) -> Frame:
         """The cross-validation layout of some (pairs, horizon) cells, by cutoff, id and time."""
         keys = self.panel.keys
         order = np.lexsort((np.argsort(keys.order)[self.series], self.origin))

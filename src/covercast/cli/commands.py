@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+import covercast
 from covercast.cli import options
 from covercast.cli.console import run
 from covercast.cli.exits import Exit
@@ -40,9 +41,7 @@ def root(
     covercast update new_sales.csv --state state --out forecast.parquet
     """
     if version:
-        from importlib import metadata
-
-        typer.echo(f"covercast {metadata.version('covercast')}")
+        typer.echo(f"covercast {covercast.__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())

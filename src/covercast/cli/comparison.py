@@ -1,7 +1,6 @@
 """Score the calibration methods on the user's data, and recommend one."""
 
 import logging
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,12 @@ import pandas as pd
 import covercast
 from covercast.cli import models
 from covercast.cli.destinations import check_destinations
-from covercast.cli.files.writing import drafts, write_table
+from covercast.cli.files.writing import write_table
 from covercast.cli.options import LEVELS, MethodName, Training
 from covercast.cli.roles import read_sales
 from covercast.core.levels import check_levels
 from covercast.evaluation.drift import tolerated_miss_rate
+from covercast.storage.atomic import drafts
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +47,9 @@ def compare_methods(
     check_destinations([out] if out else [], [], [training.sales])
     methods, levels = methods or USUAL, check_levels(levels or LEVELS, "--level")
     sales, layout = read_sales(training.sales, training.columns, training.dialect)
-    learner, options = models.set_up(training, sales, layout, levels if MethodName.tscqr in methods else [])
-    engines = {method.value: models.engine(method, levels) for method in methods}
+    learner = models.choose_learner(training, sales, layout)
+    options: dict[str, Any] = {"static_features": layout.static, **layout.roles}
+    engines = {method.value: models.engine(method, levels, training) for method in methods}
     log.info("Scoring %s.", ", ".join(engines))
     scores = covercast.compare(
         learner,
@@ -62,7 +63,7 @@ def compare_methods(
     )
     if out:
         with drafts() as batch:
-            batch.write(out, partial(write_table, scores))
+            write_table(scores, batch.add(out))
     # Orders come from a learner's first model.
     best, reason = recommend(scores[scores["model"] == scores["model"].iloc[0]])
     shown = scores[["method", "model", "level", "coverage", "width", "interval_score", "n"]]

@@ -1,7 +1,6 @@
 """Two held-out weeks of real grocery sales: intervals beside MLForecast's own, and orders."""
 
 import logging
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,9 @@ from mlforecast.utils import PredictionIntervals
 
 import covercast
 from covercast.cli.destinations import check_destinations
-from covercast.cli.files.writing import drafts
-from covercast.cli.learner import default_learner
 from covercast.datasets import load_grocery
+from covercast.learners.auto import auto_forecaster
+from covercast.learners.relative import RelativeRegressor
 from covercast.report import write_report
 
 log = logging.getLogger(__name__)
@@ -29,23 +28,21 @@ def run_demo(report: Path) -> tuple[str, dict[str, Any]]:
     sales = load_grocery().astype({"department": "category"})
     history, actuals = sales[sales["ds"] < HELD_OUT[0]], sales[sales["ds"].isin(HELD_OUT)]
     horizon = len(HELD_OUT)
-    options: dict[str, Any] = {"static_features": ["department"], "dropna": False}
-    learner = default_learner("D", history["ds"])
 
     log.info("Fitting LightGBM to %d grocery categories, and calibrating it.", history["unique_id"].nunique())
-    model = covercast.ConformalForecaster(learner, horizon).fit(history, **options)
+    model = covercast.ConformalForecaster("auto", horizon).fit(history)
     forecast = model.predict_distribution()
     orders = covercast.newsvendor(forecast.total(steps=LEAD_TIME), UNDERAGE_COST, OVERAGE_COST)
 
     log.info("Fitting it again with MLForecast's own intervals.")
-    learner.fit(history, prediction_intervals=PredictionIntervals(h=horizon), **options)
+    learner = auto_forecaster(forecast.keys.calendar, history["ds"].nunique())
+    learner.models = {name: RelativeRegressor(regressor) for name, regressor in learner.models.items()}
+    learner.fit(history, dropna=False, prediction_intervals=PredictionIntervals(h=horizon))
     intervals = {"covercast": forecast.interval(LEVELS), "MLForecast": learner.predict(horizon, level=LEVELS)}
     scores = {name: covercast.evaluate(table, actuals).set_index("level") for name, table in intervals.items()}
     coverage = pd.DataFrame({name: table["coverage"] for name, table in scores.items()})
 
-    with drafts() as batch:
-        page = partial(write_report, model, forecast=forecast, orders=orders, actuals=actuals, title="Grocery demo")
-        batch.write(report, page)
+    write_report(model, report, forecast=forecast, orders=orders, actuals=actuals, title="Grocery demo")
 
     achieved = coverage.map("{:.1%}".format).rename(index="{:g}%".format).rename_axis("asked for").reset_index()
     first = orders[["unique_id", "order", "expected_shortage", "expected_leftover"]].head(8)

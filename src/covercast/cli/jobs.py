@@ -3,7 +3,6 @@
 import logging
 from contextlib import nullcontext
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +13,18 @@ from covercast.cli import ledger, models
 from covercast.cli.arrivals import take_in
 from covercast.cli.destinations import check_results
 from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.writing import drafts, write_table
+from covercast.cli.files.writing import write_table
 from covercast.cli.layout import Layout
 from covercast.cli.options import LEVELS, Contents, Destinations, MethodName, Retraining, Training
 from covercast.cli.orders import STOCK, GivenTerms, check_terms, merge_terms, read_terms
 from covercast.cli.results import predict, read_future, write_results
 from covercast.cli.roles import read_sales
-from covercast.cli.state import MANIFEST, State, locked_state
+from covercast.cli.state import State, locked_state
 from covercast.core.levels import check_levels, check_probabilities
 from covercast.errors import InputError, StateError
 from covercast.evaluation.drift import drift_in
+from covercast.models.calibrated import saved_bytes
+from covercast.storage.atomic import drafts
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +100,7 @@ def update(
 
 def _checked(contents: Contents, sales: Path, folder: Path | None, to: Destinations) -> Contents:
     tables = [Path(file) for file in (contents.future, *contents.terms.values()) if isinstance(file, str)]
-    check_results(to, bool(contents.terms), [sales, *tables, *([folder / MANIFEST] if folder else [])])
+    check_results(to, bool(contents.terms), [sales, *tables, *([folder / State.manifest] if folder else [])])
     quantiles = check_probabilities(contents.quantiles) if contents.quantiles else []
     return replace(contents, levels=check_levels(contents.levels or LEVELS, "--level"), quantiles=quantiles)
 
@@ -132,7 +133,7 @@ def _recall(state: State, dialect: Dialect, contents: Contents) -> tuple[Layout,
         layout = Layout(**state.notes["layout"])
         known, earlier = Dialect(**state.notes["dialect"]), Contents(**state.notes["request"])
     except (KeyError, TypeError) as error:
-        raise state.damaged(MANIFEST) from error
+        raise state.damaged(State.manifest) from error
     dialect = replace(known, **{name: value for name, value in asdict(dialect).items() if value is not None})
     given = {name: value for name, value in asdict(contents).items() if value}
     given["terms"] = merge_terms(earlier.terms, contents.terms)
@@ -157,7 +158,7 @@ def _check_nothing_is_lost(state: State, sales: pd.DataFrame, layout: Layout, to
             return
         lost = f"for {len(shorter):,} series, such as {shorter[0]!r}"
     raise StateError(
-        f"{state.folder} holds history that this file does not, {lost}. Add new sales with `covercast update`,"
+        f"{state.root} holds history that this file does not, {lost}. Add new sales with `covercast update`,"
         " or pass --overwrite to discard it."
     )
 
@@ -189,9 +190,9 @@ def _issue(
         write_results(batch, model, results, layout, contents, to)
         if state:
             if to.scores:
-                batch.write(to.scores, partial(write_table, ledger.read_scores(state)))
+                write_table(ledger.read_scores(state), batch.add(to.scores))
             ledger.record(state, layout, totals, results.table, results.orders)
-            state.put(models.MODEL, model.save)
+            state.put(models.MODEL, saved_bytes(model))
             state.notes |= {
                 "layout": asdict(layout),
                 "dialect": asdict(replace(dialect, sheet=None)),

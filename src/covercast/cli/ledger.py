@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import pandas as pd
 
 import covercast
-from covercast.cli.files.writing import write_table
+from covercast.cli.files.writing import to_parquet
 from covercast.cli.layout import Layout
 from covercast.cli.state import State
 
@@ -39,10 +38,10 @@ def record(
     # The count of rows tells apart two runs on one date that brought different series.
     day = f"{re.sub('[:+]', '', stamp(totals.index[-1]))}-{totals['size'].sum()}"
     name = f"issued/forecast-{day}.parquet"
-    state.put(name, partial(write_table, forecast))
+    state.put(name, to_parquet(forecast))
     state.notes.setdefault("reaches", {})[name] = str(forecast[layout.time].max())
     if orders is not None:
-        state.put(f"issued/orders-{day}.parquet", partial(write_table, orders))
+        state.put(f"issued/orders-{day}.parquet", to_parquet(orders))
 
 
 def read_scores(state: State) -> pd.DataFrame:
@@ -56,8 +55,8 @@ def _issued_for(state: State, layout: Layout, dates: pd.Index) -> Iterator[pd.Da
     """The rows of each stored forecast that fall on these dates, oldest forecast first."""
     first = dates.min()
     for name, reach in state.notes.get("reaches", {}).items():
-        pruned = not (state.folder / state.files[name]).exists()
-        if not pruned and type(first)(reach) >= first:
+        # Old forecasts may have been deleted.
+        if type(first)(reach) >= first and state.has(state.files[name]):
             issued = pd.read_parquet(state.get(name), read_dictionary=[layout.id])
             issued[_STEP] = issued.groupby(layout.id, observed=True).cumcount() + 1
             yield issued[issued[layout.time].isin(dates)].astype({layout.id: object})
@@ -84,7 +83,7 @@ def score(state: State, layout: Layout, history: pd.DataFrame, dates: pd.Index) 
     earlier = read_scores(state)
     if len(earlier):
         scores = pd.concat([earlier, scores]).drop_duplicates(_KEYS, keep="last").sort_values(_KEYS)
-    state.put(SCORES, partial(write_table, scores))
+    state.put(SCORES, to_parquet(scores))
     return len(due)
 
 

@@ -11,11 +11,11 @@ import pandas as pd
 import covercast
 from covercast import limits
 from covercast.cli.layout import Layout
-from covercast.cli.learner import default_estimator, default_learner
 from covercast.cli.options import MethodName, Training
 from covercast.cli.state import State
 from covercast.core.levels import check_count
 from covercast.errors import InputError
+from covercast.learners import Auto
 
 log = logging.getLogger(__name__)
 
@@ -58,45 +58,29 @@ def import_learner(reference: str) -> Any:
     return found() if callable(found) else found
 
 
-def set_up(
-    training: Training, sales: pd.DataFrame, layout: Layout, quantile_levels: list[float]
-) -> tuple[Any, dict[str, Any]]:
-    """The user's learner, or the default with quantile models for these levels, and its fit options."""
-    options = {"static_features": layout.static, **layout.roles}
+def choose_learner(training: Training, sales: pd.DataFrame, layout: Layout) -> Any:
     if training.learner:
-        return import_learner(training.learner), options
+        return import_learner(training.learner)
     freq = training.freq or covercast.infer_frequency(sales, id_col=layout.id, time_col=layout.time)
-    learner = default_learner(int(freq) if str(freq).isdigit() else freq, sales[layout.time])
-    if quantile_levels:
-        learner.models.update(covercast.quantile_models(default_estimator(), quantile_levels, name="lgbm"))
     log.info("Using LightGBM at the frequency %s.", freq)
-    # Rows that lack their longer lags are most of what a short history has.
-    return learner, {**options, "dropna": False}
+    return Auto(int(freq) if str(freq).isdigit() else freq)
 
 
-def engine(method: MethodName, levels: list[float]) -> Any:
-    """The calibration engine of that name, tracking these levels if it is one that tracks."""
-    match method:
-        case MethodName.mscp:
-            return covercast.MSCP()
-        case MethodName.tscqr:
-            return covercast.TSCQR()
-        case MethodName.nexcp:
-            return covercast.NexCP()
-        case MethodName.aci:
-            return covercast.ACI(level=levels)
-        case MethodName.pid:
-            return covercast.PID(level=levels)
-        case MethodName.enbpi:
-            return covercast.EnbPI()
+def engine(method: MethodName, levels: list[float], training: Training) -> Any:
+    """The calibration engine of that name, at these levels if it has any. A user's learner keeps its own quantiles."""
+    kind = {name.lower(): getattr(covercast, name) for name in ("MSCP", "TSCQR", "NexCP", "ACI", "PID", "EnbPI")}[
+        method
+    ]
+    has_levels = method in (MethodName.aci, MethodName.pid) or (method is MethodName.tscqr and not training.learner)
+    return kind(level=levels) if has_levels else kind()
 
 
 def fit(
     training: Training, sales: pd.DataFrame, layout: Layout, method: MethodName, levels: list[float]
 ) -> "covercast.ConformalForecaster":
     """Train and calibrate."""
-    learner, options = set_up(training, sales, layout, levels if method is MethodName.tscqr else [])
+    learner, chosen = choose_learner(training, sales, layout), engine(method, levels, training)
     model = covercast.ConformalForecaster(
-        learner, training.horizon, method=engine(method, levels), gaps=training.gaps.value, progress=bar()
+        learner, training.horizon, method=chosen, gaps=training.gaps.value, progress=bar()
     )
-    return model.fit(sales, **options)
+    return model.fit(sales, layout.static, **layout.roles)

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -10,12 +9,13 @@ import pandas as pd
 import covercast
 from covercast.cli.files.dialect import Dialect
 from covercast.cli.files.table import column_name
-from covercast.cli.files.writing import Drafts, write_table
+from covercast.cli.files.writing import write_table
 from covercast.cli.layout import Layout
 from covercast.cli.ledger import stamp
 from covercast.cli.options import Contents, Destinations
 from covercast.cli.orders import GivenTerms, check_lead_unit, make_orders
 from covercast.errors import InputError
+from covercast.storage.atomic import Drafts
 
 log = logging.getLogger(__name__)
 
@@ -120,11 +120,11 @@ def write_results(
     to: Destinations,
 ) -> None:
     """Draft the forecast, the orders and the report."""
-    batch.write(to.forecast_or_default(), partial(write_table, layout.with_keys(results.table)))
+    write_table(layout.with_keys(results.table), batch.add(to.forecast_or_default()))
     if results.orders is not None:
-        batch.write(to.orders_or_default(), partial(write_table, layout.with_keys(results.orders)))
+        write_table(layout.with_keys(results.orders), batch.add(to.orders_or_default()))
     if to.report:
         from covercast.report import write_report
 
-        page = partial(write_report, model, forecast=results.distribution, orders=results.orders, level=contents.levels)
-        batch.write(to.report, page)
+        page = batch.add(to.report)
+        write_report(model, page, forecast=results.distribution, orders=results.orders, level=contents.levels)

@@ -1,4 +1,4 @@
-"""The names of the columns that bounds go out and come in under, which are Nixtla's: `{model}-lo-80`."""
+"""The names of output columns. Bounds go out and come in under Nixtla's: `{model}-lo-80`."""
 
 import re
 from collections.abc import Iterable
@@ -10,6 +10,15 @@ from covercast.errors import InputError
 Bounds = dict[float, tuple[Floats, Floats]]
 """The lower and upper bounds at each level."""
 
+ORDER_COLUMNS = (
+    "critical_ratio",
+    "order",
+    "expected_cost",
+    "expected_shortage",
+    "expected_leftover",
+    "fill_rate",
+    "in_stock_probability",
+)
 _BOUND = re.compile(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)")
 
 
@@ -26,6 +35,12 @@ def parse_bound(column: object) -> tuple[str, float | None]:
     """The model and probability that a column stands for; a point forecast has none."""
     match = _BOUND.fullmatch(str(column))
     return (match[1], tails(float(match[3]))[match[2] == "hi"]) if match else (str(column), None)
+
+
+def canonical(column: str) -> str:
+    """A column's name with any level spelled as covercast spells it: `m-lo-80.0` is `m-lo-80`."""
+    model, q = parse_bound(column)
+    return column if q is None else bound_name(model, q)
 
 
 def bound_columns(model: str, bounds: Bounds) -> dict[str, Floats]:

@@ -1,7 +1,7 @@
 """The base of immutable state."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self
 
 
 @dataclass(frozen=True, eq=False)
@@ -10,3 +10,6 @@ class Frozen:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self

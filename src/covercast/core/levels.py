@@ -28,6 +28,18 @@ def check_levels(level: ArrayLike, name: str = "level") -> list[float]:
     return sorted(set(levels))
 
 
+def one_level(level: float) -> float:
+    """A single checked level."""
+    if np.ndim(level) != 0:
+        raise InputError(f"level must be one percentage here, not {level!r}.")
+    return check_levels(level)[0]
+
+
+def nearest_level(levels: ArrayLike, level: float) -> int:
+    """Which of the levels has the miss rate closest to this one's, by ratio."""
+    return int(np.abs(np.log((100 - np.array(levels)) / (100 - level))).argmin())
+
+
 def check_probabilities(q: ArrayLike) -> list[float]:
     """The distinct probabilities in the order given, each strictly between 0 and 1."""
     probabilities = _numbers(q, "q")

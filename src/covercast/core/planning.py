@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from covercast.core.arrays import Bools
-from covercast.core.levels import check_count, check_levels, label
+from covercast.core.levels import check_count, label, one_level
 from covercast.core.ranks import conformal_rank, scores_needed
 from covercast.errors import InputError
 
@@ -35,7 +35,7 @@ def coverage_distribution(n: int, level: float) -> Any:
         >>> float(coverage_distribution(99, 90).mean())
         0.9
     """
-    n, probability = check_count(n, "n"), _probability(level)
+    n, probability = check_count(n, "n"), one_level(level) / 100
     rank = int(conformal_rank(n, probability))
     if rank > n:
         raise InputError(
@@ -59,7 +59,7 @@ def calibration_size(level: float, slack: float, delta: float = 0.1) -> int:
         >>> calibration_size(90, slack=0.05)
         110
     """
-    probability = _probability(level)
+    probability = one_level(level) / 100
     _check_fraction(delta, "delta")
     _check_fraction(slack, "slack")
     if slack < _SMALLEST_SLACK:
@@ -99,7 +99,7 @@ def adjusted_level(n: int, level: float, delta: float = 0.1) -> float:
         >>> adjusted_level(999, 90)
         91.2
     """
-    n, probability = check_count(n, "n"), _probability(level)
+    n, probability = check_count(n, "n"), one_level(level) / 100
     _check_fraction(delta, "delta")
     # The k-th score covers this much exactly when fewer than k scores lie under the true quantile.
     rank = int(stats.binom.isf(delta, n, probability)) + 1
@@ -109,12 +109,6 @@ def adjusted_level(n: int, level: float, delta: float = 0.1) -> float:
             f"That takes {math.ceil(math.log(delta) / math.log(probability))}."
         )
     return 100 * rank / (n + 1)
-
-
-def _probability(level: float) -> float:
-    if np.ndim(level) != 0:
-        raise InputError(f"level must be one percentage, not {level!r}.")
-    return check_levels(level)[0] / 100
 
 
 def _check_fraction(value: object, name: str) -> None:

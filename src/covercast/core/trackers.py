@@ -1,6 +1,6 @@
 """Online trackers that move a bound in or out as its outcomes arrive.
 
-Each works on many states at once, indexed by (slot, edge). An edge is one tail of one level, with a target
+Each works on many states at once, indexed by (slot, tail). A tail is one end of one level's interval, with a target
 miss rate `alpha`. A slot is one step of one pool or series. Outcomes that fall due together in a slot count
 as one, by their mean. Scores are oriented so that larger is further outside.
 """
@@ -26,7 +26,7 @@ class Tracker(Protocol):
         """The starting state of slots whose outcomes come `delay` periods late."""
 
     def issue(self, state: State, alpha: Floats) -> Floats:
-        """(slots, edges, notes): how far out to move each bound, then what `observe` will need."""
+        """(slots, tails, notes): how far out to move each bound, then what `observe` will need."""
 
     def evidence(self, pools: ScorePools, pool: Ints, scores: Floats, side: int, alpha: float) -> Floats:
         """(outcomes, facts) about signed scores, against the pools that their bounds came from."""

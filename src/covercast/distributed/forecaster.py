@@ -1,7 +1,9 @@
 """The driver's side: check the call, start the tasks, and keep the index."""
 
+import copy
 import json
 import os
+import uuid
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -12,27 +14,21 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from covercast.core.columns import bound_columns
+from covercast.core.columns import ORDER_COLUMNS, bound_columns
 from covercast.core.levels import check_count, check_levels
 from covercast.distributed import routing, tasks
-from covercast.distributed.store import Index, Store, new_run
-from covercast.errors import InputError
+from covercast.distributed.state import ClusterState
+from covercast.errors import InputError, StateError
 from covercast.forecast.forecast import Forecast
 from covercast.inventory.orders import newsvendor
+from covercast.learners.adapters import checked_learner
 from covercast.models.calibrated import check_seed
 from covercast.models.forecaster import ConformalForecaster
+from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import a_few, is_frame
+from covercast.panel.frequency import frequency_of
 
 _TERMS = ("service_level", "on_hand", "on_order", "pack_size", "minimum_order")
-_ORDER_COLUMNS = (
-    "critical_ratio",
-    "order",
-    "expected_cost",
-    "expected_shortage",
-    "expected_leftover",
-    "fill_rate",
-    "in_stock_probability",
-)
 # A partition that joins later waits until it supports this level, unless the others do not either.
 _USUAL_LEVEL = 95
 
@@ -76,13 +72,13 @@ class DistributedForecaster:
             raise InputError("Give either partition_by, the name of one column, or n_partitions.")
         self.model, self.partition_by, self.engine = model, partition_by, engine
         self.n_partitions = None if n_partitions is None else check_count(n_partitions, "n_partitions")
-        self._store = Store(path)
+        self._path = ClusterState(path).root
         self._last_engine: Any = None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], engine: Any = None) -> Self:
         """Open a fitted state. It holds pickles, which run code: load only what you trust."""
-        index = Store(path).read()
+        index = _fitted_state(path).notes
         layout = {name: index[name] for name in ("partition_by", "n_partitions")}
         return cls(ConformalForecaster(**index["model"]), path, engine=engine, **layout)
 
@@ -115,9 +111,15 @@ class DistributedForecaster:
                 "if all are known-future features."
             )
         names = {"id_col": id_col, "time_col": time_col, "target_col": target_col}
-        index = {
-            "model": self.model.get_params(deep=False)
-            | {"random_state": check_seed(self.model.random_state), "progress": False},
+        learner = copy.copy(checked_learner(self.model.learner))
+        if learner.freq is None:
+            # One partition's dates may be too sparse to show the calendar that all of them share.
+            vars(learner)["freq"] = frequency_of(distinct_times(routing.distinct(engine, frame, time_col))[1])
+        settled = {"learner": learner, "random_state": check_seed(self.model.random_state), "progress": False}
+        state = ClusterState(self._path)
+        state.load()
+        state.notes = {
+            "model": self.model.get_params(deep=False) | settled,
             "fit": {"static_features": static, **names, **learner_fit_options},
             "partition_by": self.partition_by,
             "n_partitions": self.n_partitions,
@@ -125,32 +127,35 @@ class DistributedForecaster:
             "columns": columns,
             "partitions": {},
         }
-        return self._advance(engine, index, self._store.read_if_any(), frame)
+        return self._advance(engine, state, frame)
 
     def update(self, df: Any, retrain: bool = False) -> Self:
         """Take new actuals, as `ConformalForecaster.update` does, and with `retrain` train the learners again.
 
         A partition without rows keeps its state. A new one is fitted as soon as it has enough history.
         """
-        index, engine = self._store.read(), self._engine([df])
-        required = [_partitioning(index).column, *(index["fit"][name] for name in ("id_col", "time_col", "target_col"))]
+        state, engine = _fitted_state(self._path), self._engine([df])
+        required = [
+            _partitioning(state).column,
+            *(state.notes["fit"][name] for name in ("id_col", "time_col", "target_col")),
+        ]
         frame = routing.on_engine(engine, df, "df", required)
         _check_key_types(frame.schema, required[:3])
-        return self._advance(engine, index, index, frame, retrain)
+        return self._advance(engine, state, frame, retrain)
 
     def retrain(self) -> Self:
         """Train each partition's learner on all its history so far."""
-        index = self._store.read()
-        return self._advance(self._engine([]), index, index, None, retrain=True)
+        state = _fitted_state(self._path)
+        return self._advance(self._engine([]), state, None, retrain=True)
 
     def predict_interval(self, level: ArrayLike = (80, 95), h: int | None = None, X_df: Any = None) -> Any:
         """Each model's point forecast and intervals, as in `ConformalForecaster.predict_interval`."""
-        index, levels = self._store.read(), check_levels(level)
+        state, levels = _fitted_state(self._path), check_levels(level)
         bounds = dict.fromkeys(levels, (np.zeros(0), np.zeros(0)))
-        models = next(iter(_fitted(index).values()))["models"]
+        models = next(iter(state.fitted.values()))["models"]
         columns = [column for model in models for column in (model, *bound_columns(model, bounds))]
         return self._ask(
-            index, lambda fitted, tables: fitted.predict_interval(levels, h, tables.get("X_df")), columns, X_df, {}
+            state, lambda fitted, tables: fitted.predict_interval(levels, h, tables.get("X_df")), columns, X_df, {}
         )
 
     def orders(
@@ -191,7 +196,7 @@ class DistributedForecaster:
             total = forecast.total(steps=values.pop("lead_time"))
             return newsvendor(total, **values)
 
-        return self._ask(self._store.read(), question, _ORDER_COLUMNS, X_df, frames)
+        return self._ask(_fitted_state(self._path), question, ORDER_COLUMNS, X_df, frames)
 
     def query(
         self,
@@ -214,16 +219,17 @@ class DistributedForecaster:
         def question(fitted: ConformalForecaster, tables: routing.Tables) -> pd.DataFrame:
             return function(fitted.predict_distribution(h, tables.get("X_df"), model))
 
-        return self._ask(self._store.read(), question, columns, X_df, {})
+        return self._ask(_fitted_state(self._path), question, columns, X_df, {})
 
     def partitions(self) -> pd.DataFrame:
         """A pandas row for each partition: `n_series`, its `last` time, why it is `waiting`, and its `path`.
 
         `ConformalForecaster.load` opens the path of a partition that is not waiting.
         """
+        state = _fitted_state(self._path)
         rows = [
-            (name, entry["n_series"], entry["last"], entry["waiting"] or None, self._store.path(entry["file"]))
-            for name, entry in sorted(self._store.read()["partitions"].items())
+            (name, entry["n_series"], entry["last"], entry["waiting"] or None, state.path_of(name))
+            for name, entry in sorted(state.notes["partitions"].items())
         ]
         return pd.DataFrame(rows, columns=["partition", "n_series", "last", "waiting", "path"])
 
@@ -236,45 +242,52 @@ class DistributedForecaster:
             self._last_engine = routing.engine_for(None, frames)
         return self._last_engine
 
-    def _advance(self, engine: Any, index: Index, before: Index | None, frame: Any, retrain: bool = False) -> Self:
-        index = index | {"run": new_run()}
+    def _advance(self, engine: Any, state: ClusterState, frame: Any, retrain: bool = False) -> Self:
+        index = state.notes
         fills = frame is not None and index["model"]["gaps"] == "zero"
         times = routing.distinct(engine, frame, index["fit"]["time_col"]) if fills else None
-        level = min([_USUAL_LEVEL, *(entry["max_level"] for entry in _fitted(index).values())])
-        task = tasks.Advance(self._store, index, times, retrain, level if index["partitions"] else 0)
+        level = min([_USUAL_LEVEL, *(entry["max_level"] for entry in state.fitted.values())])
+        task = tasks.Advance(state, times, retrain, level if index["partitions"] else 0)
         frames = {} if frame is None else {"df": frame}
-        done = routing.run(engine, _partitioning(index), frames, list(index["partitions"]), task, tasks.REPORTS)
+        done = routing.run(engine, _partitioning(state), frames, list(index["partitions"]), task, tasks.REPORTS)
         reports = {partition: json.loads(report) for partition, report in sorted(done.as_array())}
         if errors := {name: report["error"] for name, report in reports.items() if "error" in report}:
             raise InputError(f"Nothing was changed. {_first_of(errors)}")
-        index = index | {"partitions": reports}
-        waiting = {name: entry["waiting"] for name, entry in index["partitions"].items() if entry["waiting"]}
-        if not _fitted(index):
+        state.files = {name: report.pop("file") for name, report in reports.items()}
+        state.notes = index | {"partitions": reports, "run": uuid.uuid4().hex}
+        waiting = {name: entry["waiting"] for name, entry in reports.items() if entry["waiting"]}
+        if not state.fitted:
             raise InputError(f"No partition could be fitted. {_first_of(waiting) if waiting else 'df has no rows.'}")
-        self._store.commit(index, before)
+        # Lazy frames still name the last commit's files.
+        state.commit(keep_previous=True)
         if waiting:
             message = f"Some partitions have no forecast until they can be fitted. {_first_of(waiting)}"
             warnings.warn(message, WaitingPartitionWarning, stacklevel=3)
         return self
 
     def _ask(
-        self, index: Index, question: tasks.Question, columns: Sequence[str], X_df: Any, terms: Mapping[str, Any]
+        self, state: ClusterState, question: tasks.Question, columns: Sequence[str], X_df: Any, terms: Mapping[str, Any]
     ) -> Any:
         given = {**terms, **({} if X_df is None else {"X_df": X_df})}
-        engine, partitioning = self._engine(list(given.values())), _partitioning(index)
-        required = [partitioning.column, index["fit"]["id_col"]]
+        engine, partitioning = self._engine(list(given.values())), _partitioning(state)
+        required = [partitioning.column, state.notes["fit"]["id_col"]]
         frames = {name: routing.on_engine(engine, frame, name, required) for name, frame in given.items()}
-        schema = fugue.Schema(index["keys"]) + [(column, float) for column in columns]
-        task = tasks.Answer(self._store, index, question)
-        return routing.run(engine, partitioning, frames, list(_fitted(index)), task, schema).native_as_df()
+        schema = fugue.Schema(state.notes["keys"]) + [(column, float) for column in columns]
+        task = tasks.Answer(state, question)
+        return routing.run(engine, partitioning, frames, list(state.fitted), task, schema).native_as_df()
 
 
-def _partitioning(index: Index) -> routing.Partitioning:
-    return routing.Partitioning(index["partition_by"] or index["fit"]["id_col"], index["n_partitions"])
+def _fitted_state(path: str | os.PathLike[str]) -> ClusterState:
+    (state := ClusterState(path)).load()
+    if not state.notes:
+        raise StateError(f"There is no fitted state in {state.root}: call fit first.")
+    return state
 
 
-def _fitted(index: Index) -> dict[str, Any]:
-    return {name: entry for name, entry in index["partitions"].items() if not entry["waiting"]}
+def _partitioning(state: ClusterState) -> routing.Partitioning:
+    return routing.Partitioning(
+        state.notes["partition_by"] or state.notes["fit"]["id_col"], state.notes["n_partitions"]
+    )
 
 
 def _first_of(reasons: Mapping[str, str]) -> str:

@@ -11,7 +11,7 @@ from covercast.core.columns import chosen_model, find_intervals
 from covercast.core.levels import check_levels, label
 from covercast.errors import InputError
 from covercast.forecast.forecast import Forecast
-from covercast.forecast.outlook import check_comparable
+from covercast.forecast.points import check_comparable
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import Columns, Frame, numeric_column, to_pandas
 from covercast.panel.lookup import match_rows
@@ -58,11 +58,10 @@ def read_intervals(
     if not isinstance(predictions, Forecast):
         return _from_frame(predictions, actuals, model, level, columns)
     forecast, columns = predictions, predictions.keys.columns
-    is_total = forecast.calibration.cumulative or forecast.outlook.members is not None
     frame = forecast.interval((80, 95) if level is None else level)
-    intervals = _from_frame(frame, None if is_total else actuals, model, None, columns)
+    intervals = _from_frame(frame, None if forecast.points.is_sum else actuals, model, None, columns)
     if actuals is not None:
-        if is_total:
+        if forecast.points.is_sum:
             intervals.table["y"] = forecast.realised(actuals)
         y = np.nan_to_num(intervals.table["y"].to_numpy())
         below, upto = forecast.distribution.below(y), forecast.distribution.cdf(y)

@@ -14,16 +14,16 @@ from covercast.core.levels import check_levels, tails
 from covercast.core.metrics import interval_scores, pinball
 from covercast.errors import InputError
 from covercast.forecast.forecast import Forecast
-from covercast.forecast.outlook import check_comparable
+from covercast.forecast.points import check_comparable
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import (
     Columns,
     Frame,
     a_few_rows,
     holds_dates,
-    in_kind,
     is_polars,
     numeric_column,
+    to_native,
     to_pandas,
 )
 from covercast.panel.lookup import match_rows
@@ -94,7 +94,7 @@ def evaluate(
         )
     scores = _score_table(y, found, crps, _groups(names, sources))
     dated = [time_col] if time_col in names and is_polars(predictions) and holds_dates(predictions, time_col) else []
-    return in_kind(scores, is_polars(predictions), dated)
+    return to_native(scores, is_polars(predictions), dated)
 
 
 def evaluate_forecasts(forecasts: Sequence[Forecast], actuals: Frame | None, by: By, level: ArrayLike) -> Frame:
@@ -103,7 +103,7 @@ def evaluate_forecasts(forecasts: Sequence[Forecast], actuals: Frame | None, by:
     y, keys = first.realised(actuals), first.keys
     names = _group_names(by, keys.columns)
     statics = {column: keys.static(column).array.take(first.cells.series) for column in keys.statics}
-    sources = {**first.outlook.extras, **statics, **first.outlook.table({"step": first.cells.step + 1})}
+    sources = {**first.points.extras, **statics, **first.points.table({"step": first.cells.step + 1})}
     bounds = {each.model: {value: each.distribution.interval(value) for value in levels} for each in forecasts}
     crps = {each.model: each.distribution.crps(y) for each in forecasts}
     return keys.to_native(_score_table(y, bounds, crps, _groups(names, sources)))

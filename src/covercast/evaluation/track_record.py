@@ -5,31 +5,30 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from covercast.core.arrays import Ints
-from covercast.core.columns import bound_columns
-from covercast.core.levels import label
+from covercast.calibration.calibration import Calibration
+from covercast.core.arrays import Floats, Ints
+from covercast.core.columns import bound_columns, bound_name
+from covercast.core.levels import label, tails
 from covercast.core.metrics import covers
-from covercast.learners.protocol import Paths
-from covercast.methods.calibration import Calibration
 from covercast.panel.frames import Frame
 
 _RECENT_PERIODS = 28
 _SUMMARY_LEVELS = (80.0, 95.0)
 
 
-def issued(calibration: Calibration, origins: Ints, levels: Sequence[float], pit: bool = False) -> Paths:
+def issued(calibration: Calibration, origins: Ints, levels: Sequence[float], pit: bool = False) -> dict[str, Floats]:
     """(pairs, horizon) columns for a run of origins, each from the scores known by then; NaN elsewhere.
 
     With `pit`, a distribution also gives its randomised PIT.
     """
-    backtest, model = calibration.backtest, calibration.source.name
-    out = {model: calibration.source.point(backtest.paths)}
+    backtest, model = calibration.backtest, calibration.model
+    out = {model: calibration.point(backtest)}
     random = np.random.default_rng(calibration.random_state)
     for batch in calibration.tables[0].batches(origins):
         cells = calibration.past(batch[0], batch[-1])
         if not len(cells.pair):
             continue
-        if calibration.source.levels:
+        if not calibration.gives_distributions:
             columns = bound_columns(model, calibration.intervals(cells, levels))
         else:
             rows, y = calibration.distribution(cells), cells.of(cells.pairs.actual)
@@ -48,7 +47,7 @@ def issued(calibration: Calibration, origins: Ints, levels: Sequence[float], pit
 def backtest_intervals(
     calibrations: Sequence[Calibration], origins: Ints, levels: Sequence[float], warm: bool = False
 ) -> Frame:
-    """`issued` for each model, in the cross-validation layout. `warm` starts where all bounds are first finite."""
+    """`issued` for each model, in the cross-validation strata. `warm` starts where all bounds are first finite."""
     backtest = calibrations[0].backtest
     columns = {name: v for each in calibrations for name, v in issued(each, origins, levels, pit=True).items()}
     if warm:
@@ -59,16 +58,16 @@ def backtest_intervals(
 
 def pool_summary(calibration: Calibration) -> pd.DataFrame:
     """A row for each step and pool."""
-    backtest, layout, keys = calibration.backtest, calibration.layout, calibration.backtest.panel.keys
-    n_bands, horizon, n_groups = len(layout.bands) + 1, backtest.horizon, int(calibration.groups.max()) + 1
+    backtest, strata, keys = calibration.backtest, calibration.strata, calibration.backtest.panel.keys
+    n_bands, horizon, n_groups = strata.n_strata, backtest.horizon, int(calibration.groups.max()) + 1
     step, group, band = (axis.ravel() for axis in np.indices((horizon, n_groups, n_bands)))
-    pool = group * layout.pools_in_group + layout.block[step] * n_bands + band
+    pool = group * strata.pools_in_group + strata.block[step] * n_bands + band
     own = calibration.tables[0].own_pools(np.array([calibration.now]))
     reach = calibration.pools[0].support()[1][pool]
-    one_sided = layout.symmetric and not calibration.mirrors
+    one_sided = strata.symmetric and not calibration.mirrors
 
     names = pd.Series("panel", index=range(len(keys)))
-    for i, column in enumerate(calibration.recipe.groups(keys.columns)):
+    for i, column in enumerate(calibration.specification.groups(keys.columns)):
         names = (names + ", " if i else "") + f"{column}=" + keys.static(column).astype(str)
     names = names.to_numpy()[np.unique(calibration.groups, return_index=True)[1]]
     bands = np.array([f", band {i + 1} of {n_bands}" if n_bands > 1 else "" for i in range(n_bands)], object)
@@ -83,14 +82,12 @@ def pool_summary(calibration: Calibration) -> pd.DataFrame:
     row = (row + calibration.cell_pools % n_bands)[cells]
     n_recent, coverage = np.bincount(row, minlength=len(pool)), {}
     for level in _SUMMARY_LEVELS:
-        low, high = (
-            recent.get(f"{calibration.source.name}-{side}-{label(level)}", np.array(np.nan)) for side in ("lo", "hi")
-        )
+        low, high = (recent.get(bound_name(calibration.model, q), np.array(np.nan)) for q in tails(level))
         hits = np.bincount(row, covers(backtest.actual, low, high)[cells], len(pool))
         coverage[f"recent_coverage_{label(level)}"] = hits / np.where(n_recent > 0, n_recent, np.nan)
     return pd.DataFrame(
         {
-            "model": calibration.source.name,
+            "model": calibration.model,
             "step": step + 1,
             "pool": names[group] + bands[band],
             "n_scores": own.sizes[pool],
@@ -98,7 +95,7 @@ def pool_summary(calibration: Calibration) -> pd.DataFrame:
             "n_recent": n_recent,
             **coverage,
             "series_from_pool_only": unscored[group, step],
-            "score": calibration.scale.description + (", absolute" if layout.symmetric else ", signed"),
+            "score": calibration.spread.description + (", absolute" if strata.symmetric else ", signed"),
         }
     )
 
@@ -109,7 +106,7 @@ def series_summary(calibration: Calibration) -> pd.DataFrame:
     order = panel.keys.order
     n_scores = np.bincount(backtest.series, backtest.scored.sum(axis=1), len(order)).astype(np.int64)[order]
     answers = {
-        "model": calibration.source.name,
+        "model": calibration.model,
         "n_periods": panel.sizes[order],
         "n_scores": n_scores,
         "from_pool_only": n_scores == 0,

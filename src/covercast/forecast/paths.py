@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from covercast.backtesting.result import Backtest
+from covercast.calibration.calibration import Calibration
+from covercast.calibration.cells import Cells
 from covercast.core.arrays import Floats, Ints
+from covercast.core.columns import Bounds
 from covercast.core.distribution import Distribution
 from covercast.core.levels import tails
 from covercast.core.pools import ScorePools
+from covercast.core.weights import weights_at
 from covercast.errors import InputError
-from covercast.methods.calibration import Bounds, Calibration
-from covercast.methods.cells import Cells
 
 _TEMPLATE_VALUES = 20_000_000
 _FEWEST_TEMPLATES = 20
@@ -27,7 +29,7 @@ def joint_bands(calibration: Calibration, cells: Cells, rows: Distribution, leve
     complete = ~np.isnan(scores).any(axis=1)
     scores, pool = scores[complete], pool[complete]
     age = calibration.now + 1 - n_steps - calibration.backtest.origin[complete]
-    weights: Floats = np.float64(calibration.recipe.decay or 1.0) ** age
+    weights = weights_at(calibration.specification.weights or np.ones_like, age)
     bounds: Bounds = {}
     for level in levels:
         # The arms are near where the band will end, so that it follows each pool's own tails.
@@ -83,9 +85,7 @@ def _templates(calibration: Calibration, backtest: Backtest, cells: Cells, rando
     wanted = min(len(origins), max(_FEWEST_TEMPLATES, _TEMPLATE_VALUES // len(cells.pair)))
     origins = origins[np.linspace(0, len(origins) - 1, wanted).astype(int)]
     complete = complete.take(np.flatnonzero(np.isin(complete.origin, origins)))
-    shape = calibration.shape_of(complete)
-    actual = np.cumsum(complete.actual, axis=1) if calibration.cumulative else complete.actual
-    scores = (actual - shape.location) / shape.scale
+    scores = calibration.locate(complete).scores(complete.actual)
     first, stop = (np.searchsorted(complete.origin, origins, side=side)[:, None] for side in ("left", "right"))
     donors = random.integers(first, stop, (len(origins), len(cells.pairs.panel.keys)))
     donors[np.searchsorted(origins, complete.origin), complete.series] = np.arange(len(complete))

@@ -12,7 +12,8 @@ from scipy import sparse
 from covercast.backtesting.result import Backtest
 from covercast.core.arrays import Bools, Floats, Ints, offsets_of
 from covercast.errors import InputError
-from covercast.forecast.outlook import Outlook
+from covercast.forecast.points import PointForecasts
+from covercast.learners.prediction import Prediction
 from covercast.panel.frames import Frame, as_numbers, to_pandas
 from covercast.panel.keys import Keys
 from covercast.panel.lookup import match_rows
@@ -24,13 +25,13 @@ _RECENT = 28
 _PRIOR_SERIES = 10
 
 
-def over_steps(outlook: Outlook, lead_times: Floats | None) -> Outlook:
+def over_steps(points: PointForecasts, lead_times: Floats | None) -> PointForecasts:
     """The last row of each pair's lead time, which is given row for row. None is all the steps."""
-    keys, series = outlook.pairs.panel.keys, outlook.pairs.series[outlook.pair]
-    available = np.bincount(outlook.pair)[outlook.pair]
+    keys, series = points.pairs.panel.keys, points.pairs.series[points.pair]
+    available = np.bincount(points.pair)[points.pair]
     steps = available if lead_times is None else lead_times
-    first_row = np.arange(len(series)) - outlook.step
-    if (outlook.step >= available).any():
+    first_row = np.arange(len(series)) - points.step
+    if (points.step >= available).any():
         raise InputError("A total over steps needs every step from the first on.")
     wrong = ~((steps >= 1) & (steps <= available) & (steps % 1 == 0)) | (steps != steps[first_row])
     if wrong.any():
@@ -38,26 +39,25 @@ def over_steps(outlook: Outlook, lead_times: Floats | None) -> Outlook:
             f"steps must be one whole number from 1 to {available.max()} for each series, "
             f"but is {steps[wrong][0]:g} for {keys.describe(series[wrong])}."
         )
-    rows = np.flatnonzero(outlook.step == steps - 1)
-    extras = outlook.extras.iloc[rows].reset_index(drop=True)
-    return replace(outlook, pair=outlook.pair[rows], step=outlook.step[rows], extras=extras, is_total=True)
+    rows = np.flatnonzero(points.step == steps - 1)
+    extras = points.extras.iloc[rows].reset_index(drop=True)
+    return replace(points, pairs=points.pairs.totals(), pair=points.pair[rows], step=points.step[rows], extras=extras)
 
 
-def realised(outlook: Outlook, actuals: Frame, cumulative: bool) -> Floats:
+def realised(points: PointForecasts, actuals: Frame) -> Floats:
     """The outcome of each row."""
-    needed = np.zeros((len(outlook.pairs), outlook.pairs.horizon), bool)
-    needed[outlook.pair, outlook.step] = True
-    if cumulative:
-        needed = np.logical_or.accumulate(needed[:, ::-1], axis=1)[:, ::-1]
-    steps = _realised_steps(outlook, actuals, needed)
-    return (np.cumsum(steps, axis=1) if cumulative else steps)[outlook.pair, outlook.step]
+    asked = np.zeros((len(points.pairs), points.pairs.horizon))
+    asked[points.pair, points.step] = 1
+    # A total needs every step before its own.
+    needed = points.pairs.accumulate(asked[:, ::-1])[:, ::-1] > 0
+    return points.pairs.accumulate(_realised_steps(points, actuals, needed))[points.pair, points.step]
 
 
-def _realised_steps(outlook: Outlook, actuals: Frame, needed: Bools) -> Floats:
-    pairs = outlook.pairs
-    if outlook.members is not None and outlook.member_of is not None:
-        members = _realised_steps(outlook.members, actuals, needed[outlook.member_of])
-        return _sums(outlook.member_of, members, len(pairs))
+def _realised_steps(points: PointForecasts, actuals: Frame, needed: Bools) -> Floats:
+    pairs = points.pairs
+    if points.members is not None and points.member_of is not None:
+        members = _realised_steps(points.members, actuals, needed[points.member_of])
+        return _sums(points.member_of, members, len(pairs))
     columns = pairs.panel.keys.columns
     table = to_pandas(actuals, "actuals", [columns.id, columns.time, columns.target])
     pair, step = np.nonzero(needed)
@@ -76,14 +76,14 @@ class Groups:
         origin: each group's forecast origin.
     """
 
-    members: Outlook
+    members: PointForecasts
     keys: Keys
     of_series: Ints
     origin: Ints
 
     @classmethod
-    def of(cls, outlook: Outlook, by: str | Sequence[str]) -> Self:
-        pairs, keys = outlook.pairs, outlook.pairs.panel.keys
+    def of(cls, points: PointForecasts, by: str | Sequence[str]) -> Self:
+        pairs, keys = points.pairs, points.pairs.panel.keys
         by = ([] if by == "all" and by not in keys.statics else [by]) if isinstance(by, str) else list(by)
         if len(np.unique(pairs.series)) < len(pairs):
             raise InputError("A total over series needs forecasts from a single cutoff.")
@@ -98,7 +98,7 @@ class Groups:
             )
         of_series = np.full(len(keys), -1)
         of_series[pairs.series] = group
-        return cls(outlook, _group_keys(keys, by, pairs.series[first]), of_series, origin)
+        return cls(points, _group_keys(keys, by, pairs.series[first]), of_series, origin)
 
     @cached_property
     def panel(self) -> Panel:
@@ -123,17 +123,17 @@ class Groups:
         }
         return replace(empty, y=y.astype(float), features=pd.DataFrame(features, index=pd.RangeIndex(len(y))))
 
-    def outlook(self, model: str) -> Outlook:
+    def points(self, model: str) -> PointForecasts:
         """The summed point forecasts."""
         pairs, n_groups = self.members.pairs, len(self.keys)
         group = self.of_series[pairs.series]
-        point = _sums(group, pairs.paths[model], n_groups)
+        point = _sums(group, pairs.point(model), n_groups)
         means = [_sums(group, layer, n_groups) / np.bincount(group)[:, None] for layer in self.members.future]
         row, step = np.nonzero(~np.isnan(point[self.keys.order]))
-        summed = Backtest(self.panel, np.arange(n_groups), self.origin, {model: point})
+        summed = Backtest(self.panel, np.arange(n_groups), self.origin, {model: Prediction(point)})
         extras = pd.DataFrame(index=pd.RangeIndex(len(row)))
         future = np.reshape(means, (len(means), *point.shape))
-        return Outlook(summed, future, self.keys.order[row], step, extras, members=self.members, member_of=group)
+        return PointForecasts(summed, future, self.keys.order[row], step, extras, members=self.members, member_of=group)
 
     def backtest(self, backtest: Backtest, model: str) -> Backtest:
         """Summed forecasts against whole groups' actuals.
@@ -145,7 +145,7 @@ class Groups:
         cell, into = np.unique(at * len(self.keys) + self.of_series[backtest.series], return_inverse=True)
         when, group = np.divmod(cell, len(self.keys))
         level = _recent_level(backtest.panel, backtest.series, backtest.origin)
-        forecast = _sums(into, backtest.paths[model], len(cell))
+        forecast = _sums(into, backtest.point(model), len(cell))
         present, size = _sums(into, level, len(cell)), _sums(into, np.abs(level), len(cell))
         absent = _recent_level(self.panel, group, origins[when]) - present
         tiny = np.finfo(float).tiny
@@ -153,7 +153,8 @@ class Groups:
         usual = (_sums(when, change, len(origins)) / (_sums(when, size, len(origins)) + tiny))[when]
         prior = _PRIOR_SERIES * np.abs(level).mean()
         growth = (change + prior * usual) / (size + prior + tiny)
-        return Backtest(self.panel, group, origins[when], {model: forecast + absent + np.abs(absent) * growth}).sorted()
+        summed = Prediction(forecast + absent + np.abs(absent) * growth)
+        return Backtest(self.panel, group, origins[when], {model: summed}).sorted()
 
 
 def _group_keys(keys: Keys, by: list[str], examples: Ints) -> Keys:

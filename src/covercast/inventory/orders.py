@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from covercast.core.arrays import Floats
+from covercast.core.columns import ORDER_COLUMNS
 from covercast.core.levels import check_count
 from covercast.core.ranks import scores_needed
 from covercast.errors import InputError, UnsupportedLevelError
@@ -74,17 +75,10 @@ def newsvendor(
     stock, distribution = terms.position + order, demand.distribution
     shortage, mean = distribution.shortage(stock), distribution.mean()
     leftover = np.maximum(stock - mean + shortage, 0)
-    return demand.frame(
-        {
-            "critical_ratio": terms.ratio,
-            "order": order,
-            "expected_cost": terms.underage * shortage + terms.overage * leftover,
-            "expected_shortage": shortage,
-            "expected_leftover": leftover,
-            "fill_rate": np.clip(1 - np.divide(shortage, mean, out=np.zeros_like(mean), where=mean > 0), 0, 1),
-            "in_stock_probability": distribution.cdf(stock),
-        }
-    )
+    cost = terms.underage * shortage + terms.overage * leftover
+    fill_rate = np.clip(1 - np.divide(shortage, mean, out=np.zeros_like(mean), where=mean > 0), 0, 1)
+    answers = terms.ratio, order, cost, shortage, leftover, fill_rate, distribution.cdf(stock)
+    return demand.frame(dict(zip(ORDER_COLUMNS, answers, strict=True)))
 
 
 def best_order(demand: Demand, terms: Terms) -> Floats:

@@ -77,19 +77,13 @@ def replay_orders(
 
 def _own_error(forecast: Forecast) -> Floats:
     """Each row's error size. An item with too few backtest errors falls back on the spread of its history."""
-    backtest, cells, cumulative = (
-        forecast.complete_backtest(),
-        forecast.cells,
-        forecast.calibration.cumulative,
-    )
-    errors = backtest.actual - backtest.paths[forecast.model]
-    errors = np.cumsum(errors, axis=1) if cumulative else errors
-    squares = pd.DataFrame(errors**2).groupby(backtest.series)
+    backtest, cells = forecast.complete_backtest(), forecast.cells
+    squares = pd.DataFrame((backtest.actual - backtest.point(forecast.model)) ** 2).groupby(backtest.series)
     everyone = range(len(forecast.keys))
     mean, count = (
         table.reindex(everyone).to_numpy()[cells.series, cells.step] for table in (squares.mean(), squares.count())
     )
     pairs = cells.pairs
     recent = pd.DataFrame(pairs.panel.targets(pairs.series, pairs.origin - _RECENT + 1, _RECENT))
-    variance = recent.var(axis=1).fillna(0).to_numpy()[cells.pair] * (cells.step + 1 if cumulative else 1)
+    variance = recent.var(axis=1).fillna(0).to_numpy()[cells.pair] * pairs.periods[cells.step]
     return np.sqrt(np.where(count >= _FEWEST_ERRORS, mean, variance))

@@ -46,8 +46,8 @@ class Demand:
         """The answers beside their keys: for every row, or for `rows`."""
         if self._keyed is None:
             return pd.DataFrame(answers if rows is None else {"row": rows, **answers})
-        outlook = self._keyed.outlook
-        return (outlook if rows is None else replace(outlook, pair=outlook.pair[rows], step=outlook.step[rows])).frame(
+        points = self._keyed.points
+        return (points if rows is None else replace(points, pair=points.pair[rows], step=points.step[rows])).frame(
             answers
         )
 

@@ -14,13 +14,29 @@ from utilsforecast.processing import to_numpy
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
 from covercast.learners.ml import MLLearner, predict_complete
+from covercast.learners.protocol import Learner
 from covercast.panel.panel import Panel
 
 # Enough blocks that members differ, however short the history.
 _FEWEST_BLOCKS = 10
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Bootstrap:
+    """Turns a learner into an ensemble of so many members, on blocks of so many periods."""
+
+    n_members: int
+    block_length: int | None
+
+    def __call__(self, learner: Learner, random_state: int) -> Learner:
+        if learner.scores_out_of_bag:
+            return learner
+        if not isinstance(learner, MLLearner):
+            raise InputError("EnbPI resamples a regressor's training rows, so it needs an MLForecast.")
+        return EnsembleLearner(**learner.__getstate__(), bootstrap=self, random_state=random_state)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class EnsembleLearner(MLLearner):
     """Members trained on resampled blocks of dates, which all series share.
 
@@ -32,8 +48,12 @@ class EnsembleLearner(MLLearner):
         first_period: the period of the first column of `left_out`.
     """
 
+    bootstrap: Bootstrap
+    random_state: int
     left_out: Bools = field(default_factory=lambda: np.zeros((0, 0), bool))
     first_period: int = 0
+
+    scores_out_of_bag = True
 
     def _train(self, mlf: Any, table: pd.DataFrame, options: dict[str, Any], panel: Panel, horizon: int) -> Self:
         if options.get("max_horizon"):
@@ -42,7 +62,7 @@ class EnsembleLearner(MLLearner):
         rows = mlf.preprocess(table, **{name: value for name, value in options.items() if name in accepted})
         periods = panel.keys.periods(rows, "df")
         first, n_periods = int(periods.min()), int(np.ptp(periods)) + 1
-        counts = self._draw(n_periods, self.training.block_length or max(1, min(horizon, n_periods // _FEWEST_BLOCKS)))
+        counts = self._draw(n_periods, self.bootstrap.block_length or max(1, min(horizon, n_periods // _FEWEST_BLOCKS)))
         X, y = mlf._extract_X_y(rows, options["target_col"], options.get("weight_col"))
 
         def member(times_drawn: Ints) -> dict[str, Any]:
@@ -51,17 +71,17 @@ class EnsembleLearner(MLLearner):
             keywords = copy.deepcopy(options.get("models_fit_kwargs"))
             return dict(copy.copy(mlf).fit_models(X_sample, y[sample], keywords).models_)
 
-        members = Parallel(self.training.n_jobs, prefer="threads")(delayed(member)(row) for row in counts)
-        mlf.models_ = {name: [models[name] for models in members] for name in self.names}
-        return replace(self, fitted=mlf, left_out=counts == 0, first_period=first)
+        members = Parallel(self.options.n_jobs, prefer="threads")(delayed(member)(row) for row in counts)
+        regressors = {name: [models[name] for models in members] for name in self.outputs}
+        return replace(self, regressors=regressors, left_out=counts == 0, first_period=first)
 
     def _draw(self, n_periods: int, block_length: int) -> Ints:
         """(members, periods) how often each period is drawn."""
         n_blocks = -(-n_periods // block_length)
         if n_blocks < 2:
             raise InputError(f"block_length must be under the {n_periods} periods that there are to train on.")
-        random = np.random.default_rng(self.training.random_state)
-        drawn = random.multinomial(n_blocks, np.full(n_blocks, 1 / n_blocks), self.training.n_members)
+        random = np.random.default_rng(self.random_state)
+        drawn = random.multinomial(n_blocks, np.full(n_blocks, 1 / n_blocks), self.bootstrap.n_members)
         # A block that every member saw would have no leave-one-out error, so one member gives it up.
         for block in np.flatnonzero(drawn.all(axis=0)):
             drawn[np.count_nonzero(drawn, axis=1).argmax(), block] = 0
@@ -77,7 +97,7 @@ class EnsembleLearner(MLLearner):
         at = periods - self.first_period
         at = np.where((at >= 0) & (at < self.left_out.shape[1]), at, -1)
         out = np.zeros(len(periods))
-        for model, weights in zip(self.fitted.models_[name], self._weights[:, at], strict=True):
+        for model, weights in zip(self.regressors[name], self._weights[:, at], strict=True):
             used = weights > 0
             if used.any():
                 out[used] += weights[used] * predict_complete(model, X if used.all() else X[used])

@@ -3,8 +3,8 @@
 import copy
 import inspect
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -13,95 +13,118 @@ import pandas as pd
 from mlforecast import MLForecast
 from sklearn.utils.validation import has_fit_parameter
 
-from covercast.core.arrays import Floats, Ints, ranges
+from covercast.core.arrays import Floats, Ints
+from covercast.core.columns import parse_bound
 from covercast.core.frozen import Frozen
 from covercast.errors import InputError
+from covercast.estimators import quantile_models
 from covercast.learners import stacked
-from covercast.learners.protocol import BOUND_NAME, Paths, Request, Training, target_dtype
+from covercast.learners.adapters import AdapterOptions, target_dtype
+from covercast.learners.prediction import Predictions, from_columns
+from covercast.learners.protocol import History, Learner, Request
+from covercast.learners.relative import RelativeRegressor
 from covercast.panel.calendar import is_polars_frequency
 from covercast.panel.frames import is_text
 from covercast.panel.panel import Panel
 
-_OURS = {"self", "df", "id_col", "time_col", "target_col", "static_features"}
-_UNSUPPORTED = {"horizons", "prediction_intervals"}
+_NOT_PASSED_ON = {
+    "self",
+    "df",
+    "id_col",
+    "time_col",
+    "target_col",
+    "static_features",
+    "horizons",
+    "prediction_intervals",
+}
 _RECENCY = "recency_weight_"
 
 
 @dataclass(frozen=True, eq=False)
-class MLLearner(Frozen):
-    """An MLForecast, always forecasting from the history that it is handed and never from its own."""
+class MLLearner(Frozen, Learner):
+    """An MLForecast, always forecasting from the history that it is handed and never from its own.
+
+    Both MLForecasts are pickled when saved, so nothing of ours stays inside them.
+
+    Attributes:
+        template: the untrained MLForecast.
+        relative: whether each of its models is to be a `RelativeRegressor`.
+        anchors_bounds: whether `-lo-` and `-hi-` models take their lags from their point model's path.
+        fitted: a copy whose features and transforms are fitted.
+        regressors: the trained models, by column.
+    """
 
     template: Any
-    training: Training
+    options: AdapterOptions
+    relative: bool = False
+    anchors_bounds: bool = False
     fitted: Any = None
+    regressors: dict[str, Any] = field(default_factory=dict)
     trained_until: int = 0
 
-    is_local = False
-
     @classmethod
-    def wrap(cls, learner: Any, training: Training) -> Self:
-        allowed = set(inspect.signature(MLForecast.fit).parameters) - _OURS - _UNSUPPORTED
-        unknown = sorted(set(training.options) - allowed)
-        if "prediction_intervals" in unknown:
+    def wrap(cls, learner: Any, options: AdapterOptions, *_: object) -> Self:
+        if "prediction_intervals" in options.fit:
             raise InputError("Leave prediction_intervals out: covercast makes the intervals.")
-        if unknown:
-            raise InputError(f"Unknown fit options {unknown}; an MLForecast takes {sorted(allowed)}.")
-        if training.decay is not None:
-            for name, model in learner.models.items():
-                if not has_fit_parameter(model, "sample_weight"):
-                    raise InputError(f"weighted_refit needs sample_weight, which the model '{name}' does not take.")
+        options.check(set(inspect.signature(MLForecast.fit).parameters) - _NOT_PASSED_ON, "an MLForecast")
         template = copy.copy(learner)
         for state in [name for name in vars(template) if name.endswith("_")]:
             delattr(template, state)
-        return cls(copy.deepcopy(template), training)
+        return cls(copy.deepcopy(template), options)
 
-    @property
-    def freq(self) -> Any:
-        return self.template.freq
-
-    @property
-    def names(self) -> list[str]:
+    @cached_property
+    def outputs(self) -> Sequence[str]:  # type: ignore[override]
         return list(self.template.models)
 
     @cached_property
-    def warm_up(self) -> int:
-        keeps_incomplete_rows = not self.training.options.get("dropna", True)
+    def warm_up(self) -> int:  # type: ignore[override]
+        keeps_incomplete_rows = not self.options.fit.get("dropna", True)
         return (stacked.differenced if keeps_incomplete_rows else stacked.warm_up)(self.template.ts)
 
-    @property
-    def is_batched(self) -> bool:
+    @cached_property
+    def is_batched(self) -> bool:  # type: ignore[override]
         return stacked.is_exact((self.template if self.fitted is None else self.fitted).ts)
 
-    def fit(self, panel: Panel, series: Ints, last: Ints, horizon: int) -> Self:
-        if (self.training.options.get("max_horizon") or horizon) < horizon:
+    @cached_property
+    def takes_weights(self) -> bool:  # type: ignore[override]
+        return all(has_fit_parameter(model, "sample_weight") for model in self.template.models.values())
+
+    def with_quantiles(self, level: Sequence[float]) -> Self:
+        template = copy.copy(self.template)
+        if self.relative and level:
+            template.models = quantile_models(template.models[self.outputs[0]], level, self.outputs[0])
+        return replace(self, template=template, anchors_bounds=True)
+
+    def fit(self, history: History, horizon: int) -> Self:
+        if (self.options.fit.get("max_horizon") or horizon) < horizon:
             raise InputError(f"max_horizon must be at least the horizon, {horizon}.")
-        first = self.training.first_period(panel, series, last)
-        if (last - first + 1).max(initial=0) <= self.warm_up:
+        if history.sizes.max(initial=0) <= self.warm_up:
             raise InputError(
                 f"The learner's lags and differences need more than {self.warm_up} periods to train on, but the "
-                f"longest series has {(last - first + 1).max(initial=0)}. Use shorter lags or more history."
+                f"longest series has {history.sizes.max(initial=0)}. Use shorter lags or more history."
             )
-        usable = last - first >= stacked.differenced(self.template.ts)
-        series, first, last = series[usable], first[usable], last[usable]
-        table = self._table(panel, series, first, last)
-        columns = panel.keys.columns
+        history = history.take(history.sizes > stacked.differenced(self.template.ts))
+        table, columns = _table(history), history.panel.keys.columns
         options = {
             "validate_data": False,
-            **copy.deepcopy(dict(self.training.options)),
+            **copy.deepcopy(dict(self.options.fit)),
             "id_col": columns.id,
             "time_col": columns.time,
             "target_col": columns.target,
-            "static_features": [*([columns.id] if self.training.id_is_feature else []), *columns.static],
+            "static_features": [*([columns.id] if columns.id_is_feature else []), *columns.static],
         }
-        if self.training.decay is not None:
-            weights = self.training.decay ** (last.max() - ranges(first, last - first + 1))
+        if (weights := history.sample_weight()) is not None:
             table[_RECENCY] = weights * (table.pop(columns.weight) if columns.weight else 1.0)
             options["weight_col"] = _RECENCY
+        mlf = copy.deepcopy(self.template)
+        mlf.ts.freq, mlf.ts.date_features = history.panel.keys.calendar.offset, self._date_features(history.panel)
+        if self.relative:
+            mlf.models = {name: RelativeRegressor(model) for name, model in mlf.models.items()}
         with warnings.catch_warnings():
             # Short series are expected here, and the panel has been checked for gaps.
             warnings.filterwarnings("ignore", "The following series were dropped|Pooled.*validate_data")
             try:
-                trained = self._train(self._fresh(panel), table, options, panel, horizon)
+                trained = self._train(mlf, table, options, history.panel, horizon)
             except ValueError as error:
                 if "could not convert string" not in str(error):
                     raise
@@ -110,97 +133,84 @@ class MLLearner(Frozen):
                     f"The learner's regressor cannot read the text features {text}. Encode them, or keep them "
                     f"from it with MLForecast(..., drop_auxiliary_columns={text})."
                 ) from error
-        return replace(trained, trained_until=int(last.max()))
+        mlf.models, mlf.models_, mlf.ts.date_features = self.template.models, {}, self.template.ts.date_features
+        return replace(trained, fitted=mlf, trained_until=int(history.last.max()))
 
-    def forecast(self, panel: Panel, request: Request) -> Paths:
-        ts = self.fitted.ts
-        history = request.origin - self.training.first_period(panel, request.series, request.origin) + 1
-        usable = np.flatnonzero(history >= max(1, stacked.differenced(ts)))
-        paths = request.blank(self.names)
+    def predict(self, request: Request) -> Predictions:
+        history, ts = request.history, copy.copy(self.fitted.ts)
+        ts.date_features = self._date_features(history.panel)
+        usable = np.flatnonzero(history.sizes >= max(1, stacked.differenced(ts)))
         if self.is_batched:
-            routes = [(usable[pairs], self._stacked) for pairs in stacked.chunks(ts, history[usable])]
+            parts, route = [usable[pairs] for pairs in stacked.chunks(ts, history.sizes[usable])], self._stacked
         else:
-            origins = request.origin[usable]
-            routes = [(usable[origins == origin], self._from_one_origin) for origin in np.unique(origins)]
-        for pairs, route in routes:
-            for name, values in route(panel, request.take(pairs)).items():
-                paths.setdefault(name, np.full((len(request), request.horizon), np.nan))[pairs] = values
-        return paths
+            origins = history.last[usable]
+            parts, route = [usable[origins == origin] for origin in np.unique(origins)], self._from_one_origin
+        shape = len(request), request.horizon
+        columns, state = {name: np.full(shape, np.nan) for name in self.outputs}, dict[str, Floats]()
+        for pairs in parts:
+            for held, found in zip((columns, state), route(ts, request.take(pairs)), strict=True):
+                for name, values in found.items():
+                    held.setdefault(name, np.full(shape, np.nan))[pairs] = values
+        return from_columns(columns, state)
 
     def _train(self, mlf: Any, table: pd.DataFrame, options: dict[str, Any], panel: Panel, horizon: int) -> Self:
-        return replace(self, fitted=mlf.fit(table, **options))
+        return replace(self, regressors=mlf.fit(table, **options).models_)
 
     def _predict(self, name: str, X: Any, step: int, periods: Ints) -> Floats:
         """One model's forecast, in the transformed target, for rows of features."""
-        model = self.fitted.models_[name]
+        model = self.regressors[name]
         return predict_complete(model[step] if isinstance(model, dict) else model, X)
 
-    def _models_at(self, origin: int) -> dict[str, Any]:
-        """What MLForecast's own `predict` should call."""
-        return {
-            name: model if isinstance(model, dict) else Stepper(partial(self._predict, name), origin)
-            for name, model in self.fitted.models_.items()
-        }
-
-    def _stacked(self, panel: Panel, request: Request) -> Paths:
-        leaders = {name: name for name in self.names}
-        for name in self.names if self.training.anchor_bounds else []:
-            match = BOUND_NAME.fullmatch(name)
-            if match and match["model"] in leaders:
-                leaders[name] = match["model"]
-        first = self.training.first_period(panel, request.series, request.origin)
-        chosen_at = request.origin
-        if self.training.keep_differencing and stacked.chooses_differences(self.fitted.ts):
-            trained = self.trained_until - first >= self.warm_up
+    def _stacked(self, ts: Any, request: Request) -> stacked.Paths:
+        anchors = {name: parse_bound(name)[0] for name in self.outputs}
+        leaders = {name: own if self.anchors_bounds and own in anchors else name for name, own in anchors.items()}
+        history, chosen_at = request.history, request.history.last
+        if self.options.keep_differences and stacked.chooses_differences(ts):
+            trained = self.trained_until - history.first >= self.warm_up
             chosen_at = np.where(trained, np.minimum(self.trained_until, chosen_at), chosen_at)
-        panel = _with_coded_ids(panel)
-        history, scalers = stacked.transformed(self.fitted.ts, panel, request, first, chosen_at)
-        return stacked.forecast(self.fitted.ts, panel, request, history, scalers, leaders, self._predict)
+        return stacked.forecast(
+            ts, replace(request, history=_with_coded_ids(history)), chosen_at, leaders, self._predict
+        )
 
-    def _from_one_origin(self, panel: Panel, request: Request) -> Paths:
+    def _from_one_origin(self, ts: Any, request: Request) -> stacked.Paths:
         """MLForecast's own `predict`, on every series that was live at the origin."""
-        origin, horizon, columns = int(request.origin[0]), request.horizon, panel.keys.columns
-        live = (origin - panel.start + 1 >= max(1, stacked.differenced(self.fitted.ts))) & (panel.end >= origin)
-        series = np.flatnonzero(live)
-        origins = np.full(len(series), origin)
-        history = self._table(panel, series, self.training.first_period(panel, series, origins), origins)
-        if self.training.decay is not None:
-            history = history.drop(columns=columns.weight or []).assign(**{_RECENCY: 1.0})
-        X_df = None
-        keys = _with_coded_ids(panel).keys
+        asked, horizon = _with_coded_ids(request.history), request.horizon
+        panel, origin, columns = asked.panel, int(asked.last[0]), asked.panel.keys.columns
+        series = np.flatnonzero((origin - panel.start + 1 >= max(1, stacked.differenced(ts))) & (panel.end >= origin))
+        live = replace(asked, series=series, last=np.full(len(series), origin))
+        table, X_df = _table(live), None
+        if asked.weights is not None:
+            table = table.drop(columns=columns.weight or []).assign(**{_RECENCY: 1.0})
         if columns.dynamic:
-            others = np.setdiff1d(series, request.series)
-            features = [request.features(panel), panel.future(others, origins[: len(others)], horizon)]
-            owners = np.repeat(np.concatenate([request.series, others]), horizon)
-            periods = np.tile(origin + 1 + np.arange(horizon), len(series))
-            X_df = keys.table(owners, periods, dict(pd.concat(features, ignore_index=True).items()))
+            others = Request(live.take(~np.isin(series, asked.series)), horizon, request.steps)
+            X_df = pd.concat([each.to_frame() for each in (replace(request, history=asked), others)], ignore_index=True)
+            X_df = X_df.drop(columns=list(columns.static))
         # `predict` keeps `new_df` as its history, so it gets a copy.
         mlf = copy.copy(self.fitted)
-        mlf.models_ = self._models_at(origin)
+        mlf.ts, mlf.models_ = (
+            ts,
+            {
+                name: model if isinstance(model, dict) else Stepper(partial(self._predict, name), origin)
+                for name, model in self.regressors.items()
+            },
+        )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Found null values")
-            table = mlf.predict(horizon, new_df=history, X_df=X_df)
-        rows = pd.Index(keys.find(table[columns.id].iloc[::horizon])).get_indexer(request.series)
-        paths = {name: table[name].to_numpy(float).reshape(-1, horizon)[rows] for name in self.names}
-        return {name: np.where(request.wanted, values, np.nan) for name, values in paths.items()}
+            table = mlf.predict(horizon, new_df=table, X_df=X_df)
+        rows = pd.Index(panel.keys.find(table[columns.id].iloc[::horizon])).get_indexer(asked.series)
+        return {name: table[name].to_numpy(float).reshape(-1, horizon)[rows] for name in self.outputs}, {}
 
-    def _table(self, panel: Panel, series: Ints, first: Ints, last: Ints) -> pd.DataFrame:
-        table = _with_coded_ids(panel).table(series, first, last)
-        target = panel.keys.columns.target
-        table[target] = table[target].astype(target_dtype(panel))
-        return table
-
-    def _fresh(self, panel: Panel) -> Any:
-        """An unfitted copy that works on pandas frames, which every regressor takes."""
-        mlf = copy.deepcopy(self.template)
-        if panel.keys.columns.polars and (is_polars_frequency(self.freq) or isinstance(self.freq, int)):
-            dummies = mlf.ts.date_features_as_dummies
-            mlf.ts.date_features = [
-                feature if dummies and isinstance(feature, str) else _through_polars(feature, panel.keys.columns.dates)
-                for feature in mlf.ts.date_features
-            ]
-        mlf.ts.freq = panel.keys.calendar.offset
-        return mlf
+    def _date_features(self, panel: Panel) -> list[Any]:
+        """The template's date features, for the pandas frames that every regressor takes."""
+        ts, columns = self.template.ts, panel.keys.columns
+        if not (columns.polars and (is_polars_frequency(ts.freq) or isinstance(ts.freq, int))):
+            return list(ts.date_features)
+        return [
+            feature
+            if ts.date_features_as_dummies and isinstance(feature, str)
+            else _through_polars(feature, columns.dates)
+            for feature in ts.date_features
+        ]
 
 
 class Stepper:
@@ -228,13 +238,19 @@ def predict_complete(model: Any, X: Any) -> Floats:
     return out
 
 
-def _with_coded_ids(panel: Panel) -> Panel:
+def _table(history: History) -> pd.DataFrame:
+    table, target = _with_coded_ids(history).to_frame(), history.panel.keys.columns.target
+    table[target] = table[target].astype(target_dtype(history.panel))
+    return table
+
+
+def _with_coded_ids(history: History) -> History:
     """Text ids as categories, which MLForecast sorts many times as fast and regressors can read."""
-    ids = panel.keys.ids
+    panel, ids = history.panel, history.panel.keys.ids
     if not is_text(ids):
-        return panel
+        return history
     coded = pd.Series(pd.Categorical.from_codes(np.arange(len(ids)), ids), name=ids.name)
-    return replace(panel, keys=replace(panel.keys, ids=coded))
+    return replace(history, panel=replace(panel, keys=replace(panel.keys, ids=coded)))
 
 
 def _through_polars(feature: Any, as_dates: bool) -> Callable[[pd.Index], Any]:

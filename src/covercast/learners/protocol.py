@@ -1,85 +1,120 @@
-"""What the backtester asks of a learner."""
+"""What the backtester asks of a learner, and what it shows it."""
 
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from covercast.core.arrays import Bools, Floats, Ints, ranges
-from covercast.core.frozen import Frozen
-from covercast.core.levels import tails
+from covercast.core.weights import Weights, weights_at
+from covercast.learners.prediction import Prediction, Predictions, map_arrays
 from covercast.panel.panel import Panel
 
-Paths = dict[str, Floats]
-"""(pairs, horizon) forecasts by column name."""
 
-# A column with this prefix is not for users. A learner gets its own notes back, to resume a forecast.
-NOTE = "note:"
-# Trees answer for lags that are missing, though they never trained on any. Intervals centre on this instead.
-STAND_IN = NOTE + "recent average"
-BOUND_NAME = re.compile(r"(?P<model>.+)-(?P<side>lo|hi)-(?P<level>\d+(\.\d+)?)")
-_FALLBACK_WINDOW = 28
-_FIRST_DEVIATION = 0.5
+@dataclass(frozen=True)
+class History:
+    """The past of some series, each up to a last period of its own. Its methods show nothing later.
 
-
-@dataclass(frozen=True, eq=False)
-class Training(Frozen):
-    """How to fit a learner.
+    A series comes several times when it is forecast from several origins. `len` counts them all.
 
     Attributes:
-        options: keywords for the learner's own `fit`.
-        input_size: the periods in a sliding window of history, or None for all of it.
-        id_is_feature: whether the id was named among the static features.
-        levels: the levels of a StatsForecast model's own intervals to forecast too.
-        anchor_bounds: whether `-lo-` and `-hi-` models take their lags from their point model's path.
-        keep_differencing: whether automatic differences stay as they were in training. MLForecast's own
-            cross-validation chooses them again at each origin, under a model that learned the old ones.
-        decay: the weight of a training row relative to one a period newer.
-        n_members: the size of a bootstrap ensemble, or 0 for none.
-        block_length: the periods in one bootstrap block.
+        series: (n,) a number for each series, which never changes.
+        last: (n,) the last period that each shows. Periods count on a calendar that all series share.
     """
 
-    options: Mapping[str, Any] = field(default_factory=dict)
+    panel: Panel
+    series: Ints
+    last: Ints
     input_size: int | None = None
-    id_is_feature: bool = False
-    levels: tuple[float, ...] = ()
-    anchor_bounds: bool = False
-    keep_differencing: bool = True
-    decay: float | None = None
-    n_members: int = 0
-    block_length: int | None = None
-    n_jobs: int | None = None
-    random_state: int = 0
+    weights: Weights | None = None
 
-    def first_period(self, panel: Panel, series: Ints, last: Ints) -> Ints:
-        """Where the history that ends at `last` begins."""
-        start = panel.start[series]
-        return start if self.input_size is None else np.maximum(start, last - self.input_size + 1)
+    def __len__(self) -> int:
+        return len(self.series)
+
+    @cached_property
+    def first(self) -> Ints:
+        """(n,) the first period that each shows."""
+        start = self.panel.start[self.series]
+        return start if self.input_size is None else np.maximum(start, self.last - self.input_size + 1)
+
+    @property
+    def sizes(self) -> Ints:
+        """(n,) how many periods each shows."""
+        return self.last - self.first + 1
+
+    def targets(self, length: int) -> Floats:
+        """The latest targets.
+
+        Args:
+            length: how many periods to give.
+
+        Returns:
+            An (n, length) array that ends at each `last`, with NaN before a series starts.
+        """
+        values = self.panel.targets(self.series, self.last - length + 1, length)
+        return np.where(np.arange(length) >= length - self.sizes[:, None], values, np.nan)
+
+    def to_frame(self) -> pd.DataFrame:
+        """All that it shows.
+
+        Returns:
+            A long pandas frame of the id, time, target and feature columns: `sizes` rows for each series in turn.
+        """
+        return self.panel.table(self.series, self.first, self.last)
+
+    def sample_weight(self) -> Floats | None:
+        """The training weights that a method with `weighted_refit` asks for.
+
+        Returns:
+            One weight for each row of `to_frame`, or None where all count alike.
+        """
+        if self.weights is None:
+            return None
+        return weights_at(self.weights, self.last.max() - ranges(self.first, self.sizes))
+
+    def take(self, rows: Ints | Bools) -> Self:
+        return replace(self, series=self.series[rows], last=self.last[rows])
 
 
 @dataclass(frozen=True)
 class Request:
-    """Forecasts to make from (series, origin) pairs, each from the history up to its origin alone.
+    """Forecasts to make, one from the end of each history. `len` counts them.
 
     Attributes:
-        steps: how many steps each pair needs; the rest are left NaN.
-        future: `horizon` rows of known-future features for each pair, or None to use the panel's.
-        known: steps forecast earlier, NaN elsewhere, which a learner need not work out again.
+        history: what each forecast may see.
+        horizon: the number of steps in the answer.
+        steps: (n,) how many of them are needed. Later ones are ignored.
+        known: each model's earlier answer to the same forecasts, NaN on the steps that it has not given yet.
     """
 
-    series: Ints
-    origin: Ints
-    steps: Ints
+    history: History
     horizon: int
+    steps: Ints
     future: pd.DataFrame | None = None
-    known: Paths = field(default_factory=dict)
+    known: Predictions = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.series)
+        return len(self.history)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows to forecast.
+
+        Returns:
+            A pandas frame of the id, time and feature columns: `horizon` rows for each forecast in turn.
+        """
+        history, sizes = self.history, np.full(len(self), self.horizon)
+        keys, series = history.panel.keys, np.repeat(history.series, sizes)
+        statics = {column: values.array.take(series) for column, values in keys.statics.items()}
+        features = {column: values.array for column, values in self.features.items()}
+        return keys.table(series, ranges(history.last + 1, sizes), statics | features)
+
+    @property
+    def features(self) -> pd.DataFrame:
+        history = self.history
+        return history.panel.future(history.series, history.last, self.horizon) if self.future is None else self.future
 
     @property
     def wanted(self) -> Bools:
@@ -89,78 +124,80 @@ class Request:
         future = self.future
         if future is not None:
             future = future.iloc[ranges(pairs * self.horizon, np.full(len(pairs), self.horizon))]
-        known = {name: values[pairs] for name, values in self.known.items()}
-        return type(self)(self.series[pairs], self.origin[pairs], self.steps[pairs], self.horizon, future, known)
-
-    def features(self, panel: Panel) -> pd.DataFrame:
-        return panel.future(self.series, self.origin, self.horizon) if self.future is None else self.future
-
-    def blank(self, names: Iterable[str]) -> Paths:
-        return {name: np.full((len(self), self.horizon), np.nan) for name in names}
+        known = map_arrays(lambda values: values[pairs], self.known)
+        return type(self)(self.history.take(pairs), self.horizon, self.steps[pairs], future, known)
 
 
-class Learner(Protocol):
-    """A point forecaster. It is immutable: `fit` returns a fitted copy."""
+class Learner:
+    """The base of a forecaster of your own. Write `predict`, and `fit` if it learns anything.
 
-    @property
-    def training(self) -> Training: ...
+    Set the attributes on the class or the instance to say what it can do.
 
-    @property
-    def freq(self) -> Any: ...
+    Attributes:
+        freq: the frequency that the data must have. None takes the data's.
+        warm_up: the periods that a series needs before its forecasts mean anything. The backtest starts after
+            them, and a younger series' intervals centre on its recent mean.
+        needs_training: False if `fit` is never to be called, as for a pretrained model.
+        scores_out_of_bag: True if its forecasts of dates that it trained on are as good as held out. It is then
+            trained once, on everything, and the backtest holds nothing out.
+        takes_weights: True if `fit` heeds `History.sample_weight`.
+        is_local: True if each series has a model of its own, so that a backtest trains only those that it samples.
+        is_batched: False if each further origin costs a call or a fit, so that a backtest uses few.
+        outputs: the columns that it will forecast, if it can tell before training. A method that they do not
+            suit is then refused at once.
 
-    @property
-    def names(self) -> list[str]:
-        """The columns that it forecasts."""
+    Examples:
+        >>> from covercast import ConformalForecaster
+        >>> from covercast.datasets import load_grocery
+        >>> class LastWeek(Learner):
+        ...     needs_training, warm_up = False, 7
+        ...     def predict(self, request):
+        ...         return Prediction(request.history.targets(7)[:, np.arange(request.horizon) % 7])
+        >>> model = ConformalForecaster(LastWeek(), horizon=3).fit(load_grocery().query("department == 'MEAT'"))
+        >>> list(model.predict_interval(80))
+        ['unique_id', 'ds', 'LastWeek', 'LastWeek-lo-80', 'LastWeek-hi-80']
+    """
 
-    @property
-    def warm_up(self) -> int:
-        """The periods of history that a series needs before it gives a training row."""
+    freq: Any = None
+    warm_up: int = 0
+    needs_training: bool = True
+    scores_out_of_bag: bool = False
+    takes_weights: bool = False
+    is_local: bool = False
+    is_batched: bool = True
+    outputs: Sequence[str] = ()
 
-    @property
-    def is_local(self) -> bool:
-        """Whether each series has a model of its own."""
+    def fit(self, history: History, horizon: int) -> "Learner":
+        """Train. This is called on a copy, so it may change `self`.
 
-    @property
-    def is_batched(self) -> bool:
-        """Whether forecasts from many origins share one call."""
+        Args:
+            history: the series to train on, each once.
+            horizon: the most steps that will be asked for.
 
-    def fit(self, panel: Panel, series: Ints, last: Ints, horizon: int) -> "Learner":
-        """Train on these series, each up to its `last` period."""
+        Returns:
+            The trained learner.
+        """
+        return self
 
-    def forecast(self, panel: Panel, request: Request) -> Paths:
-        """Forecast without training; NaN where the history is too short for the model."""
+    def predict(self, request: Request) -> Prediction | Predictions:
+        """Forecast, without changing `self`. The request may hold series and dates that `fit` did not see.
 
+        Args:
+            request: the forecasts to make, often thousands at once.
 
-def target_dtype(panel: Panel) -> type[np.floating[Any]]:
-    """The dtype that Nixtla would use for the target, unless it would cost large counts their digits."""
-    single = panel.keys.columns.single_precision and max(panel.y.max(), -panel.y.min()) < 2**20
-    return np.float32 if single else np.float64
+        Returns:
+            A `Prediction`, whose columns take the name of the class, or a dict of them by name. Where a value is NaN,
+            as for a series that is too short, the series' recent mean stands in.
+        """
+        raise NotImplementedError
 
+    def with_quantiles(self, level: Sequence[float]) -> "Learner":
+        """Prepare to give quantiles, if it gives them only on request. `TSCQR` calls this before `fit`.
 
-def forecast_or_average(learner: Learner, panel: Panel, request: Request) -> Paths:
-    """The learner's forecasts; a series too short for it gets its recent average."""
+        Args:
+            level: the central intervals that are wanted, in percent.
 
-    def fill(values: Floats, cells: Bools, column: str) -> None:
-        pairs = np.flatnonzero(cells.any(axis=1))
-        recent = panel.targets(request.series[pairs], request.origin[pairs] - _FALLBACK_WINDOW + 1, _FALLBACK_WINDOW)
-        values[pairs] = np.where(cells[pairs], _from_recent(recent, column)[:, None], values[pairs])
-
-    paths = learner.forecast(panel, request)
-    for name in learner.names:
-        fill(paths[name], request.wanted & ~np.isfinite(paths[name]), name)
-    young = request.origin - panel.start[request.series] + 1 < learner.warm_up
-    if young.any() and not learner.is_local:
-        paths |= request.blank([STAND_IN])
-        fill(paths[STAND_IN], request.wanted & young[:, None], STAND_IN)
-    return paths
-
-
-def _from_recent(recent: Floats, column: str) -> Floats:
-    """Each row's mean, or for a quantile column the normal bound around it."""
-    mean, count = np.nanmean(recent, axis=1), np.isfinite(recent).sum(axis=1)
-    bound = BOUND_NAME.fullmatch(column)
-    if bound is None:
-        return mean
-    # One imagined deviation keeps a single observation from having no spread.
-    variance = (np.nanvar(recent, axis=1) + (_FIRST_DEVIATION * mean) ** 2 / count) * (1 + 1 / count)
-    return mean + ndtri(tails(float(bound["level"]))[bound["side"] == "hi"]) * np.sqrt(variance)
+        Returns:
+            The learner to use.
+        """
+        return self

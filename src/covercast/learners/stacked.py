@@ -15,10 +15,14 @@ from mlforecast.grouped_array import GroupedArray
 from utilsforecast.processing import to_numpy
 
 from covercast.core.arrays import Floats, Ints, offsets_of, ranges
-from covercast.learners.protocol import NOTE, Paths, Request, target_dtype
-from covercast.panel.panel import Panel
+from covercast.core.columns import canonical
+from covercast.learners.adapters import target_dtype
+from covercast.learners.prediction import to_columns
+from covercast.learners.protocol import History, Request
 
 Predict = Callable[[str, Any, int, Ints], Floats]
+Paths = tuple[dict[str, Floats], dict[str, Floats]]
+"""Forecasts by column, and the transformed ones that it takes to resume them."""
 
 _CHUNK_VALUES = 4_000_000
 _CHUNK_PAIRS = 50_000
@@ -68,14 +72,14 @@ def chunks(ts: Any, history: Ints) -> list[Ints]:
     return np.split(np.arange(len(history)), np.flatnonzero(np.diff(chunk)) + 1) if len(history) else []
 
 
-def transformed(ts: Any, panel: Panel, request: Request, first: Ints, fitted_until: Ints) -> tuple[Any, list[Any]]:
+def _transformed(ts: Any, history: History, fitted_until: Ints) -> tuple[Any, list[Any]]:
     """The end of each pair's transformed history, and the target transforms as fitted up to `fitted_until`."""
-    first = np.maximum(first, request.origin + 1 - _history_needed(ts))
+    panel, first = history.panel, np.maximum(history.first, history.last + 1 - _history_needed(ts))
     starts = np.array([first, fitted_until + 1])
-    sizes = np.array([fitted_until + 1, request.origin + 1]) - starts
+    sizes = np.array([fitted_until + 1, history.last + 1]) - starts
     dtype = target_dtype(panel)
     early, late = (
-        _grouped(panel.y[panel.rows(request.series, start, size)].astype(dtype), size)
+        _grouped(panel.y[panel.rows(history.series, start, size)].astype(dtype), size)
         for start, size in zip(starts, sizes, strict=True)
     )
     scalers = copy.deepcopy(ts.target_transforms or [])
@@ -89,11 +93,10 @@ def transformed(ts: Any, panel: Panel, request: Request, first: Ints, fitted_unt
     return _grouped(values, kept.sum(axis=0)), scalers
 
 
-def forecast(
-    ts: Any, panel: Panel, request: Request, history: Any, scalers: list[Any], leaders: dict[str, str], predict: Predict
-) -> Paths:
+def forecast(ts: Any, request: Request, fitted_until: Ints, leaders: dict[str, str], predict: Predict) -> Paths:
     """Each model's paths. A model whose leader is another one sees that model's lags, not its own."""
-    features = _Features(ts, panel, request)
+    history, scalers = _transformed(ts, request.history, fitted_until)
+    features = _Features(ts, request)
 
     def restore(raw: Floats) -> Floats:
         values = _grouped(raw.astype(history.data.dtype).ravel(), np.full(len(raw), raw.shape[1]))
@@ -101,24 +104,29 @@ def forecast(
             values = scaler.inverse_transform(values)
         return np.where(np.isnan(raw), np.nan, values.data.reshape(raw.shape)) if scalers else raw
 
-    paths: Paths = {}
+    resumed = {name: values for each in request.known.values() for name, values in each.state.items()}
+    known = {canonical(name): values for name, values in (resumed if scalers else to_columns(request.known)).items()}
+    paths, state = {}, {}
     for leader in dict.fromkeys(leaders.values()):
-        names = [name for name in leaders if leaders[name] == leader]
-        raw = request.blank(names)
-        note = NOTE + leader if scalers else leader
-        if note in request.known:
-            raw[leader][:] = request.known[note]
+        raw = {name: np.full((len(request), request.horizon), np.nan) for name in leaders if leaders[name] == leader}
+        raw[leader][:] = known.get(canonical(leader), np.nan)
         _recurse(ts, history, features, request, raw, leader, predict)
         paths[leader] = restore(raw[leader])
-        if scalers and panel.keys.columns.dynamic:
-            paths[note] = raw[leader]
-        for name in set(names) - {leader}:
+        if scalers and request.history.panel.keys.columns.dynamic:
+            state[leader] = raw[leader]
+        for name in raw.keys() - {leader}:
             paths[name] = _restore_each_step(raw[name], raw[leader], restore) if scalers else raw[name]
-    return paths
+    return paths, state
 
 
 def _recurse(
-    ts: Any, history: Any, features: "_Features", request: Request, raw: Paths, leader: str, predict: Predict
+    ts: Any,
+    history: Any,
+    features: "_Features",
+    request: Request,
+    raw: dict[str, Floats],
+    leader: str,
+    predict: Predict,
 ) -> None:
     transforms = copy.deepcopy(ts.transforms)
     if _window(ts) == _UNBOUNDED:
@@ -130,7 +138,7 @@ def _recurse(
         if len(live):
             X = features.at(step, live, lags)
             for name, values in raw.items():
-                values[live, step] = predict(name, X, step, request.origin[live] + 1 + step)
+                values[live, step] = predict(name, X, step, request.history.last[live] + 1 + step)
         if ts.max_horizon is None:
             history = history.append(np.ascontiguousarray(raw[leader][:, step]))
 
@@ -146,13 +154,13 @@ def _restore_each_step(bound: Floats, path: Floats, restore: Callable[[Floats], 
 class _Features:
     """The regressor's input at each step."""
 
-    def __init__(self, ts: Any, panel: Panel, request: Request) -> None:
-        keys = panel.keys
+    def __init__(self, ts: Any, request: Request) -> None:
+        keys = request.history.panel.keys
         self._ts, self._request = ts, request
         self._statics = {name: values.array for name, values in (*keys.statics.items(), (keys.columns.id, keys.ids))}
-        self._future = {name: values.array for name, values in request.features(panel).items()}
-        self._first = int(request.origin.min()) + 1
-        times = keys.calendar.times(np.arange(self._first, request.origin.max() + 1 + request.horizon))
+        self._future = {name: values.array for name, values in request.features.items()}
+        self._first = int(request.history.last.min()) + 1
+        times = keys.calendar.times(np.arange(self._first, request.history.last.max() + 1 + request.horizon))
         self._dates = {
             name: np.asarray(values)
             for feature in ts.date_features
@@ -163,9 +171,9 @@ class _Features:
         request = self._request
         sources = (
             (self._future, pairs * request.horizon + step),
-            (self._statics, request.series[pairs]),
+            (self._statics, request.history.series[pairs]),
             (lags, pairs),
-            (self._dates, request.origin[pairs] + 1 + step - self._first),
+            (self._dates, request.history.last[pairs] + 1 + step - self._first),
         )
         columns = {
             name: next(source[name].take(rows) for source, rows in sources if name in source)

@@ -1,1 +1,1 @@
-"""The engines. Each turns its options into a `Recipe`, and one `Calibration` carries any recipe out."""
+"""The engines. Each turns its options into a `Specification`, which one `Calibration` carries out."""

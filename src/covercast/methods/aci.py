@@ -1,18 +1,17 @@
 """Adaptive conformal inference."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
+from covercast.calibration.specification import Specification
 from covercast.core.levels import check_levels
 from covercast.core.trackers import LevelTracker, Tracker
 from covercast.errors import InputError
-from covercast.methods.mscp import MSCP, recipe_of
-from covercast.methods.nexcp import NexCP
-from covercast.methods.recipe import Method, Recipe
-from covercast.methods.tscqr import TSCQR
+from covercast.methods.method import Method, specification_of
 
 
+@dataclass(eq=False, repr=False)
 class ACI(Method):
     """Raises a bound's level after misses and lowers it after hits (Gibbs and Candes, 2021 and 2024).
 
@@ -21,33 +20,29 @@ class ACI(Method):
     a run of misses can make a bound infinite.
 
     Args:
-        base: an `MSCP`, `TSCQR` or `NexCP`; by default `MSCP()`.
+        base: any method that is not adaptive itself; by default `MSCP()`. Its intervals get equal tails.
         gamma: a fixed step size, as in the textbook. By default it is chosen from the data (DtACI).
         level: the levels to track. Other quantiles move with their neighbours.
         state: "pool" shares states among the series of a pool; "series" gives each its own.
     """
 
-    def __init__(
-        self,
-        base: Method | None = None,
-        gamma: float | None = None,
-        level: ArrayLike = (80, 95),
-        state: str = "pool",
-    ) -> None:
-        self.base = base
-        self.gamma = gamma
-        self.level = level
-        self.state = state
+    base: Method | None = None
+    gamma: float | None = None
+    level: ArrayLike = (80, 95)
+    state: str = "pool"
 
-    def recipe(self) -> Recipe:
+    def specification(self) -> Specification:
         if self.gamma is not None and not 0 <= self.gamma <= 1:
             raise InputError(f"gamma must be from 0 to 1, or None to choose it from the data, not {self.gamma!r}.")
         return tracked(self.base, LevelTracker(self.gamma), self.level, self.state)
 
 
-def tracked(base: Method | None, tracker: Tracker, level: ArrayLike, state: str) -> Recipe:
-    """A base engine's recipe with an online tracker on top."""
+def tracked(base: Method | None, tracker: Tracker, level: ArrayLike, state: str) -> Specification:
+    """A base engine's specification with an online tracker on top."""
     if state not in ("pool", "series"):
         raise InputError(f'state must be "pool" or "series", not {state!r}.')
-    recipe = recipe_of(base, "An adaptive engine's base", (MSCP, TSCQR, NexCP))
-    return replace(recipe, tracker=tracker, levels=tuple(check_levels(level)), state_by_series=state == "series")
+    inner, levels = specification_of(base, "An adaptive engine's base"), tuple(check_levels(level))
+    if inner.tracker is not None:
+        raise InputError(f"An adaptive engine's base cannot be adaptive itself, as {base!r} is.")
+    # Each tail is fed back against its own target, so the tails have to be equal.
+    return replace(inner, tracker=tracker, tracked_levels=levels, state_by_series=state == "series", narrowest=False)

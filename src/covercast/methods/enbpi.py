@@ -1,13 +1,16 @@
 """Ensemble batch prediction intervals."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from covercast.calibration.specification import Specification, Symmetry
 from covercast.core.levels import check_count
 from covercast.errors import InputError
-from covercast.methods.recipe import Method, Pool, Recipe, Symmetry, pooled
+from covercast.learners.ensemble import Bootstrap
+from covercast.methods.method import Method, Pool, pooled
 
 
+@dataclass(eq=False, repr=False)
 class EnbPI(Method):
     """A block-bootstrap ensemble of an MLForecast's regressor, with leave-one-out errors (Xu and Xie, 2023).
 
@@ -24,30 +27,21 @@ class EnbPI(Method):
         window: how many origins slide; by default as many as the fit scored.
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 20,
-        block_length: int | None = None,
-        *,
-        narrowest: bool = True,
-        symmetric: Symmetry = "auto",
-        pool: Pool = "panel",
-        scale: Any = "learned",
-        window: int | None = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.block_length = block_length
-        self.narrowest = narrowest
-        self.symmetric = symmetric
-        self.pool = pool
-        self.scale = scale
-        self.window = window
+    n_estimators: int = 20
+    block_length: int | None = None
+    _: KW_ONLY
+    narrowest: bool = True
+    symmetric: Symmetry = "auto"
+    pool: Pool = "panel"
+    scale: Any = "learned"
+    window: int | None = None
 
-    def recipe(self) -> Recipe:
+    def specification(self) -> Specification:
         if check_count(self.n_estimators, "n_estimators") < 2:
             raise InputError("n_estimators must be at least 2, so that a member can leave a date out.")
         if self.block_length is not None:
             check_count(self.block_length, "block_length")
-        training = {"n_members": self.n_estimators, "block_length": self.block_length}
-        base = pooled(self.pool, self.scale, self.symmetric, self.window)
-        return replace(base, narrowest=self.narrowest, training=training)
+        ensemble = Bootstrap(self.n_estimators, self.block_length)
+        return pooled(
+            self.pool, self.scale, self.symmetric, self.window, narrowest=self.narrowest, wrap_learner=ensemble
+        )

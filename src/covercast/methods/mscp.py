@@ -1,11 +1,13 @@
 """Multi-step split conformal prediction."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from covercast.errors import InputError
-from covercast.methods.recipe import Method, Pool, Recipe, Symmetry, pooled
+from covercast.calibration.specification import Specification, Symmetry
+from covercast.methods.method import Method, Pool, pooled
 
 
+@dataclass(eq=False, repr=False)
 class MSCP(Method):
     """Ranks of backtest errors, step by step (Wang and Hyndman, 2024). This is the default engine.
 
@@ -22,26 +24,11 @@ class MSCP(Method):
         window: how many of the latest origins each step keeps.
     """
 
-    def __init__(
-        self,
-        pool: Pool = "panel",
-        scale: Any = "learned",
-        *,
-        symmetric: Symmetry = "auto",
-        window: int | None = None,
-    ) -> None:
-        self.pool = pool
-        self.scale = scale
-        self.symmetric = symmetric
-        self.window = window
+    pool: Pool = "panel"
+    scale: Any = "learned"
+    _: KW_ONLY
+    symmetric: Symmetry = "auto"
+    window: int | None = None
 
-    def recipe(self) -> Recipe:
+    def specification(self) -> Specification:
         return pooled(self.pool, self.scale, self.symmetric, self.window)
-
-
-def recipe_of(method: Method | None, name: str = "method", allowed: tuple[type, ...] = (Method,)) -> Recipe:
-    """An engine's recipe; None is the default engine."""
-    if method is not None and not isinstance(method, allowed):
-        kinds = "an engine such as MSCP()" if Method in allowed else " or ".join(cls.__name__ for cls in allowed)
-        raise InputError(f"{name} must be {kinds}, not {method!r}.")
-    return (MSCP() if method is None else method).recipe()

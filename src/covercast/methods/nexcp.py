@@ -1,13 +1,14 @@
 """Conformal prediction with recency weights."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from covercast.calibration.specification import Specification
+from covercast.core.weights import Decay
 from covercast.errors import InputError
-from covercast.methods.mscp import MSCP, recipe_of
-from covercast.methods.recipe import Method, Recipe
-from covercast.methods.tscqr import TSCQR
+from covercast.methods.method import Method, specification_of
 
 
+@dataclass(eq=False, repr=False)
 class NexCP(Method):
     """Weights recent scores more (Barber, Candes, Ramdas and Tibshirani, 2023).
 
@@ -15,19 +16,19 @@ class NexCP(Method):
     point weighs 1. So a lone series can support a tail of `1 - decay` at best, however long it is.
 
     Args:
-        base: an `MSCP` or `TSCQR`; by default `MSCP()`.
+        base: any method without weights of its own; by default `MSCP()`.
         decay: the weight lost in each period, above 0 and at most 1.
         weighted_refit: whether every fit of the learner and of the scale model gets these weights too.
     """
 
-    def __init__(self, base: Method | None = None, decay: float = 0.99, weighted_refit: bool = False) -> None:
-        self.base = base
-        self.decay = decay
-        self.weighted_refit = weighted_refit
+    base: Method | None = None
+    decay: float = 0.99
+    weighted_refit: bool = False
 
-    def recipe(self) -> Recipe:
-        base = recipe_of(self.base, "NexCP's base", (MSCP, TSCQR))
+    def specification(self) -> Specification:
+        base = specification_of(self.base, "NexCP's base")
+        if base.weights is not None:
+            raise InputError(f"NexCP's base cannot have weights of its own, as {self.base!r} does.")
         if not 0 < self.decay <= 1:
             raise InputError(f"decay must be above 0 and at most 1, not {self.decay!r}.")
-        training = {**base.training, "decay": self.decay if self.weighted_refit else None}
-        return replace(base, decay=self.decay, training=training)
+        return replace(base, weights=Decay(self.decay), weighted_refit=bool(self.weighted_refit))

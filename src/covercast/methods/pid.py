@@ -1,18 +1,22 @@
 """Conformal PID control."""
 
+from dataclasses import dataclass
+
 from numpy.typing import ArrayLike
 
+from covercast.calibration.specification import Specification
 from covercast.core.trackers import ThresholdTracker
 from covercast.errors import InputError
 from covercast.methods.aci import tracked
-from covercast.methods.recipe import Method, Recipe
+from covercast.methods.method import Method
 
 
+@dataclass(eq=False, repr=False)
 class PID(Method):
     """Moves each bound itself, so it can reach past every score seen (Angelopoulos, Candes and Tibshirani, 2023).
 
     Args:
-        base: an `MSCP`, `TSCQR` or `NexCP`, whose quantile is the starting point; by default `MSCP()`.
+        base: any method that is not adaptive itself, whose quantile is the starting point; by default `MSCP()`.
         learning_rate: the quantile tracker's step, as a share of the scores' range. The papers use 0.1.
         integrator_gain: the weight of the running coverage error, as a share of that range; 0 turns it off.
         bias: whether to add the recent mean error to both bounds (AcMCP; Wang and Hyndman, 2024).
@@ -20,23 +24,14 @@ class PID(Method):
         state: "pool" shares states among the series of a pool; "series" gives each its own.
     """
 
-    def __init__(
-        self,
-        base: Method | None = None,
-        learning_rate: float = 0.05,
-        integrator_gain: float = 0.33,
-        bias: bool = True,
-        level: ArrayLike = (80, 95),
-        state: str = "pool",
-    ) -> None:
-        self.base = base
-        self.learning_rate = learning_rate
-        self.integrator_gain = integrator_gain
-        self.bias = bias
-        self.level = level
-        self.state = state
+    base: Method | None = None
+    learning_rate: float = 0.05
+    integrator_gain: float = 0.33
+    bias: bool = True
+    level: ArrayLike = (80, 95)
+    state: str = "pool"
 
-    def recipe(self) -> Recipe:
+    def specification(self) -> Specification:
         if not (self.learning_rate >= 0 and self.integrator_gain >= 0):
             raise InputError("learning_rate and integrator_gain must not be negative.")
         tracker = ThresholdTracker(self.learning_rate, self.integrator_gain, self.bias)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,16 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from covercast.backtesting.result import Backtest
+from covercast.calibration.calibration import Calibration
+from covercast.calibration.quantile import calibration_class
+from covercast.calibration.specification import Specification
 from covercast.core.levels import check_count, check_levels
 from covercast.errors import InputError, StateError
 from covercast.evaluation import track_record
-from covercast.methods.calibration import Calibration
-from covercast.methods.quantile_calibration import QuantileCalibration
-from covercast.methods.recipe import Recipe
-from covercast.methods.scaling import Target
-from covercast.methods.sources import sources_of
 from covercast.panel.frames import Columns, Frame
+from covercast.panel.target import Target
 from covercast.storage import archive
+from covercast.storage.atomic import write_bytes
 
 
 def check_seed(random_state: Any) -> int:
@@ -32,15 +32,20 @@ def check_seed(random_state: Any) -> int:
     return int(random_state)
 
 
-def calibrate(recipe: Recipe, target: Target, backtest: Backtest, window: int, seed: int) -> tuple[Calibration, ...]:
-    """A calibration for each model in a backtest, keeping `window` origins unless the recipe says otherwise."""
-    kind = Calibration if recipe.intervals is None else QuantileCalibration
-    sources = sources_of(backtest.models, recipe)
-    return tuple(kind.fit(recipe, source, target, backtest, recipe.window or window, seed) for source in sources)
+def calibrate(
+    specification: Specification, target: Target, backtest: Backtest, window: int, seed: int
+) -> tuple[Calibration, ...]:
+    """A calibration for each model in a backtest, keeping `window` origins unless the specification says otherwise."""
+    kind, window = calibration_class(specification), specification.window or window
+    models = kind.models_in(backtest.predictions, specification)
+    return tuple(kind.fit(specification, model, target, backtest, window, seed) for model in models)
 
 
 class Calibrated(BaseEstimator):
     """An estimator that holds one calibration for each model."""
+
+    _saved_as: ClassVar[str]
+    state_: Any
 
     @property
     def _calibrations(self) -> Sequence[Calibration]:
@@ -49,7 +54,7 @@ class Calibrated(BaseEstimator):
     @property
     def models_(self) -> list[str]:
         """The names of the calibrated models."""
-        return [calibration.source.name for calibration in self._calibrations]
+        return [calibration.model for calibration in self._calibrations]
 
     @property
     def backtest_(self) -> Backtest:
@@ -91,25 +96,39 @@ class Calibrated(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file to a local or fsspec path. It replaces an older one whole, or not at all."""
-        archive.write(path, {"kind": type(self).__name__, "attributes": dict(vars(self))})
+        write_bytes(archive.in_folder(path), saved_bytes(self))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Open what `save` wrote. The learner inside is a pickle, which runs code: load only what you trust."""
         saved = archive.read(path)
-        if saved["kind"] != cls.__name__:
-            raise StateError(f"{path} holds a {saved['kind']}, not a {cls.__name__}.")
+        kind = saved.get("kind") if isinstance(saved, dict) else None
+        if kind != cls._saved_as:
+            raise StateError(f"{path} holds {f'a {kind}' if kind else 'other state'}, not a {cls.__name__}.")
         self = cls.__new__(cls)
-        self.__dict__.update(saved["attributes"])
+        self._restore(saved)
         return self
 
     def __getstate__(self) -> Any:
         # Some learners hold functions that plain pickle refuses.
-        return archive.dumps(dict(vars(self)))
+        return archive.dumps(self._saved(), compress=False)
 
     def __setstate__(self, state: Any) -> None:
-        self.__dict__.update(archive.loads(state))
+        self._restore(archive.loads(state, "The pickled model"))
 
-    def _check_fitted(self, attribute: str) -> None:
-        if attribute not in vars(self):
+    def _saved(self) -> dict[str, Any]:
+        options = dict(vars(self))
+        return {"kind": self._saved_as, "fitted": options.pop("state_", None), "options": options}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self.__dict__.update(saved["options"], **({} if saved["fitted"] is None else {"state_": saved["fitted"]}))
+
+    def _fitted(self) -> Any:
+        if "state_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        return self.state_
+
+
+def saved_bytes(model: Calibrated) -> bytes:
+    """The file that `save` writes."""
+    return archive.dumps(model._saved())

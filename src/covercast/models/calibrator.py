@@ -1,7 +1,7 @@
 """Calibration of forecasts that were made elsewhere."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,19 +9,20 @@ from numpy.typing import ArrayLike
 
 from covercast.backtesting.read import read_cross_validation, read_forecasts
 from covercast.backtesting.result import Backtest
+from covercast.calibration.calibration import Calibration
+from covercast.core.columns import canonical
 from covercast.core.levels import check_levels
 from covercast.errors import InputError
 from covercast.forecast.forecast import Forecast
-from covercast.forecast.outlook import Outlook, chosen
-from covercast.methods.calibration import Calibration
-from covercast.methods.mscp import recipe_of
-from covercast.methods.recipe import Method
-from covercast.methods.scaling import Target
+from covercast.forecast.points import PointForecasts, chosen
+from covercast.methods.method import Method, specification_of
 from covercast.models.calibrated import Calibrated, calibrate, check_seed
 from covercast.panel.frames import Columns, Frame, holds_dates, is_polars, to_pandas
 from covercast.panel.read import extend_panel
+from covercast.panel.target import Target
 
 
+@dataclass(eq=False, repr=False)
 class Calibrator(Calibrated):
     """Intervals and distributions for any model's point forecasts, from its cross-validation frame.
 
@@ -32,18 +33,13 @@ class Calibrator(Calibrated):
         random_state: the seed of every random choice.
     """
 
-    def __init__(
-        self,
-        method: Method | None = None,
-        *,
-        discrete: bool | str = "auto",
-        minimum: float | str | None = "auto",
-        random_state: int = 0,
-    ) -> None:
-        self.method = method
-        self.discrete = discrete
-        self.minimum = minimum
-        self.random_state = random_state
+    method: Method | None = None
+    _: KW_ONLY
+    discrete: bool | str = "auto"
+    minimum: float | str | None = "auto"
+    random_state: int = 0
+
+    _saved_as = "calibrator"
 
     def fit(
         self,
@@ -68,8 +64,8 @@ class Calibrator(Calibrated):
             time_col: the time column of a frame.
             target_col: the target column of a frame.
         """
-        recipe, target = recipe_of(self.method), Target(self.discrete, self.minimum)
-        if recipe.training.get("n_members") or recipe.training.get("decay") is not None:
+        specification, target = specification_of(self.method), Target(self.discrete, self.minimum)
+        if specification.changes_training:
             raise InputError("EnbPI and weighted_refit train a learner, so they need a ConformalForecaster.")
         backtest = backtest_or_cv_frame
         if isinstance(backtest, Backtest):
@@ -78,9 +74,9 @@ class Calibrator(Calibrated):
             backtest = replace(backtest, panel=panel)
         else:
             names = Columns(id_col, time_col, target_col)
-            backtest = read_cross_validation(backtest, history, names, recipe.groups(names), models, freq)
+            backtest = read_cross_validation(backtest, history, names, specification.groups(names), models, freq)
         n_origins = len(np.unique(backtest.origin))
-        self.calibrations_ = calibrate(recipe, target, backtest, n_origins, check_seed(self.random_state))
+        self.state_ = calibrate(specification, target, backtest, n_origins, check_seed(self.random_state))
         return self
 
     def predict_interval(self, point_df: Frame, level: ArrayLike = (80, 95), history: Frame | None = None) -> Frame:
@@ -95,25 +91,24 @@ class Calibrator(Calibrated):
                 but by past volatility and not the learned scale.
         """
         levels = check_levels(level)
-        outlook = self._outlook(point_df, self._calibrations, history)
-        return outlook.intervals([_suited(calibration, outlook) for calibration in self._calibrations], levels)
+        points = self._points(point_df, self._calibrations, history)
+        return points.intervals([_suited(calibration, points) for calibration in self._calibrations], levels)
 
     def predict_distribution(self, point_df: Frame, model: str | None = None, history: Frame | None = None) -> Forecast:
         """One model's predictive distributions; the arguments are as in `predict_interval`."""
         calibration = chosen(self._calibrations, model)
-        outlook = self._outlook(point_df, [calibration], history)
-        return Forecast(_suited(calibration, outlook), outlook, calibration.own_backtest)
+        points = self._points(point_df, [calibration], history)
+        return Forecast(_suited(calibration, points), points, calibration.own_backtest)
 
     @property
     def _calibrations(self) -> Sequence[Calibration]:
-        self._check_fitted("calibrations_")
-        return self.calibrations_
+        return self._fitted()
 
-    def _outlook(self, point_df: Frame, calibrations: Sequence[Calibration], history: Frame | None) -> Outlook:
+    def _points(self, point_df: Frame, calibrations: Sequence[Calibration], history: Frame | None) -> PointForecasts:
         backtest, columns = self.backtest_, self.columns_
-        sources = [calibration.source for calibration in calibrations]
-        needed = [name for each in sources for name in (each.name, *each.lows, *each.highs) if name in backtest.paths]
-        table = to_pandas(point_df, "point_df", [columns.id, columns.time, *needed])
+        needed = [name for each in calibrations for name in each.columns()]
+        table = to_pandas(point_df, "point_df").rename(columns=canonical)
+        table = to_pandas(table, "point_df", [columns.id, columns.time, *needed])
         panel = backtest.panel if history is None else extend_panel(backtest.panel, history, "missing", "history")
         columns = replace(columns, polars=is_polars(point_df), dates=holds_dates(point_df, columns.time))
         panel = replace(panel, keys=replace(panel.keys, columns=columns))
@@ -121,10 +116,10 @@ class Calibrator(Calibrated):
         rows = np.lexsort((step, pairs.origin[pair], np.argsort(pairs.panel.keys.order)[pairs.series[pair]]))
         extras = table.drop(columns=[columns.id, columns.time, *needed]).iloc[rows].reset_index(drop=True)
         future = np.zeros((0, len(pairs), backtest.horizon))
-        return Outlook(pairs, future, pair[rows], step[rows], extras, "cutoff" in table)
+        return PointForecasts(pairs, future, pair[rows], step[rows], extras, "cutoff" in table)
 
 
-def _suited(calibration: Calibration, outlook: Outlook) -> Calibration:
-    pairs, panel = outlook.pairs, outlook.pairs.panel
+def _suited(calibration: Calibration, points: PointForecasts) -> Calibration:
+    pairs, panel = points.pairs, points.pairs.panel
     stale = (pairs.origin > panel.end[pairs.series]) & (panel.sizes[pairs.series] > 0)
     return calibration.without_shift if stale.any() else calibration

@@ -1,31 +1,33 @@
 """A learner with its calibration."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from covercast.backtesting.plan import Sample, plan_calibration
-from covercast.backtesting.run import prepare, run
+from covercast.backtesting.run import prepare
+from covercast.calibration.calibration import Calibration
+from covercast.calibration.quantile import calibration_class
 from covercast.core.levels import check_count, check_levels
 from covercast.errors import InputError
 from covercast.evaluation.scoring import By, evaluate, evaluate_forecasts
 from covercast.evaluation.track_record import backtest_intervals
 from covercast.forecast.forecast import Forecast
-from covercast.forecast.outlook import Outlook, chosen
-from covercast.learners.protocol import Training
-from covercast.methods.calibration import Calibration
-from covercast.methods.mscp import recipe_of
-from covercast.methods.recipe import Method
-from covercast.methods.scaling import Target
-from covercast.methods.sources import sources_of
+from covercast.forecast.points import PointForecasts, chosen
+from covercast.learners.adapters import AdapterOptions
+from covercast.learners.prediction import from_columns
+from covercast.methods.method import Method, specification_of
 from covercast.models.calibrated import Calibrated, calibrate, check_seed
-from covercast.models.state import FittedState, fit_on_everything
+from covercast.models.state import FittedState
 from covercast.panel.frames import Columns, Frame, to_pandas
 from covercast.panel.read import extend_panel
+from covercast.panel.target import Target
 
 
+@dataclass(eq=False, repr=False)
 class ConformalForecaster(Calibrated):
     """Calibrated intervals and distributions around an MLForecast or StatsForecast.
 
@@ -52,36 +54,22 @@ class ConformalForecaster(Calibrated):
         ```
     """
 
-    def __init__(
-        self,
-        learner: Any,
-        horizon: int,
-        *,
-        method: Method | None = None,
-        n_windows: int | None = None,
-        step_size: int | None = None,
-        refit: bool | int = False,
-        discrete: bool | str = "auto",
-        minimum: float | str | None = "auto",
-        gaps: str = "error",
-        n_jobs: int | None = None,
-        random_state: int = 0,
-        progress: bool | None = None,
-        input_size: int | None = None,
-    ) -> None:
-        self.learner = learner
-        self.horizon = horizon
-        self.method = method
-        self.n_windows = n_windows
-        self.step_size = step_size
-        self.refit = refit
-        self.discrete = discrete
-        self.minimum = minimum
-        self.gaps = gaps
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.progress = progress
-        self.input_size = input_size
+    learner: Any
+    horizon: int
+    _: KW_ONLY
+    method: Method | None = None
+    n_windows: int | None = None
+    step_size: int | None = None
+    refit: bool | int = False
+    discrete: bool | str = "auto"
+    minimum: float | str | None = "auto"
+    gaps: str = "error"
+    n_jobs: int | None = None
+    random_state: int = 0
+    progress: bool | None = None
+    input_size: int | None = None
+
+    _saved_as = "forecaster"
 
     def fit(
         self,
@@ -103,34 +91,33 @@ class ConformalForecaster(Calibrated):
             target_col: the target column.
             **learner_fit_options: passed to `MLForecast.fit`, such as `max_horizon` or `weight_col`.
         """
-        recipe, target = recipe_of(self.method), Target(self.discrete, self.minimum)
-        horizon, seed = self.horizon, check_seed(self.random_state)
-        training = Training(
-            learner_fit_options, self.input_size, n_jobs=self.n_jobs, random_state=seed, **recipe.training
+        specification, target = specification_of(self.method), Target(self.discrete, self.minimum)
+        options, names = AdapterOptions(learner_fit_options, self.n_jobs), Columns(id_col, time_col, target_col)
+        seed = check_seed(self.random_state)
+        backtester, panel = prepare(
+            self.learner, df, self.horizon, options, names, static_features, self.gaps, self.input_size
         )
-        names = Columns(id_col, time_col, target_col)
-        learner, panel = prepare(self.learner, df, horizon, training, names, static_features, self.gaps)
-        sources_of(learner.names, recipe)  # Refuses a learner that does not suit the engine, before any training.
+        backtester = specification.configure(backtester, seed)
+        learner = backtester.learner
+        if outputs := from_columns(dict.fromkeys(learner.outputs, np.zeros(0))):
+            # Refuses a learner that does not suit the engine, before any training.
+            calibration_class(specification).models_in(outputs, specification)
         plan = plan_calibration(
             panel,
-            horizon,
+            self.horizon,
             learner.warm_up,
             self.n_windows,
             self.step_size,
-            Sample(groups=recipe.groups(panel.keys.columns), whole_series=learner.is_local, seed=seed),
-            cheap=learner.is_batched and not self.refit and recipe.tracker is None,
-            whole=recipe.pool == "series" or recipe.state_by_series,
-            in_sample=training.n_members > 0,
+            Sample(groups=specification.groups(panel.keys.columns), whole_series=learner.is_local, seed=seed),
+            cheap=learner.is_batched and not self.refit and specification.tracker is None,
+            whole=specification.needs_every_series,
+            in_sample=learner.scores_out_of_bag,
         )
-        if training.n_members:
-            # An ensemble scores the dates that it trained on, through the members that left them out.
-            fitted = fit_on_everything(learner, panel, horizon)
-            backtest = run(fitted, panel, plan.origins, horizon, False, plan.sample, self.progress, trained=True)
-        else:
-            backtest = run(learner, panel, plan.origins, horizon, self.refit, plan.sample, self.progress)
-            fitted = fit_on_everything(learner, panel, horizon)
-        calibrations = calibrate(recipe, target, backtest, plan.window, seed)
-        self.state_ = FittedState(fitted, panel.end, plan, calibrations, self.gaps)
+        backtester = backtester.trained(panel) if learner.scores_out_of_bag else backtester
+        backtest = backtester.run(panel, plan.origins, self.refit, plan.sample, self.progress)
+        backtester = backtester if learner.scores_out_of_bag else backtester.trained(panel)
+        calibrations = calibrate(specification, target, backtest, plan.window, seed)
+        self.state_ = FittedState(backtester, panel.end, plan, calibrations, self.gaps)
         return self
 
     def predict_interval(
@@ -145,7 +132,7 @@ class ConformalForecaster(Calibrated):
             ids: the series to forecast, to leave discontinued ones out; by default all.
         """
         levels = check_levels(level)
-        return self._outlook(h, X_df, ids).intervals(self._calibrations, levels)
+        return self._points(h, X_df, ids).intervals(self._calibrations, levels)
 
     def predict_distribution(
         self, h: int | None = None, X_df: Frame | None = None, model: str | None = None, ids: Any = None
@@ -159,7 +146,7 @@ class ConformalForecaster(Calibrated):
             ids: the series to forecast; by default all.
         """
         calibration = chosen(self._calibrations, model)
-        return Forecast(calibration, self._outlook(h, X_df, ids), self._state.complete_backtest)
+        return Forecast(calibration, self._points(h, X_df, ids), self._state.complete_backtest)
 
     def evaluate(self, df_test: Frame, level: ArrayLike = (80, 95), by: By = None) -> Frame:
         """Forecast the dates after the history and score them against `df_test`, as `covercast.evaluate` does.
@@ -172,17 +159,17 @@ class ConformalForecaster(Calibrated):
         series = keys.find(table[columns.id])
         steps = (keys.periods(table, "df_test") - state.panel.end[series])[series >= 0]
         current = (state.panel.end == state.panel.end.max()) | np.isin(np.arange(len(keys)), series)
-        outlook = state.outlook(
+        points = state.points(
             keys.order[current[keys.order]],
             int(np.clip(steps.max(initial=1), 1, state.backtest.horizon)),
             table,
             "df_test",
         )
-        if not self._calibrations[0].source.levels:
-            forecasts = [Forecast(each, outlook, state.complete_backtest) for each in self._calibrations]
+        if self._calibrations[0].gives_distributions:
+            forecasts = [Forecast(each, points, state.complete_backtest) for each in self._calibrations]
             return evaluate_forecasts(forecasts, table, by, level)
         statics = {column: keys.static(column).array.take(series) for column in columns.static}
-        intervals = outlook.intervals(self._calibrations, check_levels(level))
+        intervals = points.intervals(self._calibrations, check_levels(level))
         names = {"id_col": columns.id, "time_col": columns.time, "target_col": columns.target}
         return evaluate(intervals, table.assign(**statics), by, level=None, **names)
 
@@ -229,15 +216,14 @@ class ConformalForecaster(Calibrated):
 
     @property
     def _state(self) -> FittedState:
-        self._check_fitted("state_")
-        return self.state_
+        return self._fitted()
 
     @property
     def _calibrations(self) -> Sequence[Calibration]:
         return self._state.calibrations
 
-    def _outlook(self, h: int | None, X_df: Frame | None, ids: Any) -> Outlook:
-        return self._state.outlook(self._state.chosen_series(ids), self._steps(h), X_df)
+    def _points(self, h: int | None, X_df: Frame | None, ids: Any) -> PointForecasts:
+        return self._state.points(self._state.chosen_series(ids), self._steps(h), X_df)
 
     def _steps(self, h: int | None) -> int:
         horizon = self._state.backtest.horizon

@@ -7,24 +7,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from covercast.backtesting.backtester import Backtester
 from covercast.backtesting.plan import Plan, Sample, choose_origins
 from covercast.backtesting.result import Backtest
-from covercast.backtesting.run import carry_on, run
+from covercast.calibration.calibration import Calibration
 from covercast.core.arrays import Ints
 from covercast.core.frozen import Frozen
 from covercast.errors import InputError
-from covercast.forecast.outlook import Outlook
-from covercast.learners.protocol import Learner, Request, forecast_or_average
-from covercast.methods.calibration import Calibration
+from covercast.forecast.points import PointForecasts
 from covercast.panel.assemble import first_changes
 from covercast.panel.frames import Frame, as_numbers
 from covercast.panel.lookup import future_table
 from covercast.panel.panel import Panel
-
-
-def fit_on_everything(learner: Learner, panel: Panel, horizon: int) -> Learner:
-    series = panel.keys.training_order
-    return learner.fit(panel, series, panel.end[series], horizon)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +29,7 @@ class FittedState(Frozen):
         trained_until: the last period of each series that the learner saw.
     """
 
-    learner: Learner
+    backtester: Backtester
     trained_until: Ints
     plan: Plan
     calibrations: tuple[Calibration, ...]
@@ -65,22 +59,21 @@ class FittedState(Frozen):
         series = np.repeat(series, h)
         return series, self.panel.end[series] + 1 + np.arange(len(series)) % h
 
-    def outlook(self, series: Ints, h: int, X_df: Frame | None, name: str = "X_df") -> Outlook:
+    def points(self, series: Ints, h: int, X_df: Frame | None, name: str = "X_df") -> PointForecasts:
         """The point forecasts of the next `h` steps of these series."""
         panel, horizon = self.panel, self.backtest.horizon
         extras = future_table(panel, *self.future_rows(series, h), X_df, name)
         padded = (np.arange(len(series))[:, None] * h + np.minimum(np.arange(horizon), h - 1)).ravel()
         features = extras[list(panel.keys.columns.dynamic)].iloc[padded]
-        request = Request(series, panel.end[series], np.full(len(series), h), horizon, features)
-        pairs = Backtest(panel, series, request.origin, forecast_or_average(self.learner, panel, request))
+        pairs = self.backtester.forecast(panel, series, h, features)
         numbers = [as_numbers(values) for _, values in features.items()]
         future = np.reshape(numbers, (len(numbers), len(series), horizon))
-        return Outlook(pairs, future, *np.divmod(np.arange(len(extras)), h), extras)
+        return PointForecasts(pairs, future, *np.divmod(np.arange(len(extras)), h), extras)
 
     def carried_on(self, panel: Panel, sample: Sample) -> list[Calibration]:
         """The calibrations on a panel with new or restated rows, with no origin dropped."""
         restated = first_changes(self.panel, panel)
-        backtest, source = carry_on(self.backtest, self.learner, panel, sample, restated, self.trained_until)
+        backtest, source = self.backtester.carry_on(self.backtest, panel, sample, restated, self.trained_until)
         return [calibration.updated(backtest, source) for calibration in self.calibrations]
 
     def updated(self, panel: Panel) -> Self:
@@ -95,9 +88,9 @@ class FittedState(Frozen):
         return replace(self, calibrations=tuple(calibrations))
 
     def retrained(self) -> Self:
-        learner = fit_on_everything(self.learner, self.panel, self.backtest.horizon)
+        backtester = self.backtester.trained(self.panel)
         calibrations = tuple(calibration.refreshed() for calibration in self.calibrations)
-        return replace(self, learner=learner, trained_until=self.panel.end, calibrations=calibrations)
+        return replace(self, backtester=backtester, trained_until=self.panel.end, calibrations=calibrations)
 
     def complete_backtest(self) -> Backtest:
         """A backtest with all series at each origin, as sums over series need. A sampled one is run afresh."""
@@ -110,6 +103,5 @@ class FittedState(Frozen):
         live = np.searchsorted(origins, panel.end) - np.searchsorted(origins, panel.start)
         if self.plan.sample.pairs is None or len(backtest) >= np.maximum(live, 0).sum():
             return backtest
-        origins = choose_origins(panel, backtest.horizon, self.learner.warm_up, None, None)
-        in_sample = self.learner.training.n_members > 0
-        return run(self.learner, panel, origins, backtest.horizon, False, self.plan.dense, None, trained=in_sample)
+        origins = choose_origins(panel, backtest.horizon, self.backtester.learner.warm_up, None, None)
+        return self.backtester.run(panel, origins, False, self.plan.dense, None)

@@ -18,7 +18,7 @@ _SHORT_SILENCE, _LONG_SILENCE = 10, 300
 
 
 @dataclass(frozen=True)
-class Rows:
+class Observations:
     """Observations in any order."""
 
     series: Ints
@@ -27,7 +27,7 @@ class Rows:
     features: pd.DataFrame
 
 
-def assemble(keys: Keys, rows: Rows, gaps: str, name: str, base: Panel | None = None) -> Panel:
+def assemble(keys: Keys, rows: Observations, gaps: str, name: str, base: Panel | None = None) -> Panel:
     """A panel of `rows`, laid over `base` if there is one."""
     start, end = np.full(len(keys), _FAR), np.full(len(keys), -_FAR)
     np.minimum.at(start, rows.series, rows.period)
@@ -91,7 +91,7 @@ def first_changes(old: Panel, new: Panel) -> Ints:
     return first
 
 
-def _check_gaps(keys: Keys, rows: Rows, base: Panel | None, n_missing: int, gaps: str, name: str) -> None:
+def _check_gaps(keys: Keys, rows: Observations, base: Panel | None, n_missing: int, gaps: str, name: str) -> None:
     """Refuse to fill too much, or to fill up to a date that stands far from all the others."""
     seen = pd.unique(rows.period)
     if base is not None:
@@ -113,7 +113,7 @@ def _check_gaps(keys: Keys, rows: Rows, base: Panel | None, n_missing: int, gaps
         )
 
 
-def _check_follows_on(keys: Keys, rows: Rows, end: int, name: str) -> None:
+def _check_follows_on(keys: Keys, rows: Observations, end: int, name: str) -> None:
     """A new series has no earlier rows for a gap to show against, so a mistyped date would move the clock on."""
     seen = np.unique(np.append(rows.period[rows.period > end], end))
     jumps = np.flatnonzero(np.diff(seen) > _SHORT_SILENCE)

@@ -16,6 +16,7 @@ from covercast.errors import InputError
 _POLARS_FREQUENCY = re.compile(r"(\d+)(ns|us|ms|s|m|h|d|w|mo|q|y)")
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 _DAY = pd.Timedelta(days=1)
+_CYCLES = {"day": _DAY, "week": 7 * _DAY, "year": 365.25 * _DAY}
 
 
 def is_polars_frequency(freq: Any) -> bool:
@@ -84,14 +85,21 @@ class Calendar(Frozen):
         return to_offset(f"{7 * count}D" if unit == "w" else f"{count}{ {'m': 'min', 'd': 'D'}.get(unit, unit) }")
 
     @cached_property
-    def season(self) -> int:
-        """The periods in the shortest natural cycle: a day, a week or a year."""
+    def cycle(self) -> str | None:
+        """The shortest natural cycle: "day", "week" or "year". Integer times have none."""
         if isinstance(self.offset, int):
-            return 1
+            return None
+        return "day" if self._period < 0.9 * _DAY else "week" if self._period < 4 * _DAY else "year"
+
+    @cached_property
+    def season(self) -> int:
+        """The periods in that cycle, or 1."""
+        return max(1, round(_CYCLES[self.cycle] / self._period)) if self.cycle else 1
+
+    @cached_property
+    def _period(self) -> pd.Timedelta:
         first, last = self.times(np.array([0, 20]))
-        period = (last - first) / 20
-        cycle = _DAY if period < 0.9 * _DAY else 7 * _DAY if period < 4 * _DAY else 365.25 * _DAY
-        return max(1, round(cycle / period))
+        return (last - first) / 20
 
     def times(self, periods: Ints) -> pd.Index:
         """The time of each period."""

@@ -17,7 +17,7 @@ Frame = Any
 
 @dataclass(frozen=True)
 class Columns:
-    """The names and roles of a panel's columns, and how its frames are dressed on the way out.
+    """The names and roles of a panel's columns, and what kind of frame it came in.
 
     Attributes:
         static: columns with one value a series.
@@ -26,6 +26,7 @@ class Columns:
         text: features that arrived as strings and are held as categories.
         dates: whether times arrived as dates without a time of day.
         single_precision: whether the target arrived in a dtype that Nixtla reads as float32.
+        id_is_feature: whether the id was named among the static features.
     """
 
     id: str = "unique_id"
@@ -38,6 +39,7 @@ class Columns:
     polars: bool = False
     dates: bool = False
     single_precision: bool = False
+    id_is_feature: bool = False
 
     @property
     def by_row(self) -> list[str]:
@@ -76,8 +78,8 @@ def to_pandas(frame: Frame, name: str, required: Iterable[str] = ()) -> pd.DataF
     return table
 
 
-def in_kind(table: pd.DataFrame, polars: bool, dates: Iterable[str] = ()) -> Frame:
-    """A pandas frame in the user's kind, with the `dates` columns as plain dates."""
+def to_native(table: pd.DataFrame, polars: bool, dates: Iterable[str] = ()) -> Frame:
+    """A pandas frame in the user's kind of frame, with the `dates` columns as plain dates."""
     if not polars:
         return table.assign(**{column: table[column].dt.date for column in dates}) if dates else table
     enums = [

@@ -13,7 +13,7 @@ from covercast.core.arrays import Bools, Ints
 from covercast.core.frozen import Frozen
 from covercast.errors import InputError
 from covercast.panel.calendar import Calendar, distinct_times
-from covercast.panel.frames import Columns, Frame, a_few, a_few_rows, in_kind
+from covercast.panel.frames import Columns, Frame, a_few, a_few_rows, to_native
 
 
 def distinct_ids(table: pd.DataFrame, columns: Columns, name: str) -> tuple[Ints, pd.Series]:
@@ -145,7 +145,7 @@ class Keys(Frozen):
     def to_native(self, table: pd.DataFrame) -> Frame:
         """A pandas frame in the kind that the user gave."""
         times = [column for column in (self.columns.time, "cutoff") if column in table]
-        return in_kind(table, self.columns.polars, times if self.columns.dates else ())
+        return to_native(table, self.columns.polars, times if self.columns.dates else ())
 
     def describe(self, series: Ints, periods: Ints | None = None) -> str:
         """The first few series, or series and times, for an error message."""

@@ -10,7 +10,7 @@ import pandas as pd
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
 from covercast.limits import MAX_ROWS
-from covercast.panel.assemble import Rows, assemble
+from covercast.panel.assemble import Observations, assemble
 from covercast.panel.calendar import Calendar, distinct_times
 from covercast.panel.frames import (
     Columns,
@@ -36,7 +36,7 @@ def read_panel(
     Args:
         df: the frame.
         names: the id, time, target and weight columns.
-        freq: the frequency that the times must have.
+        freq: the frequency that the times must have, or None for their own.
         static_features: the static columns; None takes those that are constant within every series.
         gaps: "error", "zero", or "missing" to leave NaN.
         name: what to call the frame in errors.
@@ -65,11 +65,12 @@ def read_panel(
         text=text,
         polars=is_polars(df),
         dates=holds_dates(df, names.time),
+        id_is_feature=names.id in declared,
         single_precision=table[names.target].dtype != np.float64,
     )
     keys = Keys(columns, calendar, ids, table[list(static)].iloc[sample].reset_index(drop=True))
     check_statics(keys, table, series)
-    return assemble(keys, Rows(series, periods, y, table[columns.by_row]), gaps, name)
+    return assemble(keys, Observations(series, periods, y, table[columns.by_row]), gaps, name)
 
 
 def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df") -> Panel:
@@ -81,7 +82,7 @@ def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df") -> Panel:
     y = checked_targets(table, columns, name)
     check_features(panel, table, columns.by_row, name)
     keys, series = admit_series(panel.keys, table, name)
-    return assemble(keys, Rows(series, keys.periods(table, name), y, table[columns.by_row]), gaps, name, panel)
+    return assemble(keys, Observations(series, keys.periods(table, name), y, table[columns.by_row]), gaps, name, panel)
 
 
 def admit_series(keys: Keys, table: pd.DataFrame, name: str, need_statics: bool = True) -> tuple[Keys, Ints]:
@@ -124,7 +125,7 @@ def check_features(panel: Panel, table: pd.DataFrame, features: Sequence[str], n
 
 def _calendar(table: pd.DataFrame, names: Columns, freq: Any, sparse: bool) -> tuple[Calendar, Ints]:
     codes, times = distinct_times(table[names.time])
-    integers = pd.api.types.is_integer_dtype(times)
+    integers, freq = pd.api.types.is_integer_dtype(times), frequency_of(times) if freq is None else freq
     on_grid: Bools = np.zeros(len(times), bool)
     if integers == isinstance(freq, int | np.integer):
         calendar = Calendar.through(times, freq, table[names.time].dtype if integers else None)

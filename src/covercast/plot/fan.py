@@ -54,7 +54,7 @@ def fan_chart(
         time_col: the time column of a frame.
         target_col: the target column of a frame.
     """
-    if isinstance(predictions, Forecast) and predictions.calibration.cumulative:
+    if isinstance(predictions, Forecast) and predictions.points.pairs.is_total:
         raise InputError("A total over steps has no path to draw. Pass the forecast that it came from.")
     intervals = read_intervals(predictions, actuals, model, level, Columns(id_col, time_col, target_col))
     ids = chosen_series(intervals.table["id"], series, _DEFAULT_SERIES if ax is None else 1)
@@ -65,7 +65,7 @@ def fan_chart(
     if history is not None:
         past = read_targets(history, intervals.columns, "history", ids)
     elif isinstance(predictions, Forecast):
-        past = stored_history(predictions.outlook.pairs.panel, ids)
+        past = stored_history(predictions.points.pairs.panel, ids)
 
     n_columns = min(len(ids), 2)
     n_rows = -(-len(ids) // n_columns)

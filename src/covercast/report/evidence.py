@@ -82,7 +82,7 @@ def _split(record: CoverageRecord) -> tuple[CoverageRecord | None, CoverageRecor
 def _checked(forecast: Forecast, model: Calibrated) -> Forecast:
     if not isinstance(forecast, Forecast):
         raise InputError(f"forecast must come from predict_distribution, and is a {type(forecast).__name__}.")
-    if forecast.calibration.cumulative or forecast.outlook.members is not None:
+    if forecast.points.is_sum:
         raise InputError("forecast is a total. Pass the forecast that it came from; orders may come from a total.")
     if forecast.model not in model.models_:
         raise InputError(f"forecast is of {forecast.model!r}, which is not one of this model's {model.models_}.")

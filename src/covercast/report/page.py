@@ -20,7 +20,7 @@ from covercast.models.calibrated import Calibrated
 from covercast.panel.frames import Frame
 from covercast.report import charts, tables, words
 from covercast.report.evidence import gather
-from covercast.storage.atomic import replacing
+from covercast.storage.atomic import write_bytes
 
 
 def write_report(
@@ -58,8 +58,7 @@ def write_report(
     ordered = None if orders is None else tables.order_table(orders, model.columns_)
     contents = _contents(model, forecast, levels, actuals)
     page = _render(title=title or "Forecast report", orders=ordered, **contents)
-    with replacing(str(path.resolve())) as file:
-        file.write(page.encode())
+    write_bytes(path.resolve(), page.encode())
     return path
 
 

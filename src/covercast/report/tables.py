@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covercast.core.arrays import Floats, Ints, run_index
+from covercast.core.columns import ORDER_COLUMNS
 from covercast.errors import InputError
 from covercast.evaluation.coverage import CoverageRecord, binomial_limits
 from covercast.evaluation.intervals import as_times
@@ -19,14 +20,6 @@ Rows = list[dict[str, Any]]
 _STEP_BANDS, _VOLUME_BANDS = 7, 5
 _FEWEST_FORECASTS = 3
 _MOST_COLUMNS, _MOST_GROUPS, _MOST_ITEMS, _MOST_ORDERS = 4, 20, 10, 500
-_ORDER_FIGURES = (
-    "order",
-    "in_stock_probability",
-    "fill_rate",
-    "expected_shortage",
-    "expected_leftover",
-    "expected_cost",
-)
 
 
 @dataclass(frozen=True)
@@ -100,7 +93,7 @@ def order_table(orders: Frame, columns: Columns) -> dict[str, Any]:
     table = to_pandas(orders, "orders", [columns.id, "order"])
     if table.empty:
         raise InputError("orders has no rows.")
-    figures = pd.DataFrame({name: numeric_column(table, name, "orders") for name in _ORDER_FIGURES if name in table})
+    figures = pd.DataFrame({name: numeric_column(table, name, "orders") for name in ORDER_COLUMNS[1:] if name in table})
     shown = figures.sort_values("order", ascending=False, kind="stable").head(_MOST_ORDERS)
     rows = shown.assign(id=table[columns.id].iloc[shown.index].astype(object))
     if columns.time in table:

@@ -1,23 +1,43 @@
-"""Turn fitted state into a JSON tree and named parts, and back.
+"""Turn state into a JSON tree and named parts, and back. Our own goes by the schema, and is never pickled."""
 
-Our own state is stored by class name and field, never pickled. Renaming either changes the format, and
-needs a new version in `archive` and a migration of the tree.
-"""
-
-import importlib
 import io
+import pickle
 import pkgutil
-from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
-from functools import cache
-from typing import Any
+import platform
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from typing import IO, Any
 
 import cloudpickle
 import numpy as np
 import pandas as pd
 
-# Searched in this order; the learners come last because they import their libraries.
-_PACKAGES = ("core", "panel", "backtesting", "methods", "methods.scales", "models", "learners")
+from covercast.storage.schema import SCHEMA, Record, attributes
+
+_TAGS = {f"covercast.{record['class']}": tag for tag, record in SCHEMA.items()}
+
+
+class _Pickler(cloudpickle.Pickler):
+    """For users' own objects. It notes their libraries, and names our classes as the manual does."""
+
+    def __init__(self, file: IO[bytes], libraries: set[str]) -> None:
+        super().__init__(file)
+        self._libraries = libraries
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type):
+            self._libraries.add(library := str(value.__module__).partition(".")[0])
+            for home in ("covercast", "covercast.learners") if library == "covercast" else ():
+                if getattr(pkgutil.resolve_name(home), name := value.__name__, None) is value:
+                    return pkgutil.resolve_name, (f"{home}:{name}",)
+        return super().reducer_override(value)
+
+
+def versions(libraries: Iterable[str]) -> dict[str, str]:
+    """The version of Python, and of those of these libraries that are loaded and state one."""
+    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in sorted(libraries)}
+    return {"python": platform.python_version(), **{name: str(each) for name, each in found.items() if each}}
 
 
 class Encoder:
@@ -26,14 +46,15 @@ class Encoder:
     def __init__(self, put: Callable[[str, bytes], None]) -> None:
         self._put, self._n_parts = put, 0
         self._seen: dict[int, int] = {}
+        self.libraries = {"covercast", "cloudpickle", "numpy", "pandas", "pyarrow"}
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
             return value
-        if type(value).__module__.startswith("covercast."):
-            return self._ours(value)
+        if tag := _TAGS.get(f"{type(value).__module__}:{type(value).__name__}"):
+            return self._record(tag, value)
         if type(value) in (list, tuple):
             return {type(value).__name__: [self.encode(item) for item in value]}
         if isinstance(value, dict):
@@ -46,21 +67,16 @@ class Encoder:
             return {**self._column(value), "name": value.name}
         return self._foreign(value)
 
-    def _ours(self, value: Any) -> Any:
+    def _record(self, tag: str, value: Any) -> Any:
         if id(value) in self._seen:
             return {"same": self._seen[id(value)]}
         number = self._seen[id(value)] = len(self._seen)
-        if is_dataclass(value):
-            encoded = {
-                field.name: (self._foreign if field.metadata.get("foreign") else self.encode)(
-                    getattr(value, field.name)
-                )
-                for field in fields(value)
-            }
-        else:
-            options = value._asdict() if hasattr(value, "_asdict") else value.get_params(deep=False)
-            encoded = {name: self.encode(option) for name, option in options.items()}
-        return {"class": type(value).__name__, "number": number, "fields": encoded}
+        foreign = {field.name for field in fields(value) if field.metadata.get("foreign")}
+        encoded = {
+            stored: (self._foreign if name in foreign else self.encode)(getattr(value, name))
+            for stored, name in attributes(tag).items()
+        }
+        return {"record": tag, "number": number, "fields": encoded}
 
     def _column(self, values: pd.Series) -> dict[str, Any]:
         # Parquet keeps neither unused categories nor second-resolution times, so those go beside it.
@@ -79,7 +95,7 @@ class Encoder:
         }
 
     def _foreign(self, value: Any) -> Any:
-        return {"pickle": self._part("pickle", lambda file: cloudpickle.dump(value, file))}
+        return {"pickle": self._part("pickle", lambda file: _Pickler(file, self.libraries).dump(value))}
 
     def _part(self, suffix: str, write: Callable[[io.BytesIO], object]) -> str:
         self._n_parts += 1
@@ -90,18 +106,19 @@ class Encoder:
 
 
 class Decoder:
-    """The inverse of `Encoder`, reading parts through `get`."""
+    """The inverse of `Encoder`, reading parts through `get`. It gives records, for migrations and then `build`."""
 
-    def __init__(self, get: Callable[[str], bytes]) -> None:
-        self._get = get
-        self._seen: dict[int, Any] = {}
+    def __init__(self, get: Callable[[str], bytes], unpickler: type[pickle.Unpickler]) -> None:
+        self._get, self._unpickler = get, unpickler
+        self._seen: dict[int, Record] = {}
 
     def decode(self, node: Any) -> Any:
         match node:
             case {"same": number}:
                 return self._seen[number]
-            case {"class": name, "number": number, "fields": Mapping() as encoded}:
-                self._seen[number] = _class_named(name)(**{key: self.decode(item) for key, item in encoded.items()})
+            case {"number": number, "fields": encoded}:
+                tag = node.get("record") or node["class"]
+                self._seen[number] = Record(tag, {key: self.decode(item) for key, item in encoded.items()})
                 return self._seen[number]
             case {"list": items}:
                 return [self.decode(item) for item in items]
@@ -120,16 +137,11 @@ class Decoder:
                 column = pd.read_parquet(io.BytesIO(self._get(part)))["values"].rename(node.get("name"))
                 return column.dt.as_unit(unit) if unit else column
             case {"pickle": part}:
-                return cloudpickle.loads(self._get(part))
+                return self._unpickler(io.BytesIO(self._get(part))).load()
         return node
 
 
-@cache
-def _class_named(name: str) -> Any:
-    for package in _PACKAGES:
-        path = importlib.import_module(f"covercast.{package}").__path__
-        for module in pkgutil.iter_modules(path, f"covercast.{package}."):
-            found = getattr(importlib.import_module(module.name), name, None)
-            if isinstance(found, type) and found.__module__ == module.name:
-                return found
-    raise KeyError(name)
+def build(record: Record) -> Any:
+    """The object that a record of the current version stands for."""
+    values = {name: record.fields[stored] for stored, name in attributes(record.tag).items()}
+    return pkgutil.resolve_name(f"covercast.{SCHEMA[record.tag]['class']}")(**values)

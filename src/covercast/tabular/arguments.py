@@ -7,20 +7,12 @@ from numpy.typing import ArrayLike
 
 from covercast.core.arrays import Floats
 from covercast.core.levels import check_levels
-from covercast.errors import InputError
 
 
 def levels_in_order(level: ArrayLike) -> list[float]:
     """Checked levels, in the order given."""
     check_levels(level)
     return [float(value) for value in np.atleast_1d(level)]
-
-
-def one_level(level: float) -> float:
-    """A single checked level."""
-    if np.ndim(level) != 0:
-        raise InputError(f"level must be one percentage here, not {level!r}.")
-    return check_levels(level)[0]
 
 
 def tie_shares(n: int, smooth: bool, seed: Any) -> Floats | None:

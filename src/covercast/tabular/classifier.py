@@ -11,15 +11,16 @@ from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 
 from covercast.core.arrays import Bools, Floats, Ints
-from covercast.core.levels import check_levels
+from covercast.core.levels import check_levels, one_level
 from covercast.core.ranks import TOLERANCE
 from covercast.errors import InputError, TooFewScoresWarning
-from covercast.tabular.arguments import levels_in_order, one_level, tie_shares
+from covercast.estimators import final_step
+from covercast.tabular.arguments import levels_in_order, tie_shares
 from covercast.tabular.base import ConformalEstimator, Target
 from covercast.tabular.draws import row_uniforms
 from covercast.tabular.labels import check_labels, label_columns, prefit_classes
 from covercast.tabular.metrics import DECISION_METRICS, decision_metrics, decisions, set_metrics
-from covercast.tabular.models import Member, Precomputed, final_step
+from covercast.tabular.models import Member, Precomputed
 from covercast.tabular.rows import Features, Rows
 from covercast.tabular.scores import Scores
 from covercast.tabular.set_scores import LabelScorer

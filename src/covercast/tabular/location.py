@@ -12,11 +12,12 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from covercast.core.arrays import Floats, Ints
+from covercast.core.levels import one_level
 from covercast.errors import InputError
-from covercast.tabular.arguments import one_level
+from covercast.estimators import final_step
 from covercast.tabular.base import ConformalEstimator, Target
 from covercast.tabular.metrics import interval_metrics
-from covercast.tabular.models import Member, Precomputed, final_step
+from covercast.tabular.models import Member, Precomputed
 from covercast.tabular.rows import Features, some, take, take_params
 from covercast.tabular.scale import Scale
 

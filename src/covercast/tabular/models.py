@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from covercast.core.arrays import Floats, Ints
 from covercast.errors import InputError
+from covercast.estimators import final_step
 from covercast.tabular.rows import Features, count, some
 from covercast.tabular.scale import Scale
 
@@ -47,11 +48,6 @@ def as_columns(predictions: Any) -> Floats:
             "Check those rows' features, or the model."
         )
     return values
-
-
-def final_step(estimator: Any) -> Any:
-    """The estimator itself, or the last step of a pipeline."""
-    return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def final_input(estimator: Any, X: Features) -> Features:

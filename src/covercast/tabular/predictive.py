@@ -13,10 +13,9 @@ from covercast.core.distribution import Distribution
 from covercast.core.levels import check_count, check_probabilities, tails
 from covercast.core.ranks import scores_needed
 from covercast.errors import InputError, TooFewScoresWarning
+from covercast.limits import MAX_VALUES
 from covercast.tabular.arguments import levels_in_order
 from covercast.tabular.rows import chunks
-
-_MOST_ANSWERS = 200_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,7 +83,7 @@ class PredictiveDistribution:
 
     def sample(self, n: int = 1, seed: Any = None) -> Floats:
         """(rows, n) independent draws."""
-        n = check_count(n, "n", max(1, _MOST_ANSWERS // len(self)))
+        n = check_count(n, "n", max(1, MAX_VALUES // len(self)))
         draws = np.random.default_rng(seed).random((len(self), n))
         flat = draws.reshape(-1)
         for at in chunks(flat.size, 1):
@@ -96,9 +95,9 @@ class PredictiveDistribution:
         if values.ndim == 0:
             return query(float(values))
         if values.ndim == 1 and isinstance(given, list | tuple | range):
-            if len(values) * len(self) > _MOST_ANSWERS:
+            if len(values) * len(self) > MAX_VALUES:
                 raise InputError(
-                    f"{len(values):,} values for each of {len(self):,} rows is over {_MOST_ANSWERS:,} "
+                    f"{len(values):,} values for each of {len(self):,} rows is over {MAX_VALUES:,} "
                     "answers. For one value a row, pass an array."
                 )
             return np.column_stack([query(float(value)) for value in values])

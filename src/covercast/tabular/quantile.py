@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from covercast.core.arrays import Floats, Ints
-from covercast.core.levels import check_levels, tails
+from covercast.core.levels import check_levels, nearest_level, tails
 from covercast.errors import InputError
+from covercast.estimators import final_step
 from covercast.tabular.base import Target
 from covercast.tabular.intervals import Edges, IntervalEstimator
-from covercast.tabular.models import final_input, final_step
+from covercast.tabular.models import final_input
 from covercast.tabular.quantile_models import from_sequence, one_per_quantile, takes_quantiles
 from covercast.tabular.rows import Features, Rows
 
@@ -95,7 +96,7 @@ class ConformalQuantileRegressor(IntervalEstimator):
         return len(self._base_levels)
 
     def _band(self, level: float) -> int:
-        return int(np.abs(np.log((100 - np.array(self._base_levels)) / (100 - level))).argmin())
+        return nearest_level(self._base_levels, level)
 
     def _edges(self, outputs: Floats, band: int) -> Edges:
         first, last = outputs[..., band], outputs[..., -1 - band]

@@ -4,21 +4,12 @@ import inspect
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from covercast.core.arrays import Floats
 from covercast.errors import InputError
-from covercast.tabular.models import final_step
+from covercast.estimators import at_quantile, final_step
 from covercast.tabular.rows import Features
-
-# By class name: the parameter that takes the quantile, and what else makes the loss the pinball loss.
-_QUANTILE_OPTIONS: dict[str, tuple[str, dict[str, str]]] = {
-    "QuantileRegressor": ("quantile", {}),
-    "HistGradientBoostingRegressor": ("quantile", {"loss": "quantile"}),
-    "GradientBoostingRegressor": ("alpha", {"loss": "quantile"}),
-    "LGBMRegressor": ("alpha", {"objective": "quantile"}),
-    "XGBRegressor": ("quantile_alpha", {"objective": "reg:quantileerror"}),
-}
 
 
 class QuantileModels(BaseEstimator):
@@ -46,15 +37,8 @@ def takes_quantiles(estimator: Any) -> bool:
 
 def one_per_quantile(estimator: Any, quantiles: list[float]) -> QuantileModels | None:
     """A copy of the estimator for each quantile, or None if it is not a known model of one quantile."""
-    step = final_step(estimator)
-    known = [_QUANTILE_OPTIONS[cls.__name__] for cls in type(step).__mro__ if cls.__name__ in _QUANTILE_OPTIONS]
-    if not known or np.size(step.get_params().get(known[0][0])) > 1:
-        return None
-    name, options = known[0]
-    models = [clone(estimator) for _ in quantiles]
-    for model, quantile in zip(models, quantiles, strict=True):
-        final_step(model).set_params(**options, **{name: quantile})
-    return QuantileModels(models)
+    models = [at_quantile(estimator, q) for q in quantiles]
+    return None if models[0] is None else QuantileModels(models)
 
 
 def from_sequence(models: Any) -> QuantileModels:

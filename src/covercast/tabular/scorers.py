@@ -6,10 +6,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
+from covercast.core.levels import one_level
 from covercast.errors import InputError
-from covercast.tabular.arguments import one_level
+from covercast.estimators import final_step
 from covercast.tabular.base import ConformalEstimator
-from covercast.tabular.models import final_input, final_step
+from covercast.tabular.models import final_input
 from covercast.tabular.rows import Features
 
 

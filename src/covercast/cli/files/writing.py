@@ -1,11 +1,5 @@
-"""Write results so that a reader sees the old file or the new one, and users' text stays text."""
+"""Write tables so that users' text stays text."""
 
-import glob
-import os
-import time
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -20,17 +14,23 @@ EXCEL_ROWS = 1_048_575
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write a frame in the format that the path's suffix names."""
-    suffix = path.suffix.lower()
-    text = [name for name in frame if frame[name].dtype.kind == "O"]
-    frame = frame.astype(dict.fromkeys(text, object))
+    suffix, frame = path.suffix.lower(), _plain_text(frame)
     if suffix in PARQUET:
         frame.to_parquet(path, index=False)
     elif suffix == ".xlsx":
         _write_excel(frame, path)
     else:
-        guarded = frame.assign(**{name: _guard(frame[name]) for name in text})
+        guarded = frame.assign(**{name: _guard(frame[name]) for name in frame.select_dtypes(object)})
         header = list(_guard(frame.columns.to_series()))
         guarded.to_csv(path, sep="\t" if suffix == ".tsv" else ",", header=header, index=False)
+
+
+def to_parquet(frame: pd.DataFrame) -> bytes:
+    return _plain_text(frame).to_parquet(index=False)
+
+
+def _plain_text(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.astype({name: object for name in frame if frame[name].dtype.kind == "O"})
 
 
 def _guard(text: pd.Series) -> pd.Series:
@@ -50,54 +50,3 @@ def _write_excel(frame: pd.DataFrame, path: Path) -> None:
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.set_column(0, frame.shape[1] - 1, 19)
         frame.to_excel(writer, sheet_name="covercast", index=False, freeze_panes=(1, 0))
-
-
-def sync(path: Path) -> None:
-    """Push a file, or a folder's list of names, to the disk, so that a power cut cannot undo it."""
-    # Windows opens no folders, and syncs only what is open for writing.
-    if os.name == "posix" or path.is_file():
-        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-class Drafts:
-    """Files written under hidden names beside their destinations, to be put in place together."""
-
-    def __init__(self) -> None:
-        self._started = time.time()
-        self.pending: dict[Path, Path] = {}
-
-    def write(self, path: Path, writer: Callable[[Path], object]) -> None:
-        """Have `writer` write what will become `path`."""
-        path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # The suffix comes last because writers choose the format by it.
-        draft = self.pending[path] = path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft{path.suffix}")
-        writer(draft)
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        sync(draft)
-
-    def publish(self) -> None:
-        """Put each draft in place, and delete those that killed runs left behind."""
-        for path, draft in self.pending.items():
-            draft.replace(path)
-            sync(path.parent)
-            for stale in path.parent.glob(f".{glob.escape(path.name)}.*.draft{path.suffix}"):
-                if stale.stat().st_mtime < self._started:
-                    stale.unlink(missing_ok=True)
-
-
-@contextmanager
-def drafts() -> Iterator[Drafts]:
-    """Publish the files written in the block if it succeeds, and none of them otherwise."""
-    batch = Drafts()
-    try:
-        yield batch
-        batch.publish()
-    finally:
-        for draft in batch.pending.values():
-            draft.unlink(missing_ok=True)

@@ -1,0 +1,145 @@
+"""Train a learner up to a period, forecast from origins, and carry a backtest on as actuals arrive."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from covercast.backtesting.plan import Sample
+from covercast.backtesting.result import Backtest
+from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.frozen import Frozen
+from covercast.core.levels import check_count
+from covercast.core.weights import Weights
+from covercast.errors import InputError
+from covercast.learners.fallback import predict_or_average
+from covercast.learners.prediction import Predictions, map_arrays
+from covercast.learners.protocol import History, Learner, Request
+from covercast.limits import MAX_VALUES
+from covercast.panel.panel import Panel
+
+_PAIRS_A_TICK = 20_000
+_LOCAL_PAIRS_A_TICK = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Backtester(Frozen):
+    """A learner, and how it is shown the past.
+
+    Attributes:
+        input_size: the periods in a sliding window of history, or None for all of it.
+        weights: the weight of a training row by its age, or None for all alike.
+    """
+
+    learner: Learner
+    horizon: int
+    input_size: int | None = None
+    weights: Weights | None = None
+
+    def trained(self, panel: Panel, until: int | None = None, chosen: Bools | bool = True) -> Self:
+        """With a copy of the learner trained on the chosen series up to a period; by default on everything."""
+        if not self.learner.needs_training:
+            return self
+        last, order = panel.end if until is None else np.minimum(panel.end, until), panel.keys.training_order
+        series = order[((last >= panel.start) & chosen)[order]]
+        history = History(panel, series, last[series], self.input_size, self.weights)
+        learner = copy.deepcopy(self.learner).fit(history, self.horizon)
+        if not isinstance(learner, Learner):
+            raise InputError(f"{type(self.learner).__name__}.fit must return the trained learner, not {learner!r}.")
+        return replace(self, learner=learner)
+
+    def forecast(self, panel: Panel, series: Ints, steps: int, future: pd.DataFrame) -> Backtest:
+        """The next steps after these series' ends."""
+        history = History(panel, series, panel.end[series], self.input_size, self.weights)
+        request = Request(history, self.horizon, np.full(len(series), steps), future)
+        return Backtest(panel, series, history.last, predict_or_average(self.learner, request))
+
+    def run(self, panel: Panel, origins: Ints, refit: bool | int, sample: Sample, progress: bool | None) -> Backtest:
+        """Forecast from each origin. A learner that scores out of bag must be trained already, and stays as it is."""
+        every = check_count(1 if refit is True else refit, "refit, if not True or False,") if refit else len(origins)
+        if (sample.pairs or len(panel.keys)) * min(len(origins), panel.sizes.max()) * self.horizon > MAX_VALUES:
+            raise InputError(f"This backtest would hold over {MAX_VALUES:,} forecasts. Use fewer windows.")
+        result, parts = Backtest(panel, *sample.pairs_at(panel, origins), {}).sorted(), []
+        if not len(result):
+            raise InputError("The backtest has no forecast with an actual to calibrate on.")
+        request, hidden = self._request(result), None if progress is None else not progress
+        with tqdm(total=len(result), desc="Backtest", unit=" forecasts", delay=hidden is None, disable=hidden) as bar:
+            for start in range(0, len(origins), every):
+                cuts = origins[start : start + every]
+                pairs = np.flatnonzero((result.origin >= cuts[0]) & (result.origin <= cuts[-1]))
+                if len(pairs):
+                    fitted = self._as_of(panel, int(cuts[0]), result.series[pairs], sample)
+                    parts += fitted._predict(request, pairs, bar)
+        return replace(result, predictions=map_arrays(_stacked, *parts))
+
+    def carry_on(
+        self, previous: Backtest, panel: Panel, sample: Sample, restated: Ints, trained_until: Ints
+    ) -> tuple[Backtest, Ints]:
+        """Add the origins that a longer panel has reached, and the steps whose features it now holds.
+
+        Args:
+            previous: the backtest so far.
+            panel: the panel with the new rows.
+            sample: which pairs to run.
+            restated: for each series, the first period whose value was replaced.
+            trained_until: the last period of each series that the learner saw; no earlier origin may be run with it.
+
+        Returns:
+            The backtest, and where each of its pairs was in `previous`: -1 if it is new or was run again.
+        """
+        n_series, latest = len(panel.keys), trained_until.max()
+        trained = np.pad(trained_until, (0, n_series - len(trained_until)), constant_values=latest)
+        stale_from = np.maximum(restated, trained)
+        kept = previous.take(np.flatnonzero(previous.origin < stale_from[previous.series]))
+        # An origin joins once it has an outcome, so the one that users last forecast from joins now.
+        reached = np.pad(previous.panel.end, (0, n_series - len(previous.panel.keys)), constant_values=latest)
+        first = np.maximum(np.minimum(reached, stale_from), np.maximum(trained, previous.origin.min()))
+        origins = np.arange(first[first < panel.end].min(initial=panel.end.max()), panel.end.max())
+        series, origin = sample.pairs_at(panel, origins)
+        new = origin >= first[series]
+        padding = np.full((np.count_nonzero(new), self.horizon), np.nan)
+        padded = map_arrays(lambda values: _stacked(values, padding), kept.predictions)
+        result = Backtest(
+            panel, np.append(kept.series, series[new]), np.append(kept.origin, origin[new]), padded
+        ).sorted()
+        request = self._request(result)
+        waiting = np.flatnonzero((request.wanted & np.isnan(result.point(next(iter(padded))))).any(axis=1))
+
+        def filled(held: Floats, *parts: Floats) -> Floats:
+            held[waiting] = np.where(np.isnan(held[waiting]), _stacked(*parts), held[waiting])
+            return held
+
+        if parts := self._predict(request, waiting, tqdm(disable=True)):
+            result = replace(result, predictions=map_arrays(filled, result.predictions, *parts))
+        return result, np.where(result.origin < stale_from[result.series], result.positions_in(previous), -1)
+
+    def _as_of(self, panel: Panel, cut: int, needed: Ints, sample: Sample) -> Self:
+        """Trained on no more than it takes to forecast the needed series, with nothing from after the cut."""
+        if self.learner.scores_out_of_bag:
+            return self
+        rows = np.maximum(np.minimum(panel.end, cut) - panel.start + 1, 0)
+        if self.learner.is_local:
+            return self.trained(panel, cut, np.isin(np.arange(len(rows)), needed))
+        return self.trained(panel, cut, panel.keys.columns.id_is_feature or sample.training_series(panel, rows))
+
+    def _request(self, pairs: Backtest) -> Request:
+        """All steps, or with known-future features those whose dates have arrived."""
+        panel, steps = pairs.panel, np.full(len(pairs), self.horizon)
+        if panel.keys.columns.dynamic:
+            steps = np.minimum(steps, panel.end[pairs.series] - pairs.origin)
+        history = History(panel, pairs.series, pairs.origin, self.input_size, self.weights)
+        return Request(history, self.horizon, steps, known=pairs.predictions)
+
+    def _predict(self, request: Request, pairs: Ints, bar: Any) -> list[Predictions]:
+        size, parts = _LOCAL_PAIRS_A_TICK if self.learner.is_local else _PAIRS_A_TICK, []
+        for part in np.split(pairs, range(size, len(pairs), size)) if len(pairs) else []:
+            parts.append(predict_or_average(self.learner, request.take(part)))
+            bar.update(len(part))
+        return parts
+
+
+def _stacked(*parts: Floats) -> Floats:
+    return np.concatenate(parts)

@@ -1,0 +1,104 @@
+"""Forecasts with what was known at their origins, as the combination and the spread models see them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from covercast import tuning
+from covercast.backtesting.result import Backtest
+from covercast.core.arrays import Floats, Ints
+from covercast.panel.target import Target
+
+
+def window_length(season: int, horizon: int) -> int:
+    """How many periods of history a case holds."""
+    by_season = tuning.WINDOW_BY_SEASON.get(season, max(tuning.SHORTEST_WINDOW, int(tuning.WINDOW_SEASONS * season)))
+    return max(by_season, min(tuning.WINDOW_HORIZONS * horizon, tuning.LONGEST_WINDOW_FOR_HORIZON))
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Forecasts of H steps from P (series, origin) pairs, each with what was known at its origin.
+
+    Attributes:
+        history: (P, L) the last L targets up to the origin, NaN where there is none.
+        step_point: (P, H) the learner's forecast of each single step, NaN on steps that were not forecast.
+        step_actual: (P, H) the outcome of each single step, NaN where it is not known or is held out.
+        past_features: (K, P, L) known-future features on the dates of `history`.
+        future_features: (K, P, H) the same features on the forecast dates.
+        series: (P,) a number for each series, the same for all of its pairs.
+        origin: (P,) the origin, in periods on a calendar that all series share.
+        season: periods in the calendar's shortest cycle, or 1 where there is none.
+        discrete: whether the target is a count.
+        minimum: the target's floor, or minus infinity.
+        is_total: whether `point`, `actual` and `errors` are running totals over steps 1 to h.
+        weights: (P,) how much each pair is to count in a fit, or None for all alike.
+    """
+
+    history: Floats
+    step_point: Floats
+    step_actual: Floats
+    past_features: Floats
+    future_features: Floats
+    series: Ints
+    origin: Ints
+    season: int
+    discrete: bool = False
+    minimum: float = -np.inf
+    is_total: bool = False
+    weights: Floats | None = None
+
+    @classmethod
+    def of(cls, pairs: Backtest, point: Floats, target: Target, future: Floats | None = None) -> Self:
+        panel, horizon = pairs.panel, point.shape[1]
+        length = window_length(panel.keys.calendar.season, horizon)
+        # A forecast made after the history ends is sized by the last of it.
+        first = np.minimum(pairs.origin, panel.end[pairs.series]) - length + 1
+        return cls(
+            panel.targets(pairs.series, first, length),
+            point,
+            panel.targets(pairs.series, pairs.origin + 1, horizon),
+            panel.feature_numbers(pairs.series, first, length),
+            panel.feature_numbers(pairs.series, pairs.origin + 1, horizon) if future is None else future,
+            (panel.keys.hashes[pairs.series] >> np.uint64(12)).astype(np.int64),
+            pairs.origin,
+            panel.keys.calendar.season,
+            target.is_discrete(panel),
+            float(target.floors(panel).min()),
+            pairs.is_total,
+        )
+
+    @cached_property
+    def point(self) -> Floats:
+        """(P, H) the forecasts whose spread is wanted: of single steps, or of running totals."""
+        return self.accumulate(self.step_point)
+
+    @cached_property
+    def actual(self) -> Floats:
+        """(P, H) their outcomes."""
+        return self.accumulate(self.step_actual)
+
+    @cached_property
+    def errors(self) -> Floats:
+        """(P, H) `actual - point`."""
+        return self.accumulate(self.step_actual - self.step_point)
+
+    @property
+    def periods(self) -> Floats:
+        """(H,) how many periods each step stands for: one, or `h` for totals."""
+        return self.accumulate(np.ones(self.step_point.shape[1]))
+
+    def accumulate(self, steps: Any) -> Any:
+        return np.cumsum(steps, axis=-1) if self.is_total else steps
+
+    def hiding(self, cells: Any = True) -> Self:
+        return replace(self, step_actual=np.where(cells, np.nan, self.step_actual))
+
+    def take(self, rows: slice | Ints) -> Self:
+        by_pair = {
+            name: getattr(self, name)[rows] for name in ("history", "step_point", "step_actual", "series", "origin")
+        }
+        by_feature = {name: getattr(self, name)[:, rows] for name in ("past_features", "future_features")}
+        return replace(self, **by_pair, **by_feature, weights=None if self.weights is None else self.weights[rows])

@@ -1,0 +1,1 @@
+"""From a backtest to bounds: spread models, strata, pools of scores and online state."""

@@ -1,0 +1,129 @@
+"""The calibration behind TSCQR, whose scores are distances from a learner's own quantile forecasts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from covercast.backtesting.result import Backtest
+from covercast.calibration.calibration import Calibration
+from covercast.calibration.cells import Cells
+from covercast.calibration.specification import Specification
+from covercast.calibration.spreads.protocol import LocationScale
+from covercast.calibration.strata import Strata
+from covercast.calibration.tracking import Tail
+from covercast.core.arrays import Floats
+from covercast.core.columns import Bounds, bound_name, canonical, parse_bound
+from covercast.core.distribution import Distribution
+from covercast.core.levels import nearest_level, tails
+from covercast.errors import InputError
+from covercast.learners.prediction import Prediction, Predictions, from_columns, intervals_of, to_columns
+
+
+@dataclass(frozen=True, eq=False)
+class QuantileCalibration(Calibration):
+    """A channel of scores for each pair of quantile columns, or without symmetry for each column."""
+
+    gives_distributions = False
+
+    @staticmethod
+    def models_in(predictions: Predictions, specification: Specification) -> Predictions:
+        if not specification.intervals:
+            if found := {name: each for name, each in predictions.items() if intervals_of(each.quantiles)}:
+                return found
+            raise InputError(
+                f"TSCQR needs pairs of columns such as model-lo-80 and model-hi-80, but the forecasts are "
+                f"{list(to_columns(predictions))}. Build the learner's models with quantile_models, or name the pairs "
+                "in intervals."
+            )
+        columns, named = to_columns(predictions), _named_columns(specification)
+        if absent := [column for column in named.values() if column not in columns]:
+            raise InputError(f"TSCQR's columns {absent} are not among the forecasts, {list(columns)}.")
+        others = [name for name, each in predictions.items() if each.has_point and name not in named.values()]
+        name, q = parse_bound(next(iter(named.values())))
+        name = name if q is not None else others[0] if len(others) == 1 else "TSCQR"
+        own = {bound_name(name, q): columns[column] for q, column in named.items()}
+        gathered = from_columns(own | ({name: columns[name]} if name in columns else {}))[name]
+        return {name: replace(gathered, stand_in=next(iter(predictions.values())).stand_in)}
+
+    def columns(self) -> list[str]:
+        own = _named_columns(self.specification).values() or to_columns({self.model: self.prediction(self.backtest)})
+        return [name for name in self.backtest.models if name in (self.model, *own)]
+
+    def prediction(self, pairs: Backtest) -> Prediction:
+        return self.models_in(pairs.predictions, self.specification)[self.model]
+
+    @cached_property
+    def levels(self) -> list[float]:
+        """The rising levels of the pairs of quantiles."""
+        return list(intervals_of(self.prediction(self.backtest).quantiles))
+
+    def distribution(self, cells: Cells) -> Distribution:
+        raise InputError("TSCQR gives intervals only. For a distribution or orders, use another engine.")
+
+    def intervals(self, cells: Cells, levels: Sequence[float]) -> Bounds:
+        # The fitted levels are always on the ladder, so that the repair does not depend on what is asked for.
+        ladder = sorted({*levels, *self.levels})
+        lows, highs = (cells.of(values) for values in self._anchors(cells.pairs, cells.located))
+        plain = self._distribution(cells, self._pools(0, cells), self.pool_of(cells))
+        bounds: Bounds = {}
+        for level in ladder:
+            at, ends = nearest_level(self.levels, level), self._tails(level)
+            below, above = (self._correction(cells, tail) for tail in (ends[0], ends[-1]))
+            low, high = lows[at] - plain.scale * below, highs[at] + plain.scale * above
+            # Ends that cross are an empty set. Its nearest interval is the point between them.
+            with np.errstate(invalid="ignore"):
+                middle = np.nan_to_num((low + high) / 2, nan=0, posinf=0, neginf=0)
+            low, high = np.where(low > high, middle, low), np.where(low > high, middle, high)
+            if bounds:
+                inner_low, inner_high = bounds[max(bounds)]
+                low, high = np.minimum(low, inner_low), np.maximum(high, inner_high)
+            bounds[level] = low, high
+        return {level: (plain.settled(bounds[level][0]), plain.settled(bounds[level][1])) for level in levels}
+
+    @cached_property
+    def scores(self) -> list[Floats]:
+        anchors = self._anchors(self.backtest, self.held_out)
+        lows, highs = ((self.backtest.actual - values) / self.held_out.scale for values in anchors)
+        return list(np.maximum(-lows, highs)) if self.strata.symmetric else [*lows, *highs]
+
+    @property
+    def mirrors(self) -> bool:
+        return False
+
+    @staticmethod
+    def _adjusted(strata: Strata) -> Strata:
+        # Quantile forecasts are too narrow or too wide by different amounts at each step, whatever the scale.
+        return replace(strata, block=np.arange(len(strata.block)), edges=strata.edges[1::2])
+
+    def _anchors(self, pairs: Backtest, located: LocationScale) -> tuple[Floats, Floats]:
+        """(levels, pairs, horizon) lower and upper forecasts, sorted so that none cross, and moved with the centre."""
+        prediction = self.prediction(pairs)
+        ordered = np.sort(np.concatenate(list(intervals_of(prediction.quantiles).values())), axis=0)
+        lows, highs = np.split(ordered + (located.location - prediction.point), 2)
+        return lows[::-1], highs
+
+    def _tails(self, level: float) -> list[Tail]:
+        alpha = (100 - level) / 100
+        at = nearest_level(self.levels, level)
+        if self.strata.symmetric:
+            return [Tail(at, 1, alpha)]
+        return [Tail(at, -1, alpha / 2), Tail(len(self.levels) + at, 1, alpha / 2)]
+
+    def _correction(self, cells: Cells, tail: Tail) -> Floats:
+        """How far outwards a tail moves its quantile forecast, in scales."""
+        pools, pool = self._pools(tail.channel, cells), self.pool_of(cells)
+        if self.tracking is None:
+            return tail.side * pools.bound(np.arange(len(pools)), tail.probability, tail.side)[pool]
+        moves = self.tracking.moves(cells.issued_at, self._slots(cells))
+        return tail.side * self.tracking.bounds(pools, pool, moves, np.array([tail.probability]), tail.side)[:, 0]
+
+
+def _named_columns(specification: Specification) -> dict[float, str]:
+    pairs = (specification.intervals or {}).items()
+    return {q: canonical(column) for level, pair in pairs for q, column in zip(tails(level), pair, strict=True)}
+
+
+def calibration_class(specification: Specification) -> type[Calibration]:
+    return Calibration if specification.intervals is None else QuantileCalibration

@@ -1,0 +1,1 @@
+"""Spread models, which make errors comparable across series and steps."""

@@ -1,0 +1,130 @@
+"""What a calibration asks of a spread model."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from covercast import tuning
+from covercast.backtesting.cases import Cases
+from covercast.backtesting.sample_size import date_spans
+from covercast.core.arrays import Floats
+from covercast.errors import InputError
+
+
+@dataclass(frozen=True)
+class LocationScale:
+    """The (P, H) centre and spread of some forecasts, in the target's units.
+
+    Attributes:
+        stratum: a unit-free number that orders forecasts by the shape of their errors, such as slow against
+            fast sellers. Large pools are split by its quantiles.
+    """
+
+    location: Floats
+    scale: Floats
+    stratum: Floats
+
+    @classmethod
+    def by_size(cls, location: Floats, scale: Floats) -> "LocationScale":
+        """Told apart by how many scales they are from zero."""
+        return cls(location, scale, np.abs(location) / scale)
+
+    @property
+    def arrays(self) -> tuple[Floats, Floats, Floats]:
+        return self.location, self.scale, self.stratum
+
+    def scores(self, actual: Floats) -> Floats:
+        return (actual - self.location) / self.scale
+
+
+class SpreadModel:
+    """The base of a spread model of your own, to pass as an engine's `scale`. Write `predict`, and `fit` if it learns.
+
+    A score is an error over its spread, so only the ratios between spreads matter. covercast cross-fits the model
+    by date, so that no error is sized by a model that saw it, and fits it again for totals.
+
+    Examples:
+        >>> from covercast import MSCP, ConformalForecaster
+        >>> from covercast.datasets import load_grocery
+        >>> class RootOfForecast(SpreadModel):
+        ...     def predict(self, cases):
+        ...         return np.sqrt(1 + np.abs(cases.point))
+        >>> model = ConformalForecaster("auto", 7, method=MSCP(scale=RootOfForecast()))
+        >>> model.fit(load_grocery().query("department == 'MEAT'")).summary()["score"][0][:26]
+        'errors over RootOfForecast'
+    """
+
+    # Raw errors cannot be compared across steps, and so cannot be pooled across them or borrowed.
+    is_scaled = True
+    moves_centre = False
+
+    def fit(self, cases: Cases) -> "SpreadModel":
+        """Learn from a backtest's `cases.errors`, which are NaN where unknown or held out. This is called on a copy.
+
+        Args:
+            cases: the backtest.
+
+        Returns:
+            The fitted model.
+        """
+        return self
+
+    def predict(self, cases: Cases) -> Floats:
+        """Size the errors of some forecasts, whose outcomes are hidden.
+
+        Args:
+            cases: the forecasts.
+
+        Returns:
+            An array that broadcasts to `cases.point`, finite and above zero wherever that is not NaN.
+        """
+        raise NotImplementedError
+
+    @property
+    def description(self) -> str:
+        return f"errors over {type(self).__name__}"
+
+    def locate(self, cases: Cases) -> LocationScale:
+        """The centre and spread of new forecasts."""
+        scale = np.asarray(self.predict(cases.hiding()), float)
+        if scale.ndim and not (scale.ndim == 2 and np.isin(1, scale.shape) | (scale.shape == cases.point.shape)):
+            raise InputError(
+                f"{type(self).__name__}.predict must give the shape {cases.point.shape}, not {scale.shape}."
+            )
+        scale = np.where(np.isnan(cases.point), np.nan, scale)
+        if not (np.isnan(cases.point) | (np.isfinite(scale) & (scale > 0))).all():
+            raise InputError(
+                f"{type(self).__name__}.predict gave a spread that is missing, infinite or not above zero."
+            )
+        return LocationScale.by_size(cases.point, scale)
+
+    def cross_fit(self, cases: Cases, random_state: int) -> tuple["SpreadModel", LocationScale]:
+        """The fitted model, and the centre and spread of the cases, each from a model that did not see its date."""
+        span, whole = date_spans(cases.origin, ~np.isnan(cases.errors)), self._fitted_on(cases)
+        # Runs of dates, since a hidden date hides every total that passes through it.
+        fold, scale = span * tuning.FOLDS // (span.max() + 1), whole.locate(cases).scale
+        for held_out in fold == np.unique(fold)[:, None, None]:
+            if not np.isnan((rest := cases.hiding(held_out)).errors).all():
+                scale = np.where(held_out, self._fitted_on(rest).locate(cases).scale, scale)
+        return whole, LocationScale.by_size(cases.point, scale)
+
+    def _fitted_on(self, cases: Cases) -> "SpreadModel":
+        fitted = copy.deepcopy(self).fit(cases)
+        if not isinstance(fitted, SpreadModel):
+            raise InputError(f"{type(self).__name__}.fit must return the fitted model, not {fitted!r}.")
+        return fitted
+
+
+@dataclass(frozen=True)
+class RawErrors(SpreadModel):
+    """No scale at all."""
+
+    is_scaled = False
+    description = "raw errors"
+
+    def locate(self, cases: Cases) -> LocationScale:
+        return LocationScale(cases.point, np.ones_like(cases.point), np.zeros_like(cases.point))
+
+    def cross_fit(self, cases: Cases, random_state: int) -> tuple[SpreadModel, LocationScale]:
+        return self, self.locate(cases)

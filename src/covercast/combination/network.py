@@ -1,0 +1,140 @@
+"""A tiny neural network that mixes candidate forecasts and says how far off the mix will be.
+
+Arrays hold one cell per column. Weights have a leading axis of folds, so that the networks of all
+folds train in one pass.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from covercast import tuning
+from covercast.combination.window import Singles
+from covercast.core.arrays import Floats, Ints
+
+_QUANTILES = np.array(tuning.LOSS_QUANTILES, np.float32)[:, None]
+_SPREAD = tuning.LOGISTIC_SCALE * np.log(_QUANTILES / (1 - _QUANTILES))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Cells for the network, in units of a rough size of their error.
+
+    Attributes:
+        features: (..., D, N) standardised features.
+        candidates: (..., B, N) the forecasts to mix.
+    """
+
+    features: Singles
+    candidates: Singles
+
+
+@dataclass(frozen=True)
+class Network:
+    """One hidden layer, whose outputs are a logit for each candidate and a log scale.
+
+    Attributes:
+        inner: (F, hidden, D) weights into the hidden layer.
+        inner_bias: (F, hidden, 1) its biases.
+        outer: (F, B + 1, hidden) weights into the outputs.
+        outer_bias: (F, B + 1, 1) their biases.
+    """
+
+    inner: Singles
+    inner_bias: Singles
+    outer: Singles
+    outer_bias: Singles
+
+    def predict(self, batch: Batch) -> Singles:
+        """(3, F, N) each fold's location, scale, and weight on the first candidate."""
+        _, mix, location, scale = self._forward(batch)
+        return np.array([location[:, 0], scale[:, 0], mix[:, 0]])
+
+    def _forward(self, batch: Batch) -> tuple[Singles, Singles, Singles, Singles]:
+        hidden = self.inner @ batch.features
+        hidden += self.inner_bias
+        np.maximum(hidden, 0, out=hidden)
+        outputs = self.outer @ hidden
+        outputs += self.outer_bias
+        mix = np.exp(outputs[:, :-1].clip(*tuning.LOGIT_RANGE))
+        mix /= mix.sum(axis=1, keepdims=True)
+        location = (mix * batch.candidates).sum(axis=1, keepdims=True)
+        scale = np.exp(outputs[:, -1:].clip(*tuning.LOG_SCALE_RANGE)) + tuning.LEAST_SCALE
+        return hidden, mix, location, scale
+
+    def gradients(self, batch: Batch, target: Singles) -> list[Singles]:
+        """The gradient of each field, for the loss `pinball / scale**p + c * scale**(1 - p)`.
+
+        Plain pinball loss (p = 0) would let the scale of a quiet series collapse, and its rare large
+        scores would then widen every interval in its pool.
+        """
+        hidden, mix, location, scale = self._forward(batch)
+        excess = location + scale * _SPREAD - target
+        slope = (excess > 0) - _QUANTILES
+        loss = (slope * excess).sum(axis=1, keepdims=True)
+        # One wild outcome may not steer a whole batch.
+        weight = scale**-tuning.LOSS_POWER * np.minimum(1, tuning.MOST_LOSS * scale / (loss + 1e-6))
+        slope *= weight
+        by_scale = (slope * _SPREAD).sum(axis=1, keepdims=True)
+        by_scale += tuning.LOSS_POWER * weight * (tuning.EXPECTED_LOSS - loss / scale)
+        by_output = np.concatenate(
+            [
+                slope.sum(axis=1, keepdims=True) * mix * (batch.candidates - location),
+                by_scale * (scale - tuning.LEAST_SCALE),
+            ],
+            axis=1,
+        )
+        by_hidden = (self.outer.mT @ by_output) * (hidden > 0)
+        return [
+            by_hidden @ batch.features.mT,
+            by_hidden.sum(axis=2, keepdims=True),
+            by_output @ hidden.mT,
+            by_output.sum(axis=2, keepdims=True),
+        ]
+
+
+def _draw(chance: Floats, rng: np.random.Generator) -> Ints:
+    """(steps, batch) cells, each drawn as nearly as can be in proportion to its chance."""
+    size = tuning.TRAINING_STEPS * tuning.BATCH_SIZE
+    total = np.cumsum(chance)
+    drawn = np.searchsorted(total, (np.arange(size) + 0.5) / size * total[-1])
+    return rng.permutation(drawn).reshape(tuning.TRAINING_STEPS, tuning.BATCH_SIZE)
+
+
+def train(cells: Batch, target: Singles, chances: Floats, decay: float, rng: np.random.Generator) -> Network:
+    """Fit a network for each fold by Adam with weight decay.
+
+    Args:
+        cells: all cells.
+        target: (N,) their outcomes, in the candidates' units.
+        chances: (F, N) how much each cell counts for each fold; zero holds it out.
+        decay: how hard the weights are pulled to zero, where all cells get the same answer.
+        rng: the source of the first weights and of the batches.
+    """
+    folds, (mean_rate, square_rate) = len(chances), tuning.ADAM_RATES
+    draws = np.stack([_draw(chance, rng) for chance in chances], axis=1)
+    inputs, outputs = len(cells.features), len(cells.candidates) + 1
+    weights = [
+        rng.normal(0, inputs**-0.5, (folds, tuning.HIDDEN_UNITS, inputs)).astype(np.float32),
+        np.zeros((folds, tuning.HIDDEN_UNITS, 1), np.float32),
+        np.zeros((folds, outputs, tuning.HIDDEN_UNITS), np.float32),
+        np.zeros((folds, outputs, 1), np.float32),
+    ]
+    network = Network(*weights)
+    network.outer_bias[:, 0] = tuning.LEARNER_LOGIT
+    means, squares = ([np.zeros_like(weight) for weight in weights] for _ in range(2))
+    # One row per cell makes drawing a batch a single fast copy.
+    table = np.vstack([cells.features, cells.candidates, target]).T.copy()
+    for step, drawn in enumerate(draws, start=1):
+        *batch, outcome = np.split(table[drawn].mT.copy(), [inputs, -1], axis=1)
+        gradients = network.gradients(Batch(*batch), outcome)
+        rate = tuning.LEARNING_RATE * min(1, step / tuning.WARM_UP_STEPS) * (1 - (step - 1) / tuning.TRAINING_STEPS)
+        unbiased = rate * (1 - (1 - square_rate) ** step) ** 0.5 / (1 - (1 - mean_rate) ** step)
+        for weight, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
+            mean += mean_rate * (gradient - mean)
+            square += square_rate * (gradient**2 - square)
+            speed = tuning.BIAS_SPEED if weight is network.outer_bias else 1
+            weight -= unbiased * speed * mean / (np.sqrt(square) + tuning.ADAM_EPSILON)
+        for weight in (network.inner, network.outer):
+            weight *= np.exp(-rate * decay)
+    return network

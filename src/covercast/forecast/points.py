@@ -1,0 +1,112 @@
+"""Point forecasts waiting to be calibrated, and the frames that their answers go out in."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covercast.backtesting.result import Backtest
+from covercast.calibration.calibration import Calibration
+from covercast.calibration.cells import Cells
+from covercast.core.arrays import Floats, Ints
+from covercast.core.columns import Bounds, bound_columns, chosen_model
+from covercast.core.frozen import Frozen
+from covercast.core.levels import label, tails
+from covercast.core.ranks import scores_needed
+from covercast.errors import InputError, TooFewScoresWarning
+from covercast.panel.frames import Frame
+
+# A total's frame looks like one date's, so pandas frames carry this in `attrs` for `evaluate` to see.
+_TOTAL_MARK = "total_over_steps"
+
+
+@dataclass(frozen=True, eq=False)
+class PointForecasts(Frozen):
+    """The rows of a forecast: some steps (from 0) of some (series, origin) pairs.
+
+    Attributes:
+        pairs: the point forecasts, with the panel that they follow.
+        future: (features, pairs, horizon) the known-future features.
+        extras: the user's other columns, row for row.
+        shows_cutoff: whether frames name each row's origin.
+        members: for groups of series, the forecast that they add up.
+        member_of: the group of each of that forecast's pairs.
+    """
+
+    pairs: Backtest
+    future: Floats
+    pair: Ints
+    step: Ints
+    extras: pd.DataFrame
+    shows_cutoff: bool = False
+    members: "PointForecasts | None" = None
+    member_of: Ints | None = None
+
+    @property
+    def is_sum(self) -> bool:
+        """Whether rows add up steps or series."""
+        return self.pairs.is_total or self.members is not None
+
+    def cells(self, calibration: Calibration) -> Cells:
+        return Cells(self.pairs, calibration.locate(self.pairs, self.future), self.pair, self.step)
+
+    def table(self, answers: Mapping[str, Any]) -> pd.DataFrame:
+        """The keys of each row and the answers, in pandas."""
+        table = pd.DataFrame({**self._keys.copy(), **answers}, copy=False)
+        if self.pairs.is_total:
+            table.attrs[_TOTAL_MARK] = True
+        return table
+
+    def frame(self, answers: Mapping[str, Any]) -> Frame:
+        """The keys of each row and the answers, in the user's kind of frame."""
+        return self.pairs.panel.keys.to_native(self.table(answers))
+
+    def intervals(self, calibrations: Sequence[Calibration], levels: Sequence[float]) -> Frame:
+        """Each model's point forecast and intervals."""
+        answers: dict[str, Floats] = {}
+        for calibration in calibrations:
+            cells = self.cells(calibration)
+            point = cells.of(calibration.point(self.pairs))
+            answers |= interval_columns(calibration.model, point, calibration.intervals(cells, levels))
+        return self.frame(answers)
+
+    @cached_property
+    def _keys(self) -> pd.DataFrame:
+        keys, origin = self.pairs.panel.keys, self.pairs.origin[self.pair]
+        cutoff = {"cutoff": keys.calendar.times(origin)} if self.shows_cutoff else {}
+        return keys.table(self.pairs.series[self.pair], origin + 1 + self.step, cutoff)
+
+
+def check_comparable(predictions: pd.DataFrame, id_col: str, actual_ids: pd.Series) -> None:
+    """Refuse to hold a frame of totals against the actuals of single dates."""
+    if predictions.attrs.get(_TOTAL_MARK) and predictions[id_col].is_unique and not actual_ids.is_unique:
+        raise InputError("These are totals, but actuals has single dates. Pass the Forecast, which adds them up.")
+
+
+def chosen(calibrations: Sequence[Calibration], model: str | None) -> Calibration:
+    """The calibration of the model named, or of the only one."""
+    by_name = {calibration.model: calibration for calibration in calibrations}
+    return by_name[chosen_model(list(by_name), model)]
+
+
+def interval_columns(model: str, point: Floats, bounds: Bounds) -> dict[str, Floats]:
+    """The point forecast and its bounds, with a warning if any is infinite."""
+    for level, (low, high) in bounds.items():
+        warn_if_infinite(f"{label(level)}% interval of {model}", tails(level)[1], np.maximum(-low, high))
+    return {model: point, **bound_columns(model, bounds)}
+
+
+def warn_if_infinite(what: str, probability: float, values: Floats) -> None:
+    n_infinite = np.count_nonzero(np.isinf(values))
+    if n_infinite:
+        warnings.warn(
+            f"The {what} is infinite in {n_infinite:,} of {len(values):,} rows: it takes at least "
+            f"{scores_needed(probability):,} scores in a pool (more with recency weights, or after a run of misses "
+            "in an adaptive engine). Use more windows, a wider pool or a lower level; summary() shows each pool.",
+            TooFewScoresWarning,
+            stacklevel=5,
+        )

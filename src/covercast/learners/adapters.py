@@ -1,0 +1,97 @@
+"""Find the adapter for whatever the user gave as a learner."""
+
+import copy
+import pkgutil
+import sys
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from covercast.core.frozen import Frozen
+from covercast.errors import InputError
+from covercast.learners.protocol import Learner
+from covercast.panel.panel import Panel
+
+# Each library takes a second to import, so adapters are named here, and only the one in use is loaded.
+_ADAPTERS = {
+    "mlforecast:MLForecast": "covercast.learners.ml:MLLearner.wrap",
+    "statsforecast:StatsForecast": "covercast.learners.stats:StatsLearner.wrap",
+    "covercast.learners:Auto": "covercast.learners.auto:build",
+    "covercast.learners:Learner": "covercast.learners.adapters:_own",
+}
+
+
+@dataclass(frozen=True)
+class Auto:
+    """covercast's own forecaster, which `"auto"` stands for: one LightGBM model for all series, named `lgbm`.
+
+    Its lags, averages and seasons follow from the frequency and the length of the history. It forecasts each
+    series' departure from its recent level in units of its recent spread, so small and large sellers share what it
+    learns. Of the fit options, it takes `weight_col`.
+
+    Args:
+        freq: the data's frequency, for dates too sparse to show it. By default it is inferred.
+
+    Examples:
+        >>> from covercast import ConformalForecaster
+        >>> from covercast.datasets import load_grocery
+        >>> ConformalForecaster(Auto("D"), horizon=7).fit(load_grocery().query("department == 'MEAT'")).models_
+        ['lgbm']
+    """
+
+    freq: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class AdapterOptions(Frozen):
+    """What the user's call says to another library's learner.
+
+    Attributes:
+        fit: keywords for the learner's own `fit`.
+        keep_differences: whether automatic differences stay as they were in training. MLForecast's own
+            cross-validation chooses them again at each origin, under a model that learned the old ones.
+    """
+
+    fit: Mapping[str, Any] = field(default_factory=dict)
+    n_jobs: int | None = None
+    keep_differences: bool = True
+
+    def check(self, allowed: Collection[str], learner: str) -> None:
+        if unknown := sorted(set(self.fit).difference(allowed)):
+            raise InputError(f"Unknown fit options {unknown}; {learner} takes {sorted(allowed) or 'none'}.")
+
+
+def checked_learner(learner: Any) -> Any:
+    """The learner, which has an adapter and so a `freq`."""
+    learner = Auto() if isinstance(learner, str) and learner == "auto" else learner
+    _adapter_of(learner)
+    return learner
+
+
+def adapt(learner: Any, options: AdapterOptions, panel: Panel, n_times: int) -> Learner:
+    """A `Learner` on a copy of the user's, for a panel whose frame held `n_times` distinct times."""
+    return pkgutil.resolve_name(_adapter_of(learner))(learner, options, panel, n_times)
+
+
+def _adapter_of(learner: Any) -> str:
+    for kind, adapter in _ADAPTERS.items():
+        if kind.partition(":")[0] in sys.modules and isinstance(learner, pkgutil.resolve_name(kind)):
+            return adapter
+    given = repr(learner) if isinstance(learner, str | type) else type(learner).__name__
+    raise InputError(
+        f'The learner must be an MLForecast or a StatsForecast, "auto" or an instance of covercast.learners.Learner, '
+        f"not {given}. For any other model, give its cross-validation frame to Calibrator."
+    )
+
+
+def _own(learner: Learner, options: AdapterOptions, *_: object) -> Learner:
+    options.check((), type(learner).__name__)
+    return copy.deepcopy(learner)
+
+
+def target_dtype(panel: Panel) -> type[np.floating[Any]]:
+    """The dtype that Nixtla would use for the target, unless it would cost large counts their digits."""
+    single = panel.keys.columns.single_precision and max(panel.y.max(), -panel.y.min()) < 2**20
+    return np.float32 if single else np.float64

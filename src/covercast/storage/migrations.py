@@ -1,0 +1,135 @@
+"""From each saved format to the next. Steps work on records, so they stay as they are when the code moves."""
+
+import pickle
+import pkgutil
+from typing import Any
+
+from covercast.learners.prediction import from_columns
+from covercast.storage.schema import Record, map_records
+
+# Format 1 named records after classes. These keep their contents: the new tag, and any `old>new` field names.
+_RENAMED = {
+    "Blend": "combination recipe>featurizer reach>learner_range",
+    "Calibration": "calibration recipe>specification scale>spread shape>held_out layout>strata",
+    "QuantileCalibration": "quantile-calibration recipe>specification scale>spread shape>held_out layout>strata",
+    "Edge": "tail",
+    "EnsembleLearner": "ensemble",
+    "Experience": "training-range youngest>least_age tallest>most_height",
+    "FeatureRecipe": "featurizer",
+    "FittedState": "forecaster",
+    "HistoryScale": "history",
+    "Layout": "strata bands>edges",
+    "LearnedScale": "widened experience>training_range",
+    "LevelTracker": "level-tracker",
+    "MLLearner": "mlforecast",
+    "RawErrors": "raw",
+    "Recipe": "specification levels>tracked_levels",
+    "RegressorScale": "regressed recipe>featurizer",
+    "Shape": "location-scale kind>stratum",
+    "StatsLearner": "statsforecast",
+    "ThresholdTracker": "threshold-tracker",
+    "Tracking": "tracking edges>tails",
+}
+
+
+class Unpickler(pickle.Unpickler):
+    """Format 1 pickled the command line's regressor, which was LightGBM's with one more attribute."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("covercast.batch.learner", "RelativeLGBM"):
+            return pkgutil.resolve_name("lightgbm:LGBMRegressor")
+        return super().find_class(module, name)
+
+
+def _from_1(tree: Any) -> Any:
+    tree = map_records(_record_from_1, tree)
+    if not isinstance(tree, dict):
+        return tree  # The rows of a partition that waits.
+    if "partitions" in tree:
+        files = {name: f"partitions/{entry.pop('file')}" for name, entry in tree["partitions"].items()}
+        return {"notes": tree, "files": files}
+    options = tree.get("attributes", tree)
+    fitted = options.pop("state_", None) or options.pop("calibrations_", None)
+    if isinstance(fitted, Record) and (learner := fitted.fields["backtester"].fields["learner"].fields).get("relative"):
+        options["learner"] = Record("auto", {"freq": learner["template"].freq})
+    return {"kind": "forecaster" if "learner" in options else "calibrator", "options": options, "fitted": fitted}
+
+
+def _record_from_1(old: Record) -> Any:
+    if old.tag in ("Source", "Training"):
+        return old.fields  # Their owners take these over.
+    tag, *renames = _RENAMED.get(old.tag, old.tag.lower()).split()
+    new = {dict(each.split(">") for each in renames).get(name, name): value for name, value in old.fields.items()}
+    match tag:
+        case "columns":
+            new["id_is_feature"] = False
+        case "backtest":
+            new |= {"predictions": _predictions(new["paths"]), "is_total": False}
+        case "calibration" | "quantile-calibration":
+            new["model"] = new["source"]["name"]
+        case "combination":
+            return Record("combined", {"combination": Record(tag, new), "growth": new["growth"]})
+        case "specification":
+            scale, training = new["scale"], new["training"]
+            named = {"learned": "learned", "history": "history", "None": "raw"}.get(str(scale), "regressor")
+            new |= {
+                "spread": Record(named, {"regressor": scale, "dormant": 1.0, "growth": 0.0}),
+                "weights": _decay(new["decay"]),
+                "weighted_refit": training.get("decay") is not None,
+                "wrap_learner": Record("bootstrap", training) if training.get("n_members") else None,
+                "quantile_levels": training.get("levels", ()),
+            }
+        case "statsforecast":
+            new |= new["training"]
+        case "mlforecast" | "ensemble":
+            new |= _mlforecast(new["template"], new["fitted"], new["training"])
+        case "forecaster":
+            training, backtest = (
+                new["learner"].fields["training"],
+                new["calibrations"][0].fields["backtest"].fields,
+            )
+            backtest["panel"].fields["keys"].fields["columns"].fields["id_is_feature"] = training["id_is_feature"]
+            shown = {"input_size": training["input_size"], "weights": _decay(training["decay"])}
+            horizon = next(iter(backtest["paths"].values())).shape[1]
+            new["backtester"] = Record("backtester", {"learner": new["learner"], "horizon": horizon, **shown})
+    return Record(tag, new)
+
+
+def _decay(rate: float | None) -> Record | None:
+    return None if rate is None else Record("decay", {"rate": rate})
+
+
+def _predictions(paths: dict[str, Any]) -> dict[str, Record]:
+    """Format 1 kept quantiles and private state as columns beside the point forecasts."""
+    stand_in = paths.get("note:recent average")
+    notes = {name[5:]: values for name, values in paths.items() if name.startswith("note:") and values is not stand_in}
+    found = from_columns({name: values for name, values in paths.items() if not name.startswith("note:")}, notes)
+    fields = {
+        model: {"point": each.point, "quantiles": each.quantiles, "state": each.state, "has_point": each.has_point}
+        for model, each in found.items()
+    }
+    return {model: Record("prediction", {**each, "stand_in": stand_in}) for model, each in fields.items()}
+
+
+def _mlforecast(template: Any, fitted: Any, training: dict[str, Any]) -> dict[str, Any]:
+    def wrapped(model: Any) -> Any:
+        if isinstance(model, list):
+            return list(map(wrapped, model))
+        return Record("relative", {"regressor": model, "least_unit": float(vars(model).pop("least_unit_"))})
+
+    regressors, fitted.models_, fitted.ts.date_features = fitted.models_, {}, template.ts.date_features
+    first = next(iter(regressors.values()))
+    relative = hasattr(first[0] if isinstance(first, list) else first, "least_unit_")
+    options = {"fit": training["options"], "n_jobs": training["n_jobs"], "keep_differences": True}
+    return {
+        "options": Record("fit-options", options),
+        "relative": relative,
+        "anchors_bounds": training["anchor_bounds"],
+        "regressors": {name: wrapped(model) for name, model in regressors.items()} if relative else regressors,
+        "bootstrap": Record("bootstrap", training),
+        "random_state": training["random_state"],
+    }
+
+
+MIGRATIONS = {1: _from_1}
+"""The step from each version to the next."""

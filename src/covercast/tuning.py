@@ -1,0 +1,148 @@
+"""Every tuned constant of the spread and the combination. A test keeps others out of that code.
+
+Levels and errors are in volatilities, which are a series' mean absolute change. A path is one window of `horizon`
+outcomes. `benchmarks/allowances.py` measures each allowance by setting it to the value that its note calls off.
+
+Saved networks depend on the history, baselines, seasons, effects and features: to change one of those is to
+change the saved format.
+"""
+
+# The history that a case holds
+
+WINDOW_BY_SEASON = {7: 182, 12: 66, 24: 504}
+"""Half a year of days, five years of months, three weeks of hours."""
+SHORTEST_WINDOW, WINDOW_SEASONS = 112, 2.5
+"""At other frequencies: so many periods or seasons, whichever is longer."""
+WINDOW_HORIZONS, LONGEST_WINDOW_FOR_HORIZON = 4, 512
+"""A long horizon stretches the window to this many horizons, up to so many periods."""
+LONG_WINDOW = 400
+"""A longer window holds short periods, such as hours, and takes the second of each pair of half-lives below."""
+NEGATIVE_LIFT, HIGHEST_LEVEL = 50, 200
+"""How far above zero a history that goes negative is lifted, and down to what level a higher one is brought."""
+MOST_HALVINGS = 40
+"""Older weights are zero."""
+
+# Past volatility
+
+FEWEST_CHANGES, VOLATILITY_OF_SIZE = 3, 0.25
+"""With fewer changes, a series that is not a count is taken to move by this share of its size."""
+SEASONAL_CHANGES = 12
+"""The changes beyond one season that it takes to measure volatility from season to season."""
+DORMANT_QUANTILE = 0.05
+"""A series with no volatility of its own takes this quantile of the panel's."""
+STEP_GROWTH, TOTAL_GROWTH, GROWTH_GUESS = (0.0, 1.5), (0.5, 2.5), 0.25
+"""The range of the power of the step by which errors grow, for steps and totals, and a guess above its low end."""
+WILD_SHARE = 0.01
+"""The share of extreme errors that is capped when growth, or how series move together, is measured."""
+
+# Baselines
+
+LEVEL_HALF_LIVES = (0.5, 2, 6, 18, 60), (0.5, 4, 18, 54, 180)
+"""The memories of the smoothed levels, in periods."""
+TREND_WIDTH, GROWTH_HALF_LIFE, MOST_GROWTH = 12, 24, 0.5
+"""The least width of the average that seasons are measured against, the memory of its growth, and the most growth."""
+DRIFT_CYCLES = 0.25
+"""The memory, in seasons, of the drift that is added to the last season."""
+BASELINE_CEILING = 3
+"""No baseline passes this many times the highest value in the window."""
+
+# Seasons
+
+SLOW_SEASON, FAST_SEASON, WEEKLY_SEASON = 12, 1.25, 2
+"""The half-lives, in cycles, of the two seasonal patterns and of the week in hourly data."""
+LEAST_SIGNAL, LEAST_FACTOR, LEAST_FREEDOM = 0.05, 0.01, 0.01
+"""Floors on the share of a pattern that is signal, on a factor, and on the degrees of freedom left for noise."""
+UNREPEATED_FROM = 0.7
+"""From this inverse count of cycles up to 1, noise is judged more and more by roughness."""
+PROFILE_LEVEL, PROFILE_PRIOR = 3, 10
+"""The level past which a series has no more say in the panel's pattern, and the mass that pulls it to flat."""
+CYCLE_SAMPLE, CYCLE_CLIP, CYCLE_ECHO, CYCLE_SIGMAS = 256, 5, 0.15, 3.5
+"""To find a cycle: the windows read, a cap on changes, and the autocorrelation needed, also in standard errors."""
+
+# Effects of known-future features
+
+EFFECT_WIDTH = 28
+"""Effects are measured against a moving average of this many periods."""
+EFFECT_VARIANCE, EFFECT_RIDGE = (1e-5, 1), 1e-3
+"""The range of an effect's variance between series, and the evidence that pulls it to zero."""
+EFFECT_RANGE, EFFECT_OFFSET = (0.02, 20), 0.1
+"""The range of the factor by which features move the target, and what is added before a ratio or log of it."""
+
+# The network's features
+
+ERROR_HALF_LIVES, ERROR_SEASON = ((3, 12, 48), (6, 24, 168)), 6
+"""The memories of the baselines' past errors: in periods, and in cycles for each place in the season."""
+ERROR_PRIOR, ERROR_PRIOR_FADE = 4, 8
+"""The weight of one volatility in a mean of past errors, and the count of errors at which that is quartered."""
+FAR_LAG_SHARE = 0.25
+"""Past errors are measured half a horizon ahead, but no further than this share of the window."""
+LEAST_NOISE, COUNT_NOISE = 0.05, 0.3
+"""Added to the usual error: in volatilities, and in units for counts, however quiet they have been."""
+TOTAL_NOISE_POWER, DISAGREEMENT_SHARE = 0.4, 0.5
+"""A cell's unit is its noise, averaging out over a total by this power, plus this share of the baselines' spread."""
+LOG_OFFSET, DISTANCE_OFFSET, MOST_AGE = 0.02, 0.1, 24
+"""What is added before a log, and to the learner's distance from the baselines; the oldest age that is told apart."""
+RANGE_TAIL, RANGE_SAMPLE, MOST_DEVIATIONS, LEAST_DEVIATION = 0.002, 5000, 4, 0.05
+"""Features are clipped to these tails of so many training cells, and to so many padded standard deviations."""
+
+# The network and its training
+
+HIDDEN_UNITS, LOGIT_RANGE, LOG_SCALE_RANGE, LEAST_SCALE = 32, (-20, 20), (-6, 3), 0.05
+"""Its width, the ranges of its outputs, and the floor of its expected error in units."""
+LEARNER_LOGIT = 1.0
+"""The learner starts with more say than any one baseline."""
+LOSS_QUANTILES, LOGISTIC_SCALE, EXPECTED_LOSS = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975), 0.7, 2.2
+"""The loss is pinball at these quantiles of a logistic law with a mean size of about one; that law's own loss."""
+LOSS_POWER, MOST_LOSS = 0.75, 100
+"""The power of the scale that divides the loss, and the loss in scales past which an outcome pulls no harder."""
+TRAINING_STEPS, WARM_UP_STEPS, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 200, 10, 512, 0.02, 2.5
+"""The schedule."""
+ADAM_RATES, ADAM_EPSILON, BIAS_SPEED = (0.1, 0.02), 1e-3, 3
+"""One less Adam's betas, and its epsilon. Output biases are few and well determined, so they move faster."""
+TRAINING_CELLS, TRAINING_VALUES, FEWEST_PAIRS = 120_000, 4_000_000, 200
+"""Training samples a large backtest: so many cells, or values of history and features, but no fewer pairs."""
+
+# Cross-fitting, and the choice between the combination and past volatility
+
+DATE_SPANS, FOLDS = 9, 3
+"""The backtest's dates are cut into spans, which are dealt to folds."""
+FEWEST_CELLS, FEWEST_PATHS, FEWEST_SPANS = 60, 3, 6
+"""With a smaller backtest, no network is trained."""
+PATHS_TOGETHER = 3
+"""Series that move together still differ in ways that can be learned: for training, they count this much more."""
+CHOICE_LEVELS, CHOICE_CAP = (0.5, 0.9), 0.995
+"""The two are compared by the loss of these intervals, capped at this quantile."""
+REGRESSOR_FLOOR = 0.1
+"""A user's regressor may predict zero or less, so its spread stops at this share of the mean error."""
+PERIODS_TO_REFIT = 56
+"""`retrain` fits the spread again once it is this old."""
+
+# Pools
+
+STRATUM_SIZE, MOST_STRATA, BLOCK_SIZE = 2_000, 6, 4_000
+"""The scores that a stratum needs, the most strata, and the scores that a block of steps needs in each."""
+
+# Allowances for what a backtest cannot show
+
+PATHS_FOR_SIGNS = 100
+"""Symmetry: with fewer independent paths, skew is mostly luck, and both tails use absolute scores. Off: 0."""
+HISTORY_MARGIN, COMBINATION_MARGIN = 0.5, 1.5
+"""Margin: scores grow by this over the independent paths, as few understate the next error. Off: 0, 0."""
+AMPLE_PATHS, AMPLE_TOTALS, SHORTAGE_POWER = 300, 600, 0.75
+"""Shrinkage: the network's weights decay harder by this power of the shortfall from so many paths. Off: power 0."""
+HINDSIGHT_PATHS = 2.0
+"""Hindsight: with this many paths, the combination has to halve the loss to be believed. Off: 0."""
+COMBINATION_GROWTH = (0, 1)
+"""Growth: the range of a power of the step, for the growth of errors that the network missed. Off: (0, 0)."""
+YOUNG_QUANTILE, YOUNG_DOUBT, YOUNG_POWER = 0.1, 2, 0.5
+"""Youth: series younger than this quantile of the backtest's widen, by this power of their doubt. Off: power 0."""
+HIGH_QUANTILE, HIGHEST_RATIO, HIGH_POWER = 0.999, 10, 0.75
+"""Height: forecasts past this quantile of the backtest's, up to so many times, widen by this power. Off: power 0."""
+HEDGE_REACH, HEDGE_SHIFT_DIVISOR, HEDGE_SPREAD_DIVISOR = 2, 2, 3
+"""Hedge: so many times a learner's excess over its range is divided into the centre and the spread. Off: reach 0."""
+LEAST_COUNT_SCALE = 0.1
+"""Count floor: a scale at which a quiet count can still move by a whole unit. Off: 0."""
+CHANCE_OF_WAKING = 1 / 300
+"""Waking: this share of the counts on that floor is scored as if it had sold one more. Off: 0."""
+BLUR = 0.015
+"""Blur: held-out centres are moved at random by this share of their unit. Off: 0."""

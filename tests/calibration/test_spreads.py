@@ -1,0 +1,157 @@
+"""The contract that both built-in spread models keep, on ordinary and on awkward cases."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cases import naive_cases, weekly_sales
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from covercast.calibration.spreads.history import HistorySpread
+from covercast.calibration.spreads.learned import LearnedSpread
+from covercast.combination.features import Featurizer
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def learned(cases):
+    return LearnedSpread().cross_fit(cases, 0)
+
+
+def fit_history(cases):
+    return HistorySpread().cross_fit(cases, 0)
+
+
+both_models = pytest.mark.parametrize("fit", [fit_history, learned])
+
+
+@pytest.fixture(scope="module")
+def sales():
+    y, promotion = weekly_sales()
+    return naive_cases(y, np.arange(100, 154), features=[promotion], minimum=0.0)
+
+
+def assert_usable(shape):
+    assert np.isfinite([shape.location, shape.scale, shape.stratum]).all()
+    assert (shape.scale > 0).all()
+
+
+@both_models
+@pytest.mark.parametrize("is_total", [False, True])
+def test_a_cell_depends_on_no_outcome_other_pair_or_later_step(fit, sales, is_total):
+    cases = replace(sales, is_total=is_total)
+    model, _ = fit(cases)
+    whole = model.locate(cases)
+    few = cases.take([700, 3])
+    few.step_point[:, 2:] = few.future_features[:, :, 2:] = few.step_actual[:] = np.nan
+    part = model.locate(few)
+    np.testing.assert_allclose(part.location[:, :2], whole.location[[700, 3], :2], rtol=1e-4)
+    np.testing.assert_allclose(part.scale[:, :2], whole.scale[[700, 3], :2], rtol=1e-4)
+
+
+@both_models
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+def test_the_shape_follows_the_targets_units(fit, sales, factor):
+    scaled = replace(
+        sales, **{name: getattr(sales, name) * factor for name in ("history", "step_point", "step_actual")}
+    )
+    expected, shape = fit(sales)[1], fit(scaled)[1]
+    np.testing.assert_allclose(shape.location / factor, expected.location, rtol=0.01)
+    np.testing.assert_allclose(shape.scale / factor, expected.scale, rtol=0.01)
+
+
+@both_models
+@pytest.mark.parametrize("is_total", [False, True])
+@pytest.mark.parametrize("discrete", [False, True])
+def test_awkward_histories_get_a_finite_positive_scale(fit, sales, is_total, discrete):
+    cases = replace(sales.take(np.arange(1000)), is_total=is_total, discrete=discrete, minimum=-np.inf)
+    history = cases.history
+    history[0] = history[1, :-1] = history[2, -40:] = history[3, ::2] = history[4, :-21] = np.nan
+    history[5], history[6], history[7, 10:] = 0, 12, 0
+    history[8] -= 100
+    history[9] += 1e12
+    cases.past_features[:, 10] = cases.future_features[:, 11] = np.nan
+    model, shape = fit(cases)
+    assert_usable(shape)
+    assert_usable(model.locate(cases))
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    series=st.sampled_from([1, 8]),
+    origins=st.sampled_from([1, 20]),
+    horizon=st.sampled_from([1, 5, 30]),
+    season=st.sampled_from([1, 4, 12, 24, 52]),
+    start=st.sampled_from([0, 60]),
+    noise=st.sampled_from([0.0, 1.0]),
+    level=st.sampled_from([0.0, -3.0, 1e6]),
+    is_total=st.booleans(),
+)
+def test_any_size_of_backtest_gets_a_usable_shape(series, origins, horizon, season, start, noise, level, is_total):
+    y = level + noise * np.random.default_rng(0).normal(size=(series, start + origins + 1))
+    options = {"features": [np.ones_like(y)], "is_total": is_total}
+    cases = naive_cases(y, start + np.arange(origins), horizon, season, **options)
+    model, shape = learned(cases)
+    assert_usable(shape)
+    assert_usable(model.locate(cases))
+    assert np.isfinite(Featurizer.fit(cases).describe(cases).features).all()
+
+
+def test_history_scale_grows_as_a_random_walk_does():
+    y = np.random.default_rng(0).normal(size=(200, 150)).cumsum(axis=1)
+    model, shape = fit_history(cases := naive_cases(y, np.arange(100, 140, 3), horizon=9, season=1))
+    assert model.growth == pytest.approx(0.5, abs=0.04)
+    np.testing.assert_array_equal(shape.location, cases.point)
+    assert np.abs((cases.actual - shape.location) / shape.scale).mean() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("is_total", [False, True])
+def test_the_learned_centre_beats_a_poor_learner_on_new_series(sales, is_total):
+    model, _ = learned(replace(sales, is_total=is_total))
+    y, promotion = weekly_sales(seed=1)
+    new = naive_cases(y, np.arange(140, 154), features=[promotion], minimum=0.0, is_total=is_total)
+    error = np.abs(new.actual - model.locate(new).location).mean()
+    assert error < 0.4 * np.abs(new.errors).mean()
+    assert "learned centre" in model.description
+
+
+def test_a_learner_that_knows_more_than_the_baselines_keeps_its_say(sales):
+    noise = np.random.default_rng(0).normal(0, 0.5, sales.point.shape)
+    _, shape = learned(replace(sales, step_point=sales.actual + noise))
+    assert np.abs(sales.actual - shape.location).mean() < 1.1 * np.abs(noise).mean()
+
+
+def test_a_cells_own_outcome_does_not_reach_its_shape(sales):
+    one_date = sales.origin[:, None] + np.arange(6) == 130
+    _, before = learned(sales)
+    _, after = learned(replace(sales, step_actual=sales.actual + 20 * one_date))
+    np.testing.assert_array_equal(after.location[one_date], before.location[one_date])
+    # One power of the step is fitted on all cells.
+    np.testing.assert_allclose(after.scale[one_date], before.scale[one_date], rtol=0.02)
+    assert not np.array_equal(after.location, before.location)
+
+
+def test_weights_decide_which_pairs_the_fit_follows(sales):
+    late = sales.origin >= 127
+    cases = replace(sales, step_point=np.where(late[:, None], sales.actual, sales.point))
+    errors = [
+        np.abs(cases.actual - learned(replace(cases, weights=weights))[1].location)[late].mean()
+        for weights in (late * 1.0, ~late * 1.0)
+    ]
+    assert errors[0] < errors[1] / 2
+
+
+def test_a_tiny_backtest_falls_back_to_the_plain_scale(sales):
+    cases = sales.take(np.arange(5))
+    model, _ = learned(cases)
+    np.testing.assert_array_equal(model.locate(cases).scale, fit_history(cases)[1].scale)
+    assert model.description.startswith("errors over past volatility")
+
+
+def test_a_forecast_far_beyond_any_in_the_backtest_is_neither_dropped_nor_trusted(sales):
+    model, _ = learned(sales)
+    bold = sales.point + 10 * sales.history[:, -7:].mean(axis=1, keepdims=True)
+    usual, shape = model.locate(sales), model.locate(replace(sales, step_point=bold))
+    for outcome in (usual.location, bold):
+        assert (np.abs(outcome - shape.location) < 2 * shape.scale).all()

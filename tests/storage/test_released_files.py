@@ -1,0 +1,98 @@
+"""Files that releases have saved must keep opening, and keep giving what they gave. Never regenerate them."""
+
+import io
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from panels import numbers
+from saved import assert_format_2
+
+from covercast import ConformalForecaster, newsvendor
+from covercast.cli.commands import main
+from covercast.distributed import DistributedForecaster
+
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
+LATER = pd.read_csv(FIXTURES / "later.csv", parse_dates=["ds"])
+SALES = pd.read_csv(FIXTURES / "sales.csv", parse_dates=["ds"])
+# The fixtures made from these sales know them up to the day before the first night, or up to that night.
+FIRST, SECOND = (SALES[SALES["ds"] == day] for day in ("2023-04-04", "2023-04-05"))
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def reopened(name, folder):
+    """The released model, after a round trip through today's format."""
+    ConformalForecaster.load(FIXTURES / f"{name}.zip").save(folder)
+    assert_format_2(folder / "model.zip")
+    return ConformalForecaster.load(folder)
+
+
+def assert_same(found, name):
+    expected = pd.read_csv(FIXTURES / f"{name}.csv")
+    found = pd.read_csv(io.StringIO(found.to_csv(index=False)))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["default", "aci", "pid-tscqr", "enbpi"])
+def test_a_model_file(name, tmp_path):
+    model = reopened(name, tmp_path)
+    expected = pd.read_csv(FIXTURES / f"{name}.csv")
+    np.testing.assert_allclose(numbers(model.predict_interval(80, X_df=LATER)), numbers(expected), rtol=1e-3)
+
+    model.update(LATER[LATER["ds"] == LATER["ds"].min()]).retrain()
+    assert np.isfinite(numbers(model.predict_interval(80, X_df=LATER))).all()
+    if name != "pid-tscqr":
+        assert (newsvendor(model.predict_distribution(X_df=LATER).total(), 4, 1)["order"] > 0).all()
+
+
+@pytest.mark.parametrize(("name", "native"), [("stats", pd.DataFrame), ("polars", pl.from_pandas)])
+def test_a_model_carries_on_and_retrains_as_it_did(name, native, tmp_path):
+    model = reopened(name, tmp_path)
+    before = model.predict_interval(80, X_df=native(SALES))
+    after = model.update(native(FIRST)).retrain().predict_interval(80, X_df=native(SALES))
+    assert_same(pd.concat([before, after]) if name == "stats" else pl.concat([before, after]).to_pandas(), name)
+
+
+def test_a_pickled_calibrator():
+    calibrator = pickle.loads((FIXTURES / "calibrator.pickle").read_bytes())
+    assert_same(calibrator.predict_interval(FIRST[["unique_id", "ds"]].assign(m=5.0), 80), "calibrator")
+
+
+def test_a_state_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    state = shutil.copytree(FIXTURES / "state", tmp_path / "state")
+    issued = {path.name: path.read_bytes() for path in state.glob("issued/*")}
+    SECOND.to_csv("night.csv", index=False)
+    SALES.drop(columns="y").to_csv("plan.csv", index=False)
+    with pytest.raises(SystemExit, match="0"):
+        main(["update", "night.csv", "--state", "state", "--future", "plan.csv", "--retrain", "--scores", "scores.csv"])
+    for name in ("forecast", "orders", "scores"):
+        assert_same(pd.read_csv(f"{name}.csv"), f"state-{name}")
+    assert issued.items() < {path.name: path.read_bytes() for path in state.glob("issued/*")}.items()
+    assert json.loads((state / "state.json").read_text())["format"] == 2
+    assert_format_2(*state.glob("model.*"))
+
+
+def test_a_state_folders_model_is_auto_and_can_be_fitted_afresh():
+    model = ConformalForecaster.load(*(FIXTURES / "state").glob("model.*"))
+    expected = model.update(SECOND).retrain().predict_interval(X_df=SALES)["lgbm"]
+    pd.testing.assert_series_equal(model.fit(model.history()).predict_interval(X_df=SALES)["lgbm"], expected)
+
+
+def test_a_cluster_state_with_a_waiting_partition(tmp_path):
+    folder = shutil.copytree(FIXTURES / "cluster", tmp_path / "state")
+    cluster = DistributedForecaster.load(folder, "pandas")
+    east = SALES[SALES["unique_id"] == "s005"].assign(store="east")
+    plan = pd.concat([SALES, east])
+    assert_same(cluster.predict_interval(80, X_df=plan), "cluster-forecast")
+    cluster.update(pd.concat([SECOND, east[east["ds"].between("2023-01-04", "2023-04-05")]]), retrain=True)
+    assert_same(cluster.orders(4, 1, X_df=plan), "cluster-orders")
+    cluster.retrain()
+    for path in folder.rglob("*.zip"):
+        assert_format_2(path)
