@@ -20,6 +20,7 @@ nav:
       - The nightly job: nightly.md
       - Clusters: clusters.md
       - Tabular models: tabular.md
+      - Extending covercast: extending.md
       - Migrating: migrating.md
   - Evidence:
       - Benchmarks: benchmarks.md
@@ -27,6 +28,7 @@ nav:
       - The default method: default.md
   - Reference:
       - API: api.md
+      - The saved format: saved-format.md
       - Architecture: architecture.md
 
 validation:
@@ -58,4 +60,4 @@ plugins:
             members_order: source
             separate_signature: true
             docstring_section_style: list
-            filters: ["!^_", "!^recipe$"]
+            filters: ["!^_"]
