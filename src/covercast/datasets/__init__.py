@@ -16,6 +16,12 @@ def load_grocery() -> pd.DataFrame:
     Returns:
         109,500 rows sorted by category and day: `unique_id` (the category), `ds` (the day), `y` (units)
         and the static feature `department`.
+
+    Examples:
+        >>> from covercast.datasets import load_grocery
+        >>> sales = load_grocery()
+        >>> list(sales), sales.unique_id.nunique()
+        (['unique_id', 'ds', 'y', 'department'], 300)
     """
     with (resources.files(__name__) / "grocery.parquet").open("rb") as file:
         return pd.read_parquet(file)

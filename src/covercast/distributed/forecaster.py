@@ -34,7 +34,17 @@ _USUAL_LEVEL = 95
 
 
 class WaitingPartitionWarning(UserWarning):
-    """A partition has too little history to be fitted. Its rows are kept, and it has no forecast yet."""
+    """A partition has too little history to be fitted. Its rows are kept, and it has no forecast yet.
+
+    Examples:
+        >>> import tempfile, warnings
+        >>> from covercast import ConformalForecaster, datasets, distributed
+        >>> sales, model = datasets.load_grocery().head(367), ConformalForecaster("auto", 3)  # two days of GROCERY
+        >>> with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(record=True, action="always") as seen:
+        ...     cluster = distributed.DistributedForecaster(model, folder, partition_by="department").fit(sales)
+        >>> distributed.WaitingPartitionWarning in [warning.category for warning in seen]
+        True
+    """
 
 
 class DistributedForecaster:
@@ -50,11 +60,26 @@ class DistributedForecaster:
         n_partitions: in its place, the number of partitions to make by a stable hash of the id.
         engine: a `SparkSession`, a Dask `Client`, or "pandas" for this process. By default that of the frames.
 
-    Example:
-        ```python
-        cluster = DistributedForecaster(ConformalForecaster(mlf, 14), "s3://demand/state", partition_by="store")
-        cluster.fit(sales).orders(underage_cost=4, overage_cost=1, lead_time=7).write.parquet("s3://demand/orders")
-        ```
+    Raises:
+        InputError: `model` is not a `ConformalForecaster`, or there is not exactly one of `partition_by` and
+            `n_partitions`.
+
+    Examples:
+        >>> import tempfile
+        >>> from covercast import ConformalForecaster, datasets, distributed
+        >>> sales, model = datasets.load_grocery().head(730), ConformalForecaster("auto", horizon=3)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     cluster = distributed.DistributedForecaster(model, folder, partition_by="department")
+        ...     cluster = cluster.fit(sales[sales.ds < "2017-12-31"]).update(sales[sales.ds == "2017-12-31"])
+        ...     cluster = distributed.DistributedForecaster.load(folder, engine="pandas").retrain()
+        ...     cluster.partitions().partition.tolist()
+        ...     list(cluster.predict_interval(level=80))
+        ...     cluster.orders(underage_cost=4, overage_cost=1, lead_time=2).critical_ratio.tolist()
+        ...     list(cluster.query(lambda forecast: forecast.ppf(0.9), ["lgbm-q-90"]))
+        ['DRUG GM', 'GROCERY']
+        ['department', 'unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
+        [0.8, 0.8]
+        ['department', 'unique_id', 'ds', 'lgbm-q-90']
     """
 
     def __init__(
@@ -77,7 +102,18 @@ class DistributedForecaster:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], engine: Any = None) -> Self:
-        """Open a fitted state. It holds pickles, which run code: load only what you trust."""
+        """Open a fitted state. It holds pickles, which run code: load only what you trust.
+
+        Args:
+            path: the state's folder.
+            engine: as in the constructor. Calls that are given no frame need it.
+
+        Returns:
+            The forecaster, with the options that it was fitted with.
+
+        Raises:
+            StateError: the folder has no fitted state, or a damaged one.
+        """
         index = _fitted_state(path).notes
         layout = {name: index[name] for name in ("partition_by", "n_partitions")}
         return cls(ConformalForecaster(**index["model"]), path, engine=engine, **layout)
@@ -93,8 +129,25 @@ class DistributedForecaster:
     ) -> Self:
         """Fit every partition, in place of whatever state the folder held.
 
-        The arguments are those of `ConformalForecaster.fit`, except that `static_features` is not guessed. The
-        partition column is a feature only if it is named there.
+        Args:
+            df: a long Spark, Dask, pandas or Polars frame.
+            static_features: the static columns. They are not guessed, so pass a list, even an empty one, if `df` has
+                extra columns. The partition column is a feature only if it is named here.
+            id_col: the id column.
+            time_col: the time column.
+            target_col: the target column.
+            **learner_fit_options: as in `ConformalForecaster.fit`.
+
+        Returns:
+            This forecaster, fitted.
+
+        Raises:
+            InputError: `static_features` is needed, a partition's rows are refused as in `ConformalForecaster.fit`, or
+                no partition has enough history.
+            StateError: another run changed the folder meanwhile.
+
+        Warns:
+            WaitingPartitionWarning: some partitions have too little history.
         """
         static = [static_features] if isinstance(static_features, str) else list(static_features or [])
         keys = list(dict.fromkeys([self.partition_by or id_col, id_col, time_col]))
@@ -130,9 +183,23 @@ class DistributedForecaster:
         return self._advance(engine, state, frame)
 
     def update(self, df: Any, retrain: bool = False) -> Self:
-        """Take new actuals, as `ConformalForecaster.update` does, and with `retrain` train the learners again.
+        """Take new actuals, as `ConformalForecaster.update` does.
 
         A partition without rows keeps its state. A new one is fitted as soon as it has enough history.
+
+        Args:
+            df: a long frame of the new rows, with any partition column.
+            retrain: whether to train the learners again too.
+
+        Returns:
+            This forecaster, updated.
+
+        Raises:
+            InputError: `df` lacks a column, or a partition's rows are refused. Nothing changes.
+            StateError: the folder has no fitted state, or another run changed it meanwhile.
+
+        Warns:
+            WaitingPartitionWarning: some partitions have too little history.
         """
         state, engine = _fitted_state(self._path), self._engine([df])
         required = [
@@ -144,12 +211,38 @@ class DistributedForecaster:
         return self._advance(engine, state, frame, retrain)
 
     def retrain(self) -> Self:
-        """Train each partition's learner on all its history so far."""
+        """Train each partition's learner on all its history so far.
+
+        Returns:
+            This forecaster, retrained.
+
+        Raises:
+            InputError: it was loaded without an `engine`, and has seen no frame.
+            StateError: the folder has no fitted state, or another run changed it meanwhile.
+
+        Warns:
+            WaitingPartitionWarning: some partitions have too little history.
+        """
         state = _fitted_state(self._path)
         return self._advance(self._engine([]), state, None, retrain=True)
 
     def predict_interval(self, level: ArrayLike = (80, 95), h: int | None = None, X_df: Any = None) -> Any:
-        """Each model's point forecast and intervals, as in `ConformalForecaster.predict_interval`."""
+        """Each model's point forecast and closed intervals.
+
+        Args:
+            level: one or more levels, in percent.
+            h: the steps to forecast; by default the horizon.
+            X_df: the known-future features, with any partition column.
+
+        Returns:
+            A frame of the engine with a row for each series and step: any partition column, the id, the time, and for
+            each model `{model}` and a pair such as `{model}-lo-80` and `{model}-hi-80` at each level.
+
+        Raises:
+            InputError: a level is not a percentage, or there is no engine, as in `retrain`. A partition's own errors
+                come from the engine, when it computes the frame.
+            StateError: the folder has no fitted state.
+        """
         state, levels = _fitted_state(self._path), check_levels(level)
         bounds = dict.fromkeys(levels, (np.zeros(0), np.zeros(0)))
         models = next(iter(state.fitted.values()))["models"]
@@ -182,6 +275,14 @@ class DistributedForecaster:
             X_df: the known-future features.
             model: which model, if the learner has several.
             **terms: `service_level`, `on_hand`, `on_order`, `pack_size` and `minimum_order`.
+
+        Returns:
+            A frame of the engine with a row for each series: any partition column, and the columns of `newsvendor`.
+
+        Raises:
+            InputError: a term is none of those, such as `budget`, or there is no engine, as in `retrain`. A partition's
+                own errors, `UnsupportedLevelError` among them, come from the engine, when it computes the frame.
+            StateError: the folder has no fitted state.
         """
         if unknown := sorted(set(terms) - set(_TERMS)):
             raise InputError(
@@ -214,6 +315,14 @@ class DistributedForecaster:
             h: the steps to forecast; by default the horizon.
             X_df: the known-future features.
             model: which model, if the learner has several.
+
+        Returns:
+            A frame of the engine with the function's rows: any partition column, the id, the time and `columns`.
+
+        Raises:
+            InputError: there is no engine, as in `retrain`. A partition's own errors come from the engine, when it
+                computes the frame.
+            StateError: the folder has no fitted state.
         """
 
         def question(fitted: ConformalForecaster, tables: routing.Tables) -> pd.DataFrame:
@@ -222,9 +331,14 @@ class DistributedForecaster:
         return self._ask(_fitted_state(self._path), question, columns, X_df, {})
 
     def partitions(self) -> pd.DataFrame:
-        """A pandas row for each partition: `n_series`, its `last` time, why it is `waiting`, and its `path`.
+        """What the state holds. `ConformalForecaster.load` opens the path of a partition that is not waiting.
 
-        `ConformalForecaster.load` opens the path of a partition that is not waiting.
+        Returns:
+            A pandas frame with a row for each `partition`: `n_series`, its `last` time as text, why it is `waiting` if
+            it is, and its `path`.
+
+        Raises:
+            StateError: the folder has no fitted state.
         """
         state = _fitted_state(self._path)
         rows = [

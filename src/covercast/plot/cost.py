@@ -39,6 +39,21 @@ def cost_curve(
         step: which of the item's rows, from 1. A total over steps has only one.
         ax: axes to draw on; by default those of a new figure.
         **terms: the other options of `newsvendor`, such as `service_level`, `on_hand` or `pack_size`.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: `forecast` is not a `Forecast`, it has no such series or step, or a term is refused as in
+            `newsvendor`.
+        UnsupportedLevelError: a critical ratio is beyond what the scores support.
+
+    Examples:
+        >>> from covercast import ConformalForecaster, plot
+        >>> from covercast.datasets import load_grocery
+        >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+        >>> plot.cost_curve(forecast.total(), underage_cost=4, overage_cost=1, series="AIR CARE").axes[0].get_xlabel()
+        'Units ordered'
     """
     if not isinstance(forecast, Forecast):
         raise InputError(f"cost_curve needs a Forecast, not {type(forecast).__name__}.")

@@ -46,6 +46,22 @@ def coverage_by_step(
         id_col: the id column of a frame.
         time_col: the time column of a frame.
         target_col: the target column of a frame.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: `predictions` lacks the model or a level, or no row has an actual.
+
+    Warns:
+        TooFewScoresWarning: a bound of a `Forecast` is infinite.
+
+    Examples:
+        >>> from covercast import ConformalForecaster, plot
+        >>> from covercast.datasets import load_grocery
+        >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
+        >>> plot.coverage_by_step(model.backtest_intervals()).axes[0].get_xlabel()
+        'Steps ahead'
     """
     record = CoverageRecord(read_intervals(predictions, actuals, model, level, Columns(id_col, time_col, target_col)))
     return draw_by_step(record, record.levels, ax)
@@ -65,8 +81,33 @@ def coverage_by_level(
     """Asked-for against achieved coverage. Points under the diagonal are intervals that were too narrow.
 
     Counts often land on a bound, which lifts their coverage. Where there is a PIT, hollow points show the coverage
-    with such ties split at random. The arguments are as in `coverage_by_step`, but a `Forecast` is drawn at six
-    levels from 50 to 95 by default.
+    with such ties split at random.
+
+    Args:
+        predictions: as in `coverage_by_step`.
+        actuals: as in `coverage_by_step`.
+        level: the levels to draw: by default all in a frame, or six from 50 to 95 for a `Forecast`.
+        model: as in `coverage_by_step`.
+        ax: as in `coverage_by_step`.
+        id_col: as in `coverage_by_step`.
+        time_col: as in `coverage_by_step`.
+        target_col: as in `coverage_by_step`.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: as in `coverage_by_step`.
+
+    Warns:
+        TooFewScoresWarning: a bound of a `Forecast` is infinite.
+
+    Examples:
+        >>> from covercast import ConformalForecaster, plot
+        >>> from covercast.datasets import load_grocery
+        >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
+        >>> plot.coverage_by_level(model.backtest_intervals(level=[50, 80, 95])).axes[0].get_xlabel()
+        'Coverage asked for'
     """
     level = (50, 60, 70, 80, 90, 95) if level is None and isinstance(predictions, Forecast) else level
     names = Columns(id_col, time_col, target_col)
@@ -85,9 +126,34 @@ def rolling_coverage(
     time_col: str = "ds",
     target_col: str = "y",
 ) -> Figure:
-    """Coverage through time, over the `window` dates that end at each: by default about an eighth of all.
+    """Coverage through time.
 
-    The other arguments are as in `coverage_by_step`.
+    Args:
+        predictions: as in `coverage_by_step`.
+        actuals: as in `coverage_by_step`.
+        window: how many dates each point looks back over; by default about an eighth of all.
+        level: as in `coverage_by_step`.
+        model: as in `coverage_by_step`.
+        ax: as in `coverage_by_step`.
+        id_col: as in `coverage_by_step`.
+        time_col: as in `coverage_by_step`.
+        target_col: as in `coverage_by_step`.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: `window` is more than the dates there are, or as in `coverage_by_step`.
+
+    Warns:
+        TooFewScoresWarning: a bound of a `Forecast` is infinite.
+
+    Examples:
+        >>> from covercast import ConformalForecaster, plot
+        >>> from covercast.datasets import load_grocery
+        >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
+        >>> plot.rolling_coverage(model.backtest_intervals(), window=28).axes[0].get_ylabel()
+        'Coverage over 28 periods'
     """
     record = CoverageRecord(read_intervals(predictions, actuals, model, level, Columns(id_col, time_col, target_col)))
     return draw_rolling(record, record.levels, window, ax)
@@ -106,8 +172,33 @@ def pit_histogram(
 ) -> Figure:
     """Where outcomes fell in their distributions: flat is calibrated, a U too narrow, and a slope biased.
 
-    `predictions` is a `Forecast`, or the frame from `backtest_intervals`. Ties, as counts have, are split at
-    random with a fixed seed. The other arguments are as in `coverage_by_step`.
+    Ties, as counts have, are split at random with a fixed seed.
+
+    Args:
+        predictions: a `Forecast`, or the frame from `backtest_intervals`.
+        actuals: as in `coverage_by_step`.
+        bins: the number of bars.
+        model: as in `coverage_by_step`.
+        ax: as in `coverage_by_step`.
+        id_col: as in `coverage_by_step`.
+        time_col: as in `coverage_by_step`.
+        target_col: as in `coverage_by_step`.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: the frame has no `{model}-pit` column, `bins` is under 1, or as in `coverage_by_step`.
+
+    Warns:
+        TooFewScoresWarning: a `Forecast` has too few scores for even a 50% interval.
+
+    Examples:
+        >>> from covercast import ConformalForecaster, plot
+        >>> from covercast.datasets import load_grocery
+        >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
+        >>> len(plot.pit_histogram(model.backtest_intervals(), bins=5).axes[0].patches)
+        5
     """
     level = 50 if isinstance(predictions, Forecast) else None
     names = Columns(id_col, time_col, target_col)

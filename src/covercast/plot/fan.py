@@ -53,6 +53,24 @@ def fan_chart(
         id_col: the id column of a frame.
         time_col: the time column of a frame.
         target_col: the target column of a frame.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: `predictions` is a total over steps or lacks the model or a level, or `series` is unknown or too
+            long.
+
+    Warns:
+        TooFewScoresWarning: a bound of a `Forecast` is infinite.
+
+    Examples:
+        >>> from covercast import ConformalForecaster, plot
+        >>> from covercast.datasets import load_grocery
+        >>> sales = load_grocery().head(730)
+        >>> model = ConformalForecaster("auto", horizon=3).fit(sales[sales.ds < "2017-12-01"])
+        >>> len(plot.fan_chart(model.predict_distribution(), actuals=sales).axes)
+        2
     """
     if isinstance(predictions, Forecast) and predictions.points.pairs.is_total:
         raise InputError("A total over steps has no path to draw. Pass the forecast that it came from.")

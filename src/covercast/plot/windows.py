@@ -27,6 +27,19 @@ def backtest_windows(backtest: Any, *, last: int | None = None, ax: Axes | None 
         last: how many of the latest origins to draw; by default back to the sixth latest complete window.
         ax: axes to draw on; by default those of a new figure.
         time_col: the time column of a frame.
+
+    Returns:
+        The figure.
+
+    Raises:
+        InputError: `backtest` is none of those or has no rows, or `last` is under 1.
+
+    Examples:
+        >>> from covercast import backtest, plot
+        >>> from covercast.datasets import load_grocery
+        >>> result = backtest("auto", load_grocery().head(730), horizon=3, n_windows=4)
+        >>> plot.backtest_windows(result).axes[0].get_ylabel()
+        'Window, of 4'
     """
     backtest = getattr(backtest, "backtest_", backtest)
     if isinstance(backtest, Backtest):

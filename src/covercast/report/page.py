@@ -49,6 +49,19 @@ def write_report(
 
     Returns:
         The path.
+
+    Raises:
+        InputError: `model` is neither of those, `path` is a folder, `forecast` is a total or another model's, or a
+            `Calibrator` comes with `actuals` and no `forecast`.
+        NotFittedError: the model has not been fitted.
+
+    Examples:
+        >>> import tempfile
+        >>> from covercast import ConformalForecaster, datasets, report
+        >>> model = ConformalForecaster("auto", horizon=3).fit(datasets.load_grocery().head(730))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     report.write_report(model, f"{folder}/report.html", title="Two items").name
+        'report.html'
     """
     path, levels = Path(path), check_levels(level)
     if not isinstance(model, Calibrated):

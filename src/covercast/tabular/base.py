@@ -76,6 +76,21 @@ class ConformalEstimator(BaseEstimator, ABC):
             groups: (n,) each row's Mondrian group. Predictions then need `groups` too.
             weights: (n,) each row's calibration weight, against 1 for a new row unless given its own.
             **fit_params: for the estimator's `fit`; those with a value for each row are split with `X`.
+
+        Returns:
+            This estimator, fitted. After an error it is as it was.
+
+        Raises:
+            InputError: an option, `groups` or `weights` cannot be used.
+            ValueError: `y` has missing values, or not one for each row of `X`.
+            NotFittedError: `cv` is "prefit", and the estimator is not fitted.
+
+        Examples:
+            >>> from sklearn.datasets import load_diabetes
+            >>> from covercast.tabular import ConformalRegressor
+            >>> X, y = load_diabetes(return_X_y=True)
+            >>> ConformalRegressor(calibration_size=100).fit(X, y).n_scores_
+            100
         """
         if not self._is_prefit():
             return self._commit(lambda draft: draft._fit(X, y, groups, weights, fit_params))
@@ -103,6 +118,22 @@ class ConformalEstimator(BaseEstimator, ABC):
             weights: as in `fit`.
             predictions: what to score in place of the model's output on `X`, such as out-of-fold
                 predictions or probabilities for its training rows.
+
+        Returns:
+            This estimator, calibrated. After an error it is as it was.
+
+        Raises:
+            InputError: an option, `groups` or `weights` cannot be used, or `predictions` has the wrong length.
+            ValueError: as in `fit`.
+            NotFittedError: there is no fitted model, and no `predictions`.
+
+        Examples:
+            >>> from sklearn.datasets import load_diabetes
+            >>> from sklearn.linear_model import Ridge
+            >>> from covercast.tabular import ConformalRegressor
+            >>> X, y = load_diabetes(return_X_y=True)
+            >>> ConformalRegressor(Ridge().fit(X[:300], y[:300])).calibrate(X[300:], y[300:]).n_scores_
+            142
         """
         return self._commit(lambda draft: draft._calibrate(X, y, groups, weights, predictions))
 

@@ -50,13 +50,25 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
             labels, and otherwise the sorted labels of `y`.
         cv: `"split"`, a number of folds or a splitter, `"loo"`, `"oob"` or `"prefit"`.
         stratify: give each part of a shuffled split its share of each class.
-
-    The other options are those of `ConformalRegressor`.
+        calibration_size: as in `ConformalRegressor`.
+        shuffle: as in `ConformalRegressor`.
+        group_by: as in `ConformalRegressor`.
+        likelihood_ratio: as in `ConformalRegressor`.
+        decay: as in `ConformalRegressor`.
+        n_jobs: as in `ConformalRegressor`.
+        random_state: as in `ConformalRegressor`.
 
     Attributes:
         classes_: the label of each column of sets, p-values and probabilities.
         estimator_: the point model.
         n_scores_: the number of calibration scores.
+
+    Examples:
+        >>> from covercast.tabular import ConformalClassifier
+        >>> probabilities, labels = [[0.9, 0.1], [0.4, 0.6]] * 10, ["keep", "return"] * 10
+        >>> model = ConformalClassifier("precomputed").calibrate(probabilities, labels)
+        >>> model.predict_set([[0.8, 0.2], [0.3, 0.7]], level=90).tolist()
+        [[True, False], [False, True]]
     """
 
     method: str = "lac"
@@ -69,14 +81,52 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
     stratify: bool = True
 
     def predict(self, X: Features) -> Target:
-        """(n,) the point model's labels."""
+        """The point model's labels.
+
+        Args:
+            X: the features.
+
+        Returns:
+            (n,) labels.
+
+        Raises:
+            InputError: `X` has no rows, or lacks a column that calibration had.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Examples:
+            >>> from sklearn.datasets import load_iris
+            >>> from covercast.tabular import ConformalClassifier
+            >>> X, y = load_iris(return_X_y=True)
+            >>> model = ConformalClassifier().fit(X[::2], y[::2])
+            >>> model.predict(X[1::2]).shape
+            (75,)
+        """
         X = self._check_new(X)
         if not isinstance(self.estimator_, Precomputed):
             return self.estimator_.predict(X)
         return self.classes_[self._score_labels(self.estimator_.outputs(X)).argmin(axis=1)]
 
     def predict_proba(self, X: Features) -> Floats:
-        """(n, classes) the point model's probabilities."""
+        """The point model's probabilities.
+
+        Args:
+            X: the features.
+
+        Returns:
+            (n, classes) probabilities in the order of `classes_`.
+
+        Raises:
+            InputError: `method` is "precomputed", or `X` is refused as in `predict`.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Examples:
+            >>> from sklearn.datasets import load_iris
+            >>> from covercast.tabular import ConformalClassifier
+            >>> X, y = load_iris(return_X_y=True)
+            >>> model = ConformalClassifier().fit(X[::2], y[::2])
+            >>> model.predict_proba(X[1::2]).shape
+            (75, 3)
+        """
         X = self._check_new(X)
         if self.method == "precomputed":
             raise InputError('With method="precomputed" there are scores, but no probabilities.')
@@ -90,7 +140,7 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
         groups: ArrayLike | None = None,
         weights: ArrayLike | None = None,
     ) -> Bools:
-        """Which labels each row's set holds. Too few scores keep a label in, with a warning.
+        """Which labels each row's set holds.
 
         Args:
             X: the features.
@@ -100,6 +150,22 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
 
         Returns:
             (n, classes) booleans in the order of `classes_`; (n, classes, levels) for a list.
+
+        Raises:
+            InputError: a level is not a percentage, `groups` or `weights` does not go with calibration's, or `X` is
+                refused as in `predict`.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Warns:
+            TooFewScoresWarning: a label is kept in because there are too few scores to rule it out.
+
+        Examples:
+            >>> from sklearn.datasets import load_iris
+            >>> from covercast.tabular import ConformalClassifier
+            >>> X, y = load_iris(return_X_y=True)
+            >>> model = ConformalClassifier().fit(X[::2], y[::2])
+            >>> model.predict_set(X[1::2], level=[80, 90]).shape
+            (75, 3, 2)
         """
         X, new = self._new_rows(X, groups, weights)
         levels = levels_in_order(level)
@@ -134,9 +200,29 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
         groups: ArrayLike | None = None,
         weights: ArrayLike | None = None,
     ) -> Floats:
-        """(n, classes) conformal p-values; a set holds the labels above `1 - level / 100`.
+        """Conformal p-values of every label. A set holds the labels above `1 - level / 100`.
 
-        `smooth` and `seed` are as in `ConformalRegressor.p_values`.
+        Args:
+            X: the features.
+            smooth: as in `ConformalRegressor.p_values`.
+            seed: as in `ConformalRegressor.p_values`.
+            groups: as in `predict_set`.
+            weights: as in `predict_set`.
+
+        Returns:
+            (n, classes) p-values in the order of `classes_`.
+
+        Raises:
+            InputError: `X`, `groups` or `weights` is refused as in `predict_set`.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Examples:
+            >>> from sklearn.datasets import load_iris
+            >>> from covercast.tabular import ConformalClassifier
+            >>> X, y = load_iris(return_X_y=True)
+            >>> model = ConformalClassifier().fit(X[::2], y[::2])
+            >>> model.p_values(X[1::2]).shape
+            (75, 3)
         """
         X, new = self._new_rows(X, groups, weights)
         tau = tie_shares(len(new), smooth, seed)
@@ -161,9 +247,24 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
             **rows: `groups` and `weights`, as in `predict_set`.
 
         Returns:
-            `coverage`, `coverage_by_class`, `mean_size`, `size_shares` (the share of sets of each size),
-            `empty_rate`, `singleton_rate` and `n`; and for the decisions `balanced_accuracy`, `matthews`
-            and `informedness`.
+            A dict of `coverage`, `coverage_by_class`, `mean_size`, `size_shares` (the share of sets of each size),
+            `empty_rate`, `singleton_rate` and `n`; and for the decisions `balanced_accuracy`, `matthews` and
+            `informedness`.
+
+        Raises:
+            InputError: `fallback`, or every label in `y`, is not a class; `level` is a list; or as in `predict_set`.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Warns:
+            TooFewScoresWarning: as in `predict_set`.
+
+        Examples:
+            >>> from sklearn.datasets import load_iris
+            >>> from covercast.tabular import ConformalClassifier
+            >>> X, y = load_iris(return_X_y=True)
+            >>> model = ConformalClassifier().fit(X[::2], y[::2])
+            >>> list(model.evaluate(X[1::2], y[1::2], level=90)["coverage_by_class"])
+            [0, 1, 2]
         """
         sets = self.predict_set(X, one_level(level), **rows)
         truth = self._truth(X, y)
@@ -189,6 +290,21 @@ class ConformalClassifier(ClassifierMixin, ConformalEstimator):
             levels: the candidates, by default 50 to 99.5 in halves.
             fallback: as in `evaluate`.
             **rows: `groups` and `weights`, as in `predict_set`.
+
+        Returns:
+            The level, in percent.
+
+        Raises:
+            InputError: `metric` is none of those, or as in `evaluate`.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Examples:
+            >>> from sklearn.datasets import load_iris
+            >>> from covercast.tabular import ConformalClassifier
+            >>> X, y = load_iris(return_X_y=True)
+            >>> model = ConformalClassifier().fit(X[::2], y[::2])
+            >>> model.best_level(X[1::2], y[1::2], levels=[50, 90])
+            90.0
         """
         if metric not in DECISION_METRICS:
             raise InputError(f"metric must be one of {', '.join(DECISION_METRICS)}, not {metric!r}.")

@@ -30,7 +30,7 @@ class IntervalEstimator(NumericEstimator):
         groups: ArrayLike | None = None,
         weights: ArrayLike | None = None,
     ) -> Floats:
-        """Closed prediction intervals. Too few scores for the level give infinite bounds and a warning.
+        """Closed prediction intervals.
 
         Args:
             X: the features.
@@ -40,6 +40,21 @@ class IntervalEstimator(NumericEstimator):
 
         Returns:
             (n, 2) lower and upper bounds; (n, 2, levels) for a list.
+
+        Raises:
+            InputError: a level is not a percentage, `groups` or `weights` does not go with calibration's, or `X` is
+                refused as in `predict`.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Warns:
+            TooFewScoresWarning: a bound is infinite, because its level takes more scores than there are.
+
+        Examples:
+            >>> from sklearn.datasets import load_diabetes
+            >>> from covercast.tabular import ConformalRegressor
+            >>> X, y = load_diabetes(return_X_y=True)
+            >>> ConformalRegressor().fit(X[:400], y[:400]).predict_interval(X[400:], level=[50, 80, 95]).shape
+            (42, 2, 3)
         """
         X, new = self._new_rows(X, groups, weights)
         levels = levels_in_order(level)

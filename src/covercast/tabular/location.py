@@ -50,9 +50,30 @@ class NumericEstimator(RegressorMixin, ConformalEstimator):
     ) -> dict[str, float]:
         """Score the intervals on rows that neither trained nor calibrated the model.
 
+        Args:
+            X: the features.
+            y: (n,) the true targets.
+            level: the coverage in percent.
+            groups: as in `predict_interval`.
+            weights: as in `predict_interval`.
+
         Returns:
-            `coverage`; `below` and `above`, the shares missed on each side; mean `width`;
-            `relative_width`, which is over the interquartile range of `y`; `interval_score`; and `n`.
+            A dict of `coverage`; `below` and `above`, the shares missed on each side; mean `width`; `relative_width`,
+            which is over the interquartile range of `y`; `interval_score`; and `n`.
+
+        Raises:
+            InputError: `level` is a list, or as in `predict_interval`.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Warns:
+            TooFewScoresWarning: a bound is infinite, because its level takes more scores than there are.
+
+        Examples:
+            >>> from covercast.tabular import ConformalRegressor
+            >>> model = ConformalRegressor("precomputed").calibrate([0] * 99, list(range(1, 100)))
+            >>> scores = model.evaluate([0, 0, 0, 0], [10, 50, 90, 95], level=90)
+            >>> scores["coverage"], scores["above"], scores["width"]
+            (0.75, 0.25, 180.0)
         """
         bounds = self.predict_interval(X, one_level(level), groups=groups, weights=weights)
         return interval_metrics(bounds, self._check_actuals(X, y), level)
@@ -68,7 +89,25 @@ class LocationScaleEstimator(NumericEstimator):
     scale: Any
 
     def predict(self, X: Features) -> Floats:
-        """(n,) the point model's predictions."""
+        """The point model's predictions.
+
+        Args:
+            X: the features.
+
+        Returns:
+            (n,) predictions.
+
+        Raises:
+            InputError: `X` has no rows, or lacks a column that calibration had.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Examples:
+            >>> from sklearn.datasets import load_diabetes
+            >>> from covercast.tabular import ConformalRegressor
+            >>> X, y = load_diabetes(return_X_y=True)
+            >>> ConformalRegressor().fit(X[:400], y[:400]).predict(X[400:]).shape
+            (42,)
+        """
         X = self._check_new(X)
         return self._raw_outputs(self.estimator_, X)[:, 0]
 

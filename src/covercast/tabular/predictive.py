@@ -33,6 +33,14 @@ class PredictiveDistribution:
 
     Attributes:
         distribution: the rows' locations and scales, and the scores that they share.
+
+    Examples:
+        >>> import numpy as np
+        >>> from covercast.tabular import ConformalPredictiveSystem
+        >>> system = ConformalPredictiveSystem("precomputed").calibrate([0] * 99, list(range(1, 100)))
+        >>> distribution = system.predict_distribution([0, 100])
+        >>> distribution.cdf([50, 150]).shape, distribution.cdf(np.array([50, 150])).shape
+        ((2, 2), (2,))
     """
 
     distribution: Distribution
@@ -45,19 +53,90 @@ class PredictiveDistribution:
         return f"PredictiveDistribution({len(self):,} rows, {kind})"
 
     def cdf(self, x: ArrayLike) -> Floats:
-        """P(Y <= x)."""
+        """P(Y <= x).
+
+        Args:
+            x: a number or a list, for every row, or an array of each row's own.
+
+        Returns:
+            (n,) probabilities; (n, k) for `k` values a row.
+
+        Raises:
+            InputError: `x` is not numbers, has a missing one, or is an array of another length than the rows.
+
+        Examples:
+            >>> from covercast.tabular import ConformalPredictiveSystem
+            >>> system = ConformalPredictiveSystem("precomputed").calibrate([0] * 99, list(range(1, 100)))
+            >>> distribution = system.predict_distribution([0, 100])
+            >>> distribution.cdf(50).round(1).tolist()
+            [0.5, 0.0]
+        """
         return self._answer(self.distribution.cdf, x, "x")
 
     def sf(self, x: ArrayLike) -> Floats:
-        """P(Y > x)."""
+        """P(Y > x).
+
+        Args:
+            x: as in `cdf`.
+
+        Returns:
+            (n,) probabilities; (n, k) for `k` values a row.
+
+        Raises:
+            InputError: as in `cdf`.
+
+        Examples:
+            >>> from covercast.tabular import ConformalPredictiveSystem
+            >>> system = ConformalPredictiveSystem("precomputed").calibrate([0] * 99, list(range(1, 100)))
+            >>> distribution = system.predict_distribution([0, 100])
+            >>> distribution.sf(50).round(1).tolist()
+            [0.5, 1.0]
+        """
         return 1 - self.cdf(x)
 
     def pmf(self, x: ArrayLike) -> Floats:
-        """P(Y = x). It is not a density: a continuous outcome has mass only at its minimum and its scores."""
+        """P(Y = x). It is not a density: a continuous outcome has mass only at its minimum and its scores.
+
+        Args:
+            x: as in `cdf`.
+
+        Returns:
+            (n,) probabilities; (n, k) for `k` values a row.
+
+        Raises:
+            InputError: as in `cdf`.
+
+        Examples:
+            >>> from covercast.tabular import ConformalPredictiveSystem
+            >>> system = ConformalPredictiveSystem("precomputed").calibrate([0] * 99, list(range(1, 100)))
+            >>> distribution = system.predict_distribution([0, 100])
+            >>> distribution.pmf(20).round(2).tolist()
+            [0.01, 0.0]
+        """
         return self._answer(self.distribution.pmf, x, "x")
 
     def ppf(self, q: ArrayLike) -> Floats:
-        """Quantiles at fractions between 0 and 1. Both tails round outwards, so each is a valid bound."""
+        """Quantiles at fractions between 0 and 1. Both tails round outwards, so each is a valid bound.
+
+        Args:
+            q: a fraction or a list, for every row, or an array of each row's own.
+
+        Returns:
+            (n,) quantiles; (n, k) for `k` fractions a row.
+
+        Raises:
+            InputError: `q` is not strictly between 0 and 1, or is an array of another length than the rows.
+
+        Warns:
+            TooFewScoresWarning: a quantile is infinite, because it takes more scores than there are.
+
+        Examples:
+            >>> from covercast.tabular import ConformalPredictiveSystem
+            >>> system = ConformalPredictiveSystem("precomputed").calibrate([0] * 99, list(range(1, 100)))
+            >>> distribution = system.predict_distribution([0, 100])
+            >>> distribution.ppf(0.9).tolist()
+            [90.0, 190.0]
+        """
         values = _numbers(q, "q")
         lowest, highest = float(values.min()), float(values.max())
         check_probabilities([lowest, highest])
@@ -73,16 +152,65 @@ class PredictiveDistribution:
         return quantiles
 
     def interval(self, level: ArrayLike = 90) -> Floats:
-        """(n, 2) closed central intervals at a level in percent; (n, 2, levels) for a list."""
+        """Closed central intervals.
+
+        Args:
+            level: the coverage in percent, or a list of them.
+
+        Returns:
+            (n, 2) lower and upper bounds; (n, 2, levels) for a list.
+
+        Raises:
+            InputError: a level is not a percentage.
+
+        Warns:
+            TooFewScoresWarning: a bound is infinite, because its level takes more scores than there are.
+
+        Examples:
+            >>> from covercast.tabular import ConformalPredictiveSystem
+            >>> system = ConformalPredictiveSystem("precomputed").calibrate([0] * 99, list(range(1, 100)))
+            >>> distribution = system.predict_distribution([0, 100])
+            >>> distribution.interval(90).tolist()
+            [[5.0, 95.0], [105.0, 195.0]]
+        """
         bounds = np.stack([self.ppf(tails(value)) for value in levels_in_order(level)], axis=2)
         return bounds if np.ndim(level) else bounds[:, :, 0]
 
     def mean(self) -> Floats:
-        """(n,) expected values."""
+        """Each row's expected value.
+
+        Returns:
+            (n,) means.
+
+        Examples:
+            >>> from covercast.tabular import ConformalPredictiveSystem
+            >>> system = ConformalPredictiveSystem("precomputed").calibrate([0] * 99, list(range(1, 100)))
+            >>> distribution = system.predict_distribution([0, 100])
+            >>> distribution.mean().round().tolist()
+            [50.0, 150.0]
+        """
         return self.distribution.mean()
 
     def sample(self, n: int = 1, seed: Any = None) -> Floats:
-        """(rows, n) independent draws."""
+        """Independent draws.
+
+        Args:
+            n: the number of draws for each row.
+            seed: fixes the draws.
+
+        Returns:
+            (rows, n) draws.
+
+        Raises:
+            InputError: `n` is not a whole number of at least 1, or the draws would pass 200 million values.
+
+        Examples:
+            >>> from covercast.tabular import ConformalPredictiveSystem
+            >>> system = ConformalPredictiveSystem("precomputed").calibrate([0] * 99, list(range(1, 100)))
+            >>> distribution = system.predict_distribution([0, 100])
+            >>> distribution.sample(5, seed=0).shape
+            (2, 5)
+        """
         n = check_count(n, "n", max(1, MAX_VALUES // len(self)))
         draws = np.random.default_rng(seed).random((len(self), n))
         flat = draws.reshape(-1)

@@ -36,15 +36,48 @@ class ConformalQuantileRegressor(IntervalEstimator):
             interval starts from the nearest. Any level can be asked for either way.
         cv: `"split"`, a number of folds or a splitter, `"loo"`, `"prefit"`, or `"oob"` for a quantile forest.
         symmetric: move both ends by one amount; if False, bound each tail at half the miss rate.
+        calibration_size: as in `ConformalRegressor`.
+        shuffle: as in `ConformalRegressor`.
+        stratify: as in `ConformalRegressor`.
+        group_by: as in `ConformalRegressor`.
+        likelihood_ratio: as in `ConformalRegressor`.
+        decay: as in `ConformalRegressor`.
+        n_jobs: as in `ConformalRegressor`.
+        random_state: as in `ConformalRegressor`.
 
-    The other options and the attributes are those of `ConformalRegressor`.
+    Attributes:
+        estimator_: the quantile models: trained on the training part for `"split"`, otherwise on all rows.
+        n_scores_: the number of calibration scores.
+
+    Examples:
+        >>> from covercast.tabular import ConformalQuantileRegressor
+        >>> model = ConformalQuantileRegressor("precomputed").calibrate([[40, 60]] * 99, list(range(1, 100)))
+        >>> model.predict_interval([[40, 60]], level=90).tolist()
+        [[5.0, 95.0]]
     """
 
     base_level: ArrayLike = 90
     symmetric: bool = True
 
     def predict(self, X: Features) -> Floats:
-        """(n,) the middle quantile, or the midpoint of the middle two."""
+        """The middle quantile, or the midpoint of the middle two.
+
+        Args:
+            X: the features.
+
+        Returns:
+            (n,) predictions.
+
+        Raises:
+            InputError: `X` has no rows, or lacks a column that calibration had.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Examples:
+            >>> from covercast.tabular import ConformalQuantileRegressor
+            >>> model = ConformalQuantileRegressor("precomputed").calibrate([[40, 60]] * 99, list(range(1, 100)))
+            >>> model.predict([[10, 20]]).tolist()
+            [15.0]
+        """
         X = self._check_new(X)
         quantiles = self._raw_outputs(self.estimator_, X)
         middle = quantiles.shape[1] // 2

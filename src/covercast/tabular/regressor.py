@@ -48,8 +48,9 @@ class ConformalRegressor(LocationScaleEstimator, IntervalEstimator):
         n_scores_: the number of calibration scores.
 
     Examples:
-        >>> model = ConformalRegressor("precomputed").calibrate(np.zeros(99), np.arange(1, 100))
-        >>> model.predict_interval([0.0], level=90).tolist()
+        >>> from covercast.tabular import ConformalRegressor
+        >>> model = ConformalRegressor("precomputed").calibrate([0] * 99, list(range(1, 100)))
+        >>> model.predict_interval([0], level=90).tolist()
         [[-90.0, 90.0]]
     """
 
@@ -68,7 +69,7 @@ class ConformalRegressor(LocationScaleEstimator, IntervalEstimator):
         groups: ArrayLike | None = None,
         weights: ArrayLike | None = None,
     ) -> Floats:
-        """(n,) conformal p-values of targets: small where a target is unusual for its row.
+        """Conformal p-values of targets: small where a target is unusual for its row.
 
         With one model, a target with a p-value above `1 - level / 100` is inside that level's interval.
 
@@ -79,6 +80,19 @@ class ConformalRegressor(LocationScaleEstimator, IntervalEstimator):
             seed: fixes those draws.
             groups: as in `predict_interval`.
             weights: as in `predict_interval`.
+
+        Returns:
+            (n,) p-values.
+
+        Raises:
+            InputError: `X`, `groups` or `weights` is refused as in `predict_interval`.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Examples:
+            >>> from covercast.tabular import ConformalRegressor
+            >>> model = ConformalRegressor("precomputed").calibrate([0] * 99, list(range(1, 100)))
+            >>> model.p_values([0, 0], [51, 500]).round(2).tolist()
+            [0.5, 0.01]
         """
         X, new = self._new_rows(X, groups, weights)
         actual, tau = self._check_actuals(X, y), tie_shares(len(new), smooth, seed)

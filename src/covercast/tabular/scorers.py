@@ -35,15 +35,65 @@ class Scorer:
 
 
 def coverage_scorer(level: float = 90) -> Scorer:
-    """The share of targets inside their interval or set. It is for checking: wider always scores higher."""
+    """The share of targets inside their interval or set. It is for checking: wider always scores higher.
+
+    Args:
+        level: the coverage to ask for, in percent.
+
+    Returns:
+        A scorer, for the `scoring` of `cross_validate` or `GridSearchCV`.
+
+    Raises:
+        InputError: `level` is not one percentage. The scorer raises it for an estimator that is not conformal.
+
+    Examples:
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.model_selection import cross_val_score
+        >>> from covercast.tabular import ConformalRegressor, coverage_scorer
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> bool(cross_val_score(ConformalRegressor(), X, y, scoring=coverage_scorer(90)).mean() > 0.8)
+        True
+    """
     return Scorer("coverage", one_level(level))
 
 
 def width_scorer(level: float = 90) -> Scorer:
-    """Minus the mean width of the intervals, or minus the mean size of the sets."""
+    """Minus the mean width of the intervals, or minus the mean size of the sets.
+
+    Args:
+        level: the coverage to ask for, in percent.
+
+    Returns:
+        A scorer, for the `scoring` of `cross_validate` or `GridSearchCV`.
+
+    Raises:
+        InputError: as in `coverage_scorer`.
+
+    Examples:
+        >>> from covercast.tabular import ConformalRegressor, width_scorer
+        >>> model = ConformalRegressor("precomputed").calibrate([0] * 99, list(range(1, 100)))
+        >>> width_scorer(90)(model, [0, 0], [50, 95])
+        -180.0
+    """
     return Scorer("width", one_level(level))
 
 
 def interval_scorer(level: float = 90) -> Scorer:
-    """Minus the mean interval score, which charges for width and for each miss by its distance."""
+    """Minus the mean interval score, which charges for width and for each miss by its distance.
+
+    Args:
+        level: the coverage to ask for, in percent.
+
+    Returns:
+        A scorer, for the `scoring` of `cross_validate` or `GridSearchCV`.
+
+    Raises:
+        InputError: as in `coverage_scorer`. The scorer also raises it for a classifier.
+
+    Examples:
+        >>> from covercast.tabular import ConformalRegressor, interval_scorer
+        >>> model = ConformalRegressor("precomputed").calibrate([0] * 99, list(range(1, 100)))
+        >>> round(interval_scorer(90)(model, [0, 0], [50, 95]))
+        -230
+    """
     return Scorer("interval_score", one_level(level))

@@ -32,14 +32,28 @@ class ConformalPredictiveSystem(LocationScaleEstimator):
         scale: as in `ConformalRegressor`.
         discrete: whether outcomes are whole numbers; `"auto"` says so if every target is one.
         minimum: the lowest possible outcome, or None; `"auto"` is 0 if no target is negative.
-
-    The other options are those of `ConformalRegressor`.
+        calibration_size: as in `ConformalRegressor`.
+        shuffle: as in `ConformalRegressor`.
+        stratify: as in `ConformalRegressor`.
+        group_by: as in `ConformalRegressor`.
+        likelihood_ratio: as in `ConformalRegressor`.
+        decay: as in `ConformalRegressor`.
+        n_jobs: as in `ConformalRegressor`.
+        random_state: as in `ConformalRegressor`.
 
     Attributes:
         estimator_: the point model.
         n_scores_: the number of calibration scores.
         discrete_: whether outcomes are whole numbers.
         minimum_: the floor, or minus infinity.
+
+    Examples:
+        >>> from sklearn.datasets import load_diabetes
+        >>> from covercast.tabular import ConformalPredictiveSystem
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> system = ConformalPredictiveSystem().fit(X[:400], y[:400])
+        >>> system.predict_distribution(X[400:]).ppf([0.1, 0.5, 0.9]).shape
+        (42, 3)
     """
 
     cv: Any = 5
@@ -57,6 +71,22 @@ class ConformalPredictiveSystem(LocationScaleEstimator):
             groups: (n,) each row's Mondrian group, if calibration had `groups`.
             weights: (n,) each row's weight, on the scale of the calibration weights. It is rounded up to
                 a power of two, which errs on the wide side and lets rows share their scores.
+
+        Returns:
+            A `PredictiveDistribution` with a row for each row of `X`.
+
+        Raises:
+            InputError: `groups` or `weights` does not go with calibration's, or `X` is refused as in `predict`.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Warns:
+            TooFewScoresWarning: a row's group has no calibration scores.
+
+        Examples:
+            >>> from covercast.tabular import ConformalPredictiveSystem
+            >>> system = ConformalPredictiveSystem("precomputed").calibrate([0] * 99, list(range(1, 100)))
+            >>> system.predict_distribution([0, 100])
+            PredictiveDistribution(2 rows, integer)
         """
         X, new = self._new_rows(X, groups, weights)
         location, scale = np.concatenate([outputs.mean(axis=1) for _, outputs in self._member_outputs(X)]).T
@@ -79,7 +109,30 @@ class ConformalPredictiveSystem(LocationScaleEstimator):
         groups: ArrayLike | None = None,
         weights: ArrayLike | None = None,
     ) -> Floats:
-        """(n, 2) the central intervals of `predict_distribution`; (n, 2, levels) for a list."""
+        """The central intervals of `predict_distribution`.
+
+        Args:
+            X: the features.
+            level: the coverage in percent, or a list of them.
+            groups: as in `predict_distribution`.
+            weights: as in `predict_distribution`.
+
+        Returns:
+            (n, 2) lower and upper bounds; (n, 2, levels) for a list.
+
+        Raises:
+            InputError: a level is not a percentage, or as in `predict_distribution`.
+            NotFittedError: neither `fit` nor `calibrate` has been called.
+
+        Warns:
+            TooFewScoresWarning: a bound is infinite, because its level takes more scores than there are.
+
+        Examples:
+            >>> from covercast.tabular import ConformalPredictiveSystem
+            >>> system = ConformalPredictiveSystem("precomputed").calibrate([0] * 99, list(range(1, 100)))
+            >>> system.predict_interval([0], level=90).tolist()
+            [[5.0, 95.0]]
+        """
         return self.predict_distribution(X, groups=groups, weights=weights).interval(level)
 
     def _prepare(self, X: Features, y: Target, prefit: Any) -> None:
