@@ -2,16 +2,53 @@
 
 
 class InputError(ValueError):
-    """The data or an option cannot be used; the message names the cause and the mend."""
+    """The data or an option cannot be used; the message names the cause and the mend.
+
+    It is a `ValueError`.
+
+    Examples:
+        >>> from covercast import calibration_size
+        >>> calibration_size(0.9, slack=0.05)
+        Traceback (most recent call last):
+        covercast.errors.InputError: level is a percentage, at least 1 and below 100, not 0.9. Did you mean 90?
+    """
 
 
 class UnsupportedLevelError(InputError):
-    """An order needs a quantile beyond what the calibration scores support."""
+    """An order needs a quantile beyond what the calibration scores support.
+
+    It is an `InputError`.
+
+    Examples:
+        >>> from covercast import newsvendor, tabular
+        >>> system = tabular.ConformalPredictiveSystem("precomputed").calibrate([5, 5, 5], [4, 5, 7])
+        >>> newsvendor(system.predict_distribution([5]), service_level=99)  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        covercast.errors.UnsupportedLevelError: A critical ratio of 0.99 is beyond what the scores support ...
+    """
 
 
 class StateError(ValueError):
-    """A saved model is missing, damaged, or from a newer release."""
+    """A saved model is missing, damaged, or from a newer release.
+
+    It is a `ValueError`.
+
+    Examples:
+        >>> from covercast import ConformalForecaster
+        >>> ConformalForecaster.load("no-such-model.zip")
+        Traceback (most recent call last):
+        covercast.errors.StateError: There is no saved model at no-such-model.zip.
+    """
 
 
 class TooFewScoresWarning(UserWarning):
-    """A bound is infinite because there are too few calibration scores for its level."""
+    """A bound is infinite because there are too few calibration scores for its level.
+
+    Examples:
+        >>> import warnings
+        >>> from covercast import TooFewScoresWarning, tabular
+        >>> model = tabular.ConformalRegressor("precomputed").calibrate([5, 5, 5], [4, 5, 7])
+        >>> with warnings.catch_warnings(action="ignore", category=TooFewScoresWarning):
+        ...     model.predict_interval([5], level=90).tolist()
+        [[-inf, inf]]
+    """

@@ -46,8 +46,15 @@ def quantile_models(estimator: Any, level: ArrayLike = (80, 95), name: str | Non
         level: the levels, in percent.
         name: the point model's name; by default the estimator's class.
 
+    Returns:
+        Unfitted copies by name: `{name}`, and a pair such as `{name}-lo-80` and `{name}-hi-80` at each level.
+
+    Raises:
+        InputError: the estimator is none of those, or a level is not a percentage.
+
     Examples:
         >>> from lightgbm import LGBMRegressor
+        >>> from covercast import quantile_models
         >>> list(quantile_models(LGBMRegressor(), 80, name="lgbm"))
         ['lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
     """

@@ -22,6 +22,8 @@ def window_length(season: int, horizon: int) -> int:
 class Cases:
     """Forecasts of H steps from P (series, origin) pairs, each with what was known at its origin.
 
+    covercast builds it for a `SpreadModel`. Build one by hand to test yours.
+
     Attributes:
         history: (P, L) the last L targets up to the origin, NaN where there is none.
         step_point: (P, H) the learner's forecast of each single step, NaN on steps that were not forecast.
@@ -35,6 +37,14 @@ class Cases:
         minimum: the target's floor, or minus infinity.
         is_total: whether `point`, `actual` and `errors` are running totals over steps 1 to h.
         weights: (P,) how much each pair is to count in a fit, or None for all alike.
+
+    Examples:
+        >>> import numpy as np
+        >>> from covercast import Cases
+        >>> history, point, actual = np.array([[4.0, 6.0]]), np.array([[5.0, 5.0]]), np.array([[7.0, 4.0]])
+        >>> none, zero = np.zeros((0, 1, 2)), np.array([0])
+        >>> Cases(history, point, actual, none, none, series=zero, origin=zero, season=7, is_total=True).errors.tolist()
+        [[2.0, 1.0]]
     """
 
     history: Floats

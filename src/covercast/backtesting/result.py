@@ -17,11 +17,21 @@ from covercast.panel.panel import Panel
 class Backtest(Frozen):
     """Forecasts from (series, origin) pairs, in order of origin, with the panel that holds their actuals.
 
+    It comes from `backtest`, or a fitted model's `backtest_`. `len` counts the pairs.
+
     Attributes:
         series: the series of each pair.
         origin: the last period that each pair's forecast saw.
         predictions: each model's forecasts of single steps; NaN on steps that wait for their features.
         is_total: whether step `h` stands for the sum of steps 1 to `h`.
+        panel: the history of all series (internal).
+
+    Examples:
+        >>> from covercast import backtest
+        >>> from covercast.datasets import load_grocery
+        >>> result = backtest("auto", load_grocery().head(730), horizon=3, n_windows=4)
+        >>> len(result), result.predictions["lgbm"].point.shape
+        (8, (8, 3))
     """
 
     panel: Panel
@@ -97,7 +107,18 @@ class Backtest(Frozen):
         return np.where(theirs[at] == ours, at, -1)
 
     def to_frame(self) -> Frame:
-        """Nixtla's cross-validation layout: id, time, `cutoff`, target and one column a model."""
+        """The forecasts beside their actuals, in Nixtla's cross-validation layout.
+
+        Returns:
+            A row for each origin, series and step whose actual is known: the id, the time, `cutoff`, the target, and
+            each model's `{model}` with any bounds of its own, such as `{model}-lo-80`.
+
+        Examples:
+            >>> from covercast import backtest
+            >>> from covercast.datasets import load_grocery
+            >>> list(backtest("auto", load_grocery().head(730), horizon=3, n_windows=4).to_frame())
+            ['unique_id', 'ds', 'cutoff', 'y', 'lgbm']
+        """
         return self.frame(self.scored, to_columns(self.predictions))
 
     def frame(self, cells: Bools, answers: dict[str, Floats]) -> Frame:

@@ -40,7 +40,7 @@ def backtest(
     """Forecast every series from rolling origins, with nothing from after an origin in its forecast.
 
     Args:
-        learner: an MLForecast or StatsForecast. It is not changed.
+        learner: `"auto"`, an MLForecast, a StatsForecast or a `covercast.learners.Learner`. It is never changed.
         df: a long pandas or Polars frame.
         horizon: the steps to forecast.
         n_windows: the number of complete windows. By default there are enough origins for the data at hand,
@@ -50,14 +50,27 @@ def backtest(
         static_features: the static columns; other extra columns are known-future features. By default the
             columns that are constant within every series.
         input_size: the periods in a sliding training window. By default the window expands.
-        level: levels at which to add a StatsForecast model's own intervals, for `TSCQR`.
+        level: levels at which to ask a StatsForecast model, `"auto"` or a `Learner` for its intervals, for `TSCQR`.
         gaps: "error", or "zero" to fill missing dates with zero.
         id_col: the id column.
         time_col: the time column.
         target_col: the target column.
         n_jobs: processes for StatsForecast models; by default the learner's own setting.
         progress: whether to show a bar; by default on a terminal or in a notebook.
-        **learner_fit_options: passed to `MLForecast.fit`, such as `max_horizon` or `weight_col`.
+        **learner_fit_options: as in `ConformalForecaster.fit`.
+
+    Returns:
+        A `Backtest`, to give to `Calibrator.fit` or to read with `to_frame`.
+
+    Raises:
+        InputError: the learner or an option cannot be used; or `df` lacks a column, has missing or repeated rows, or is
+            too short to backtest.
+
+    Examples:
+        >>> from covercast import backtest
+        >>> from covercast.datasets import load_grocery
+        >>> backtest("auto", load_grocery().head(730), horizon=3, n_windows=4)
+        Backtest(models=['lgbm'], horizon=3, origins=4, series=2)
     """
     options = AdapterOptions(learner_fit_options, n_jobs, keep_differences=False)
     names = Columns(id_col, time_col, target_col)

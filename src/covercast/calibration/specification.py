@@ -40,7 +40,11 @@ class Specification(Frozen):
         tracked_levels: the levels that the tracker follows.
         state_by_series: whether each series has tracker states of its own.
 
+    Raises:
+        InputError: `pool`, `spread`, `symmetric`, `window` or `weights` cannot be used.
+
     Examples:
+        >>> from covercast import Specification
         >>> Specification(window=50, weights=lambda age: 1 / (1 + age)).pool
         'panel'
     """

@@ -31,8 +31,12 @@ def coverage_distribution(n: int, level: float) -> Any:
     Returns:
         A frozen `scipy.stats.beta`, with `mean`, `std`, `cdf`, `ppf` and `interval`.
 
+    Raises:
+        InputError: `level` is not one percentage, or `n` is too few scores for a finite bound at it.
+
     Examples:
-        >>> float(coverage_distribution(99, 90).mean())
+        >>> from covercast import coverage_distribution
+        >>> round(float(coverage_distribution(99, 90).mean()), 6)
         0.9
     """
     n, probability = check_count(n, "n"), one_level(level) / 100
@@ -55,7 +59,14 @@ def calibration_size(level: float, slack: float, delta: float = 0.1) -> int:
         slack: how far coverage may stray either way, as a fraction: 0.01 is one percentage point.
         delta: the chance of straying further, half of it on each side. The confidence is `1 - delta`.
 
+    Returns:
+        The number of calibration scores.
+
+    Raises:
+        InputError: `level` is not one percentage, `slack` or `delta` is not a fraction, or `slack` is under 0.0001.
+
     Examples:
+        >>> from covercast import calibration_size
         >>> calibration_size(90, slack=0.05)
         110
     """
@@ -95,7 +106,14 @@ def adjusted_level(n: int, level: float, delta: float = 0.1) -> float:
         level: the coverage to guarantee, in percent.
         delta: the chance of drawing a calibration set that falls short.
 
+    Returns:
+        The level, in percent.
+
+    Raises:
+        InputError: `level` is not one percentage, `delta` is not a fraction, or `n` is too few for the guarantee.
+
     Examples:
+        >>> from covercast import adjusted_level
         >>> adjusted_level(999, 90)
         91.2
     """

@@ -34,6 +34,12 @@ class Drift:
         level: the highest level at which they do, in percent.
         coverage: the fraction that they covered since the misses began.
         dates: how many dates that is.
+
+    Examples:
+        >>> from covercast import Drift
+        >>> drift = Drift(model="lgbm", level=95.0, coverage=0.6, dates=8)
+        >>> f"{drift.model} covered {drift.coverage:.0%} at level {drift.level:g} over {drift.dates} dates"
+        'lgbm covered 60% at level 95 over 8 dates'
     """
 
     model: str
@@ -114,6 +120,15 @@ def detect_drift(
 
     Raises:
         InputError: as `evaluate` does.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from covercast import detect_drift
+        >>> past = pd.DataFrame({"unique_id": "a", "ds": range(1, 41), "cutoff": range(40), "m-lo-80": 2, "m-hi-80": 6})
+        >>> detect_drift(past.assign(y=4)) is None
+        True
+        >>> detect_drift(past.assign(y=[4] * 30 + [9] * 10))
+        Drift(model='m', level=80.0, coverage=0.0, dates=10)
     """
     scores = evaluate(predictions, actuals, ["date", "step"], id_col=id_col, time_col=time_col, target_col=target_col)
     return drift_in(to_pandas(scores, "scores").rename(columns={time_col: "date"}))

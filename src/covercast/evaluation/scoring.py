@@ -47,7 +47,8 @@ def evaluate(
 
     Args:
         predictions: a `Forecast`, or any frame with `{model}-lo-{level}` and `{model}-hi-{level}` columns.
-        actuals: one actual for each predicted row; other rows are ignored. None reads them from `predictions`.
+        actuals: one actual for each predicted row; other rows are ignored. None reads them from `predictions`, if that
+            is a frame.
         by: "step", "series", "date", or columns of either frame, such as static ones.
         level: the levels to score: by default all in a frame, or 80 and 95 for a `Forecast`.
         id_col: the id column of a frame.
@@ -55,9 +56,20 @@ def evaluate(
         target_col: the target column.
 
     Returns:
-        A row for each model, level and group: `coverage`, `miss_below` and `miss_above` as fractions, the mean
-        `width`, `interval_score` (Gneiting and Raftery, 2007), `pinball` loss of the two bounds and `crps`, and
-        `n`. A frame's CRPS is that of the distribution interpolated through its bounds.
+        A row for each `model`, `level` and group, with the columns of `by`: `coverage`, `miss_below` and `miss_above`
+        as fractions, the mean `width`, `interval_score` (Gneiting and Raftery, 2007), `pinball` loss of the two bounds
+        and `crps`, and `n`. A frame's CRPS is that of the distribution interpolated through its bounds.
+
+    Raises:
+        InputError: `predictions` has no intervals at any of the levels, an actual is missing or repeated, or `by` is
+            unknown.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from covercast import evaluate
+        >>> frame = pd.DataFrame({"unique_id": "a", "ds": range(4), "y": [3, 5, 4, 9], "m-lo-80": 2, "m-hi-80": 6})
+        >>> evaluate(frame)[["model", "level", "coverage", "width", "n"]].values.tolist()
+        [['m', 80.0, 0.75, 4.0, 4]]
     """
     if isinstance(predictions, Forecast):
         return evaluate_forecasts([predictions], actuals, by, (80, 95) if level is None else level)

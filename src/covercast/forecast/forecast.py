@@ -25,11 +25,25 @@ from covercast.panel.lookup import keyed_values
 class Forecast:
     """One model's predictive distribution for each series and date. It does not change when its model does.
 
-    Each query returns a frame of the id and time columns and the answer, in the kind of frame that went in.
+    It comes from `predict_distribution`, and is not built by hand. Each query returns the kind of frame that went in,
+    with a row for each of the forecast's rows. The keys come first: the id and the time, with `cutoff` if a
+    `Calibrator` was given one, and the grouping columns of a total over series.
+
+    Args:
+        calibration: the model's scores (internal).
+        points: the point forecasts (internal).
+        complete: gives the backtest of all series, for totals and samples (internal).
 
     Attributes:
         model: the name of the point forecast, which starts each answer's column name.
         distribution: the same distributions as arrays, row for row.
+
+    Examples:
+        >>> from covercast import ConformalForecaster
+        >>> from covercast.datasets import load_grocery
+        >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+        >>> forecast.model, len(forecast)
+        ('lgbm', 6)
     """
 
     def __init__(self, calibration: Calibration, points: PointForecasts, complete: Callable[[], Backtest]) -> None:
@@ -56,16 +70,43 @@ class Forecast:
         return self.cells.of(self.calibration.point(self.points.pairs))
 
     def to_frame(self) -> Frame:
-        """The point forecast, and the distribution's mean and median."""
+        """The point forecast, and the distribution's mean and median.
+
+        Returns:
+            The keys, `{model}`, `{model}-mean` and `{model}-q-50`.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> list(forecast.to_frame())
+            ['unique_id', 'ds', 'lgbm', 'lgbm-mean', 'lgbm-q-50']
+        """
         summary = {"mean": self.distribution.mean(), "q-50": self.distribution.ppf(0.5)}
         return self.points.frame({self.model: self.point, **self._named(summary)})
 
     def interval(self, level: ArrayLike = (80, 95), joint: bool = False) -> Frame:
-        """The point forecast and closed intervals, as `{model}-lo-80` and `{model}-hi-80`.
+        """The point forecast and closed intervals.
 
         Args:
             level: one or more levels, in percent.
             joint: whether the band is to hold each series' whole path, and not each date by itself.
+
+        Returns:
+            The keys, `{model}`, and a pair such as `{model}-lo-80` and `{model}-hi-80` at each level.
+
+        Raises:
+            InputError: a level is not a percentage.
+
+        Warns:
+            TooFewScoresWarning: a bound is infinite, because its level takes more scores than there are.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> list(forecast.interval(90, joint=True))
+            ['unique_id', 'ds', 'lgbm', 'lgbm-lo-90', 'lgbm-hi-90']
         """
         levels = check_levels(level)
         if joint:
@@ -75,34 +116,132 @@ class Forecast:
         return self.points.frame(interval_columns(self.model, self.point, bounds))
 
     def ppf(self, q: ArrayLike) -> Frame:
-        """Quantiles at one or more probabilities, as `{model}-q-10` for 0.1."""
+        """Quantiles.
+
+        Args:
+            q: one or more probabilities, strictly between 0 and 1.
+
+        Returns:
+            The keys, and a column for each probability: `{model}-q-10` for 0.1.
+
+        Raises:
+            InputError: a probability is not such a fraction.
+
+        Warns:
+            TooFewScoresWarning: a quantile is infinite, because it takes more scores than there are.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> list(forecast.ppf([0.1, 0.975]))
+            ['unique_id', 'ds', 'lgbm-q-10', 'lgbm-q-97.5']
+        """
         quantiles = {p: self.distribution.ppf(p) for p in check_probabilities(q)}
         for p, values in quantiles.items():
             warn_if_infinite(f"{label(p)} quantile of {self.model}", max(p, 1 - p), values)
         return self.points.frame(self._named({f"q-{label(100 * p)}": v for p, v in quantiles.items()}))
 
     def cdf(self, x: Any) -> Frame:
-        """P(Y <= x). A number or list applies to all rows (`{model}-cdf-3`), and a keyed frame row by row."""
+        """P(Y <= x).
+
+        Args:
+            x: a number or a list of them, for all rows. Or each row's own value, in any form that `values` takes. A
+                total also takes the long frame of actuals, and adds it up.
+
+        Returns:
+            The keys, and a column for each number, such as `{model}-cdf-3`. For rows' own values it is `{model}-cdf`.
+
+        Raises:
+            InputError: `x` has a missing value, or none for some row.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> list(forecast.cdf([0, 3]))
+            ['unique_id', 'ds', 'lgbm-cdf-0', 'lgbm-cdf-3']
+        """
         return self._at(x, "cdf", self.distribution.cdf)
 
     def sf(self, x: Any) -> Frame:
-        """P(Y > x), with `x` as in `cdf`."""
+        """P(Y > x), such as the chance of running out of `x` units.
+
+        Args:
+            x: as in `cdf`.
+
+        Returns:
+            The keys, and a column for each number, such as `{model}-sf-3`. For rows' own values it is `{model}-sf`.
+
+        Raises:
+            InputError: as in `cdf`.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> list(forecast.sf({"ADULT INCONTINENCE": 2, "AIR CARE": 15}))
+            ['unique_id', 'ds', 'lgbm-sf']
+        """
         return self._at(x, "sf", lambda values: 1 - self.distribution.cdf(values))
 
     def pmf(self, x: Any) -> Frame:
-        """P(Y = x) for counts, with `x` as in `cdf`."""
+        """P(Y = x), for counts.
+
+        Args:
+            x: as in `cdf`.
+
+        Returns:
+            The keys, and a column for each number, such as `{model}-pmf-3`. For rows' own values it is `{model}-pmf`.
+
+        Raises:
+            InputError: the forecast is continuous, or `x` is refused as in `cdf`.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> list(forecast.pmf(0))
+            ['unique_id', 'ds', 'lgbm-pmf-0']
+        """
         if not self.distribution.discrete:
             raise InputError("pmf is for counts, and this forecast is continuous. Use cdf, or pass discrete=True.")
         return self._at(x, "pmf", self.distribution.pmf)
 
     def mean(self) -> Frame:
-        """The distribution's mean, as `{model}-mean`."""
+        """The distribution's mean.
+
+        Returns:
+            The keys and `{model}-mean`.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> list(forecast.mean())
+            ['unique_id', 'ds', 'lgbm-mean']
+        """
         return self.points.frame(self._named({"mean": self.distribution.mean()}))
 
     def sample(self, n: int, seed: int | None = None) -> Frame:
         """Draws with these marginals and the backtest's dependence over time and between series.
 
-        Each column, `{model}-sample-0` onwards, is one future of the whole panel.
+        Args:
+            n: the number of draws.
+            seed: fixes the draws.
+
+        Returns:
+            The keys, and `n` columns from `{model}-sample-0` on. Each is one future of the whole panel.
+
+        Raises:
+            InputError: `n` is not a whole number of at least 1, or the draws would pass 200 million values.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> list(forecast.sample(2, seed=0))
+            ['unique_id', 'ds', 'lgbm-sample-0', 'lgbm-sample-1']
         """
         if check_count(n, "n") * len(self) > MAX_VALUES:
             raise InputError(
@@ -120,6 +259,20 @@ class Forecast:
                 frame or a column's name. A total's time is that of its last step.
             by: static columns whose groups of series to add up, or "all". Without `steps`, there is a total
                 for each group and date.
+
+        Returns:
+            A `Forecast` with a row for each total. The id of a group is its value, or "total" for "all".
+
+        Raises:
+            InputError: `steps` is not a whole number of the steps forecast, `by` is not static, a group's series end on
+                different dates, or this is a total over steps already.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> forecast.total(steps=2, by="all")
+            Forecast(model='lgbm', series=1, rows=1, counts)
         """
         if self.points.pairs.is_total:
             raise InputError("This is already a total over steps. Pass steps and by in one call to total.")
@@ -136,11 +289,48 @@ class Forecast:
         return Forecast(forecast.calibration.of_totals, points, forecast._complete)
 
     def realised(self, actuals: Frame) -> Floats:
-        """What each row turned out to be, from a long frame of the original series. Totals add it up."""
+        """What each row turned out to be.
+
+        Args:
+            actuals: a long frame of the original series. A total adds it up, and other rows are ignored.
+
+        Returns:
+            An array with one outcome for each row.
+
+        Raises:
+            InputError: `actuals` lacks a column, or lacks or repeats a row that is needed.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> sales = load_grocery().head(730)
+            >>> model = ConformalForecaster("auto", horizon=3).fit(sales[sales.ds < "2017-12-01"])
+            >>> model.predict_distribution().total().realised(sales).tolist()
+            [5.0, 42.0]
+        """
         return totals.realised(self.points, actuals)
 
     def values(self, value: Any, name: str) -> Floats:
-        """One number a row, from a number, a mapping, a keyed frame, or a static or `X_df` column's name."""
+        """One number for each row, read as `newsvendor` reads its costs.
+
+        Args:
+            value: a number, a mapping by id, a frame keyed by id (and perhaps time), or the name of a static column or
+                a column of `X_df`.
+            name: what errors call it, and the column to take from a frame that has several.
+
+        Returns:
+            An array with one number for each row.
+
+        Raises:
+            InputError: `value` is none of those, or has nothing for some row.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> forecast.values({"ADULT INCONTINENCE": 8, "AIR CARE": 3}, "price").tolist()
+            [8.0, 8.0, 8.0, 3.0, 3.0, 3.0]
+        """
         if not isinstance(value, str):
             return keyed_values(self.keys, self.cells.series, self.cells.period, value, name)
         if value in self.points.extras:

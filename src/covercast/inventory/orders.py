@@ -53,11 +53,21 @@ def newsvendor(
         unit_volume: what a unit takes of the capacity.
 
     Returns:
-        The keys, `critical_ratio`, `order`, `expected_cost`, `expected_shortage`, `expected_leftover`,
-        `fill_rate` and `in_stock_probability`.
+        A row for each of the forecast's: its keys, `critical_ratio`, `order`, `expected_cost`, `expected_shortage`,
+        `expected_leftover`, `fill_rate` and `in_stock_probability`. A tabular distribution has no keys.
 
     Raises:
+        InputError: `forecast` is not a distribution, there is not exactly one of a pair of costs and a service level,
+            or a term is missing or out of range for some row.
         UnsupportedLevelError: a critical ratio is beyond what the scores support.
+
+    Examples:
+        >>> from covercast import ConformalForecaster, newsvendor
+        >>> from covercast.datasets import load_grocery
+        >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+        >>> orders = newsvendor(forecast.total(steps=3), underage_cost=4, overage_cost=1, pack_size=6)
+        >>> orders.critical_ratio.tolist(), (orders.order % 6).tolist()
+        ([0.8, 0.8], [0.0, 0.0])
     """
     demand = Demand(forecast)
     terms = Terms.read(demand, underage_cost, overage_cost, service_level, on_hand, on_order, pack_size, minimum_order)
@@ -117,7 +127,18 @@ def marginal_benefit(forecast: Any, underage_cost: Any, overage_cost: Any, units
         units: a maximum, for every unit from 1 up to it, or a list of units.
 
     Returns:
-        A row for each forecast row and unit: the keys, `unit`, `sale_probability` and `marginal_benefit`.
+        A row for each forecast row and unit: the keys, `unit`, `sale_probability` and `marginal_benefit`. The key of a
+        tabular distribution is `row`.
+
+    Raises:
+        InputError: `forecast` or a cost is refused as in `newsvendor`, or the units are negative or too many.
+
+    Examples:
+        >>> from covercast import ConformalForecaster, marginal_benefit
+        >>> from covercast.datasets import load_grocery
+        >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+        >>> list(marginal_benefit(forecast.total(), underage_cost=4, overage_cost=1, units=50))
+        ['unique_id', 'ds', 'unit', 'sale_probability', 'marginal_benefit']
     """
     demand = Demand(forecast)
     terms, n_rows = Terms.read(demand, underage_cost, overage_cost), len(demand.distribution)

@@ -38,13 +38,31 @@ def replay_orders(
     Args:
         forecast: any `Forecast`, totals included.
         actuals: the target of each series and date in the forecast; a total adds them up itself.
-        underage_cost: this and the terms that follow are as in `newsvendor`.
+        underage_cost: as in `newsvendor`.
+        overage_cost: as in `newsvendor`.
+        service_level: as in `newsvendor`.
+        on_hand: as in `newsvendor`.
+        on_order: as in `newsvendor`.
+        pack_size: as in `newsvendor`.
+        minimum_order: as in `newsvendor`.
         orders: a keyed frame with an `order` column, to score in place of the newsvendor orders. If they were
             placed under a budget, mind that the other two policies have none.
 
     Returns:
         A row for each `policy`: total `cost`, the share of rows without a stock-out (`in_stock_rate`),
         `fill_rate`, and the units `ordered`, `short` and `left_over`.
+
+    Raises:
+        InputError: `forecast` is not a `Forecast`, `actuals` lacks a row, or a term is refused as in `newsvendor`.
+        UnsupportedLevelError: a critical ratio is beyond what the scores support, and `orders` is not given.
+
+    Examples:
+        >>> from covercast import ConformalForecaster, replay_orders
+        >>> from covercast.datasets import load_grocery
+        >>> sales = load_grocery().head(730)
+        >>> model = ConformalForecaster("auto", horizon=3).fit(sales[sales.ds < "2017-12-01"])
+        >>> replay_orders(model.predict_distribution().total(), sales, underage_cost=4, overage_cost=1).policy.tolist()
+        ['covercast', 'point forecast', 'normal safety stock']
     """
     if not isinstance(forecast, Forecast):
         raise InputError(f"replay_orders needs a Forecast, not {type(forecast).__name__}.")

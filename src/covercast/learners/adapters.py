@@ -37,7 +37,8 @@ class Auto:
     Examples:
         >>> from covercast import ConformalForecaster
         >>> from covercast.datasets import load_grocery
-        >>> ConformalForecaster(Auto("D"), horizon=7).fit(load_grocery().query("department == 'MEAT'")).models_
+        >>> from covercast.learners import Auto
+        >>> ConformalForecaster(Auto("D"), horizon=3).fit(load_grocery().head(730)).models_
         ['lgbm']
     """
 

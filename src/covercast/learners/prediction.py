@@ -24,7 +24,10 @@ class Prediction(Frozen):
         has_point: False where `point` is only the middle of the innermost quantiles.
 
     Examples:
-        >>> Prediction(np.full((3, 7), 10.0), {0.1: np.full((3, 7), 6.0), 0.9: np.full((3, 7), 15.0)}).point.shape
+        >>> import numpy as np
+        >>> from covercast.learners import Prediction
+        >>> point = np.full((3, 7), 10.0)
+        >>> Prediction(point, quantiles={0.1: point - 4, 0.9: point + 5}).point.shape
         (3, 7)
     """
 

@@ -20,9 +20,23 @@ class History:
 
     A series comes several times when it is forecast from several origins. `len` counts them all.
 
+    covercast builds it, for `Learner.fit` and as `Request.history`.
+
     Attributes:
         series: (n,) a number for each series, which never changes.
         last: (n,) the last period that each shows. Periods count on a calendar that all series share.
+        panel: all the data, later dates included (internal). A learner that reads it can see the future.
+        input_size: the most periods that each shows, or None for all.
+        weights: the function of age behind `sample_weight`, or None.
+
+    Examples:
+        >>> from covercast import backtest, datasets, learners
+        >>> class Naive(learners.Learner):
+        ...     def predict(self, request):
+        ...         print(len(request.history), request.history.sizes.tolist())
+        ...         return learners.Prediction(request.history.targets(1))
+        >>> result = backtest(Naive(), datasets.load_grocery().head(730), horizon=1, n_windows=2)
+        4 [363, 363, 364, 364]
     """
 
     panel: Panel
@@ -53,6 +67,14 @@ class History:
 
         Returns:
             An (n, length) array that ends at each `last`, with NaN before a series starts.
+
+        Examples:
+            >>> from covercast import backtest, datasets, learners
+            >>> class WeekMean(learners.Learner):
+            ...     def predict(self, request):
+            ...         return learners.Prediction(request.history.targets(7).mean(axis=1, keepdims=True))
+            >>> backtest(WeekMean(), datasets.load_grocery().head(730), horizon=1).models
+            ['WeekMean']
         """
         values = self.panel.targets(self.series, self.last - length + 1, length)
         return np.where(np.arange(length) >= length - self.sizes[:, None], values, np.nan)
@@ -62,6 +84,15 @@ class History:
 
         Returns:
             A long pandas frame of the id, time, target and feature columns: `sizes` rows for each series in turn.
+
+        Examples:
+            >>> from covercast import backtest, datasets, learners
+            >>> class Naive(learners.Learner):
+            ...     def predict(self, request):
+            ...         print(list(request.history.to_frame()))
+            ...         return learners.Prediction(request.history.targets(1))
+            >>> result = backtest(Naive(), datasets.load_grocery().head(730), horizon=1, n_windows=2)
+            ['unique_id', 'ds', 'y', 'department']
         """
         return self.panel.table(self.series, self.first, self.last)
 
@@ -70,6 +101,17 @@ class History:
 
         Returns:
             One weight for each row of `to_frame`, or None where all count alike.
+
+        Examples:
+            >>> from covercast import ConformalForecaster, NexCP, datasets, learners
+            >>> class Naive(learners.Learner):
+            ...     takes_weights = True
+            ...     def predict(self, request):
+            ...         print(request.history.sample_weight()[-3:].tolist())
+            ...         return learners.Prediction(request.history.targets(1))
+            >>> model = ConformalForecaster(Naive(), 1, method=NexCP(decay=0.5, weighted_refit=True))
+            >>> model = model.fit(datasets.load_grocery().head(730))
+            [0.25, 0.5, 1.0]
         """
         if self.weights is None:
             return None
@@ -83,11 +125,23 @@ class History:
 class Request:
     """Forecasts to make, one from the end of each history. `len` counts them.
 
+    covercast builds it, for `Learner.predict`.
+
     Attributes:
         history: what each forecast may see.
         horizon: the number of steps in the answer.
         steps: (n,) how many of them are needed. Later ones are ignored.
         known: each model's earlier answer to the same forecasts, NaN on the steps that it has not given yet.
+        future: the known-future features from `X_df`, or None in a backtest. `to_frame` has them in both cases.
+
+    Examples:
+        >>> from covercast import backtest, datasets, learners
+        >>> class Naive(learners.Learner):
+        ...     def predict(self, request):
+        ...         print(len(request), request.horizon)
+        ...         return learners.Prediction(request.history.targets(1).repeat(request.horizon, axis=1))
+        >>> result = backtest(Naive(), datasets.load_grocery().head(730), horizon=3, n_windows=4)
+        8 3
     """
 
     history: History
@@ -104,6 +158,14 @@ class Request:
 
         Returns:
             A pandas frame of the id, time and feature columns: `horizon` rows for each forecast in turn.
+
+        Examples:
+            >>> from covercast import backtest, datasets, learners
+            >>> class Day(learners.Learner):
+            ...     def predict(self, request):
+            ...         return learners.Prediction(request.to_frame().ds.dt.day.to_numpy().reshape(len(request), -1))
+            >>> backtest(Day(), datasets.load_grocery().head(365), horizon=3, n_windows=1).to_frame().Day.tolist()
+            [29.0, 30.0, 31.0]
         """
         history, sizes = self.history, np.full(len(self), self.horizon)
         keys, series = history.panel.keys, np.repeat(history.series, sizes)
@@ -147,14 +209,12 @@ class Learner:
             suit is then refused at once.
 
     Examples:
-        >>> from covercast import ConformalForecaster
-        >>> from covercast.datasets import load_grocery
-        >>> class LastWeek(Learner):
+        >>> from covercast import ConformalForecaster, datasets, learners
+        >>> class LastWeek(learners.Learner):
         ...     needs_training, warm_up = False, 7
         ...     def predict(self, request):
-        ...         return Prediction(request.history.targets(7)[:, np.arange(request.horizon) % 7])
-        >>> model = ConformalForecaster(LastWeek(), horizon=3).fit(load_grocery().query("department == 'MEAT'"))
-        >>> list(model.predict_interval(80))
+        ...         return learners.Prediction(request.history.targets(7)[:, [h % 7 for h in range(request.horizon)]])
+        >>> list(ConformalForecaster(LastWeek(), horizon=3).fit(datasets.load_grocery().head(730)).predict_interval(80))
         ['unique_id', 'ds', 'LastWeek', 'LastWeek-lo-80', 'LastWeek-hi-80']
     """
 
@@ -176,6 +236,17 @@ class Learner:
 
         Returns:
             The trained learner.
+
+        Examples:
+            >>> from covercast import backtest, datasets, learners
+            >>> class Mean(learners.Learner):
+            ...     def fit(self, history, horizon):
+            ...         self.mean = history.to_frame().y.mean()
+            ...         return self
+            ...     def predict(self, request):
+            ...         return learners.Prediction([[self.mean] * request.horizon] * len(request))
+            >>> backtest(Mean(), datasets.load_grocery().head(730), horizon=3).to_frame().Mean.nunique()
+            1
         """
         return self
 
@@ -199,5 +270,15 @@ class Learner:
 
         Returns:
             The learner to use.
+
+        Examples:
+            >>> from covercast.learners import Learner
+            >>> class Banded(Learner):
+            ...     def __init__(self, level=()):
+            ...         self.level = level  # for predict to read
+            ...     def with_quantiles(self, level):
+            ...         return Banded(level)
+            >>> Banded().with_quantiles([80, 95]).level
+            [80, 95]
         """
         return self

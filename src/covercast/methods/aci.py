@@ -24,6 +24,13 @@ class ACI(Method):
         gamma: a fixed step size, as in the textbook. By default it is chosen from the data (DtACI).
         level: the levels to track. Other quantiles move with their neighbours.
         state: "pool" shares states among the series of a pool; "series" gives each its own.
+
+    Examples:
+        >>> from covercast import ACI, ConformalForecaster
+        >>> from covercast.datasets import load_grocery
+        >>> model = ConformalForecaster("auto", horizon=3, method=ACI(gamma=0.01)).fit(load_grocery().head(730))
+        >>> list(model.predict_interval(80))
+        ['unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
     """
 
     base: Method | None = None

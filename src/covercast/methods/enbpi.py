@@ -15,7 +15,7 @@ class EnbPI(Method):
     """A block-bootstrap ensemble of an MLForecast's regressor, with leave-one-out errors (Xu and Xie, 2023).
 
     No data is held out: each date is scored by the members that never trained on it. The point forecast is
-    the ensemble's. On `update` new errors replace the oldest, with no refit.
+    the ensemble's. On `update` new errors replace the oldest, with no refit. It also takes `"auto"`.
 
     Args:
         n_estimators: the members of the ensemble.
@@ -23,8 +23,15 @@ class EnbPI(Method):
         narrowest: whether to split the miss rate between the tails so that the interval is narrowest.
         symmetric: as in `MSCP`; True is the absolute errors of the 2021 paper.
         pool: as in `MSCP`.
-        scale: as in `MSCP`; None is the textbook method.
+        scale: as in `MSCP`, a `SpreadModel` included; None is the textbook method.
         window: how many origins slide; by default as many as the fit scored.
+
+    Examples:
+        >>> from covercast import ConformalForecaster, EnbPI
+        >>> from covercast.datasets import load_grocery
+        >>> model = ConformalForecaster("auto", horizon=3, method=EnbPI(n_estimators=5)).fit(load_grocery().head(730))
+        >>> list(model.predict_interval(80))
+        ['unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
     """
 
     n_estimators: int = 20

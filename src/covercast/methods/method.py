@@ -23,7 +23,7 @@ class Method(BaseEstimator):
     Any method can be the base of `NexCP`, `ACI` or `PID`, and reaches totals, orders, updates and saved files.
 
     Examples:
-        >>> from covercast import ACI
+        >>> from covercast import ACI, Method, Specification
         >>> class Tapered(Method):
         ...     def specification(self):
         ...         return Specification(weights=lambda age: 1 / (1 + age / 30))

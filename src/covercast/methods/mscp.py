@@ -16,12 +16,20 @@ class MSCP(Method):
     Args:
         pool: whose scores calibrate a series: the "panel"'s, its own ("series"), or those of the series that
             share its values of some static columns (Mondrian groups).
-        scale: what errors are divided by. "learned" is a cross-fitted centre and spread, "history" is past
-            volatility, and a scikit-learn regressor is cross-fitted on absolute errors. With any of these a thin
-            pool borrows from neighbouring steps, and then from the panel. None keeps raw errors, and never borrows.
+        scale: what errors are divided by. "learned" is a cross-fitted centre and spread, "history" is past volatility,
+            a scikit-learn regressor is cross-fitted on absolute errors, and a `SpreadModel` is a spread of your own.
+            With any of these a thin pool borrows from neighbouring steps, and then from the panel. None keeps raw
+            errors, and never borrows.
         symmetric: whether to rank absolute scores. "auto" does where scaled scores are too few to tell the
             tails apart.
         window: how many of the latest origins each step keeps.
+
+    Examples:
+        >>> from covercast import MSCP, ConformalForecaster
+        >>> from covercast.datasets import load_grocery
+        >>> model = ConformalForecaster("auto", horizon=3, method=MSCP(pool="department", scale="history"))
+        >>> sorted(set(model.fit(load_grocery().head(730)).summary().pool))
+        ['department=DRUG GM', 'department=GROCERY']
     """
 
     pool: Pool = "panel"

@@ -19,6 +19,13 @@ class NexCP(Method):
         base: any method without weights of its own; by default `MSCP()`.
         decay: the weight lost in each period, above 0 and at most 1.
         weighted_refit: whether every fit of the learner and of the scale model gets these weights too.
+
+    Examples:
+        >>> from covercast import ConformalForecaster, NexCP
+        >>> from covercast.datasets import load_grocery
+        >>> model = ConformalForecaster("auto", horizon=3, method=NexCP(decay=0.98)).fit(load_grocery().head(730))
+        >>> list(model.predict_interval(80))
+        ['unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
     """
 
     base: Method | None = None

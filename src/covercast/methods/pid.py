@@ -22,6 +22,13 @@ class PID(Method):
         bias: whether to add the recent mean error to both bounds (AcMCP; Wang and Hyndman, 2024).
         level: the levels to track. Other quantiles move with their neighbours.
         state: "pool" shares states among the series of a pool; "series" gives each its own.
+
+    Examples:
+        >>> from covercast import PID, ConformalForecaster
+        >>> from covercast.datasets import load_grocery
+        >>> model = ConformalForecaster("auto", horizon=3, method=PID(level=80)).fit(load_grocery().head(730))
+        >>> list(model.predict_interval(80))
+        ['unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
     """
 
     base: Method | None = None

@@ -27,13 +27,20 @@ class TSCQR(Method):
     Args:
         intervals: the lower and upper columns: one pair, a list of pairs, or a mapping from level to pair.
             By default they are found by their `-lo-` and `-hi-` names.
-        level: the levels at which to ask a StatsForecast model for its intervals. A listed pair whose names
-            hold no level takes the one in the same position here.
+        level: the levels at which to ask a StatsForecast model, `"auto"` or a `Learner` for its intervals. A listed
+            pair whose names hold no level takes the one in the same position here.
         symmetric: True corrects both ends by one amount, and False each tail by its own. "auto" is symmetric
             where scores are few.
         pool: as in `MSCP`.
-        scale: as in `MSCP`; corrections are in units of it. None is the textbook method.
+        scale: as in `MSCP`, a `SpreadModel` included; corrections are in units of it. None is the textbook method.
         window: as in `MSCP`.
+
+    Examples:
+        >>> from covercast import TSCQR, ConformalForecaster
+        >>> from covercast.datasets import load_grocery
+        >>> model = ConformalForecaster("auto", horizon=3, method=TSCQR(level=80)).fit(load_grocery().head(730))
+        >>> list(model.predict_interval(90))
+        ['unique_id', 'ds', 'lgbm', 'lgbm-lo-90', 'lgbm-hi-90']
     """
 
     intervals: Pair | Sequence[Pair] | Mapping[float, Pair] | None = None

@@ -70,9 +70,27 @@ class Calibrated(BaseEstimator):
         """What the calibration rests on.
 
         Args:
-            by: "step" gives a row for each model, step and pool: its `n_scores`, the highest level that it supports
-                with any borrowing (`max_level`), its coverage over the last 28 periods, and how many series have no
-                scores of their own. "series" gives each series' last time, its `n_scores` and `from_pool_only`.
+            by: "step" or "series".
+
+        Returns:
+            By step, a row for each `model`, `step` and `pool`. It has the pool's `n_scores`; `max_level`, the highest
+            level that it supports with any borrowing; `n_recent`, `recent_coverage_80` and `recent_coverage_95`, over
+            the last 28 periods; `series_from_pool_only`, how many series have no scores of their own; and `score`, what
+            the scores are.
+
+            By series, a row for each model and series: the id, its last time, `model`, `n_periods`, `n_scores` and
+            `from_pool_only`.
+
+        Raises:
+            InputError: `by` is neither of those.
+            NotFittedError: `fit` has not been called.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
+            >>> list(model.summary(by="series"))
+            ['unique_id', 'ds', 'model', 'n_periods', 'n_scores', 'from_pool_only']
         """
         if by not in ("step", "series"):
             raise InputError(f'by must be "step" or "series", not {by!r}.')
@@ -83,24 +101,70 @@ class Calibrated(BaseEstimator):
     def backtest_intervals(self, level: ArrayLike = (80, 95), last: int | None = None) -> Frame:
         """The intervals of past origins, each ranked on the scores that were known by then, beside the actuals.
 
-        The frame has the cross-validation layout, and for a distribution its randomised PIT, `{model}-pit`.
-
         Args:
             level: one or more levels, in percent.
             last: how many of the latest origins to give; by default all, from the first that had
                 enough scores before it for finite bounds.
+
+        Returns:
+            A row for each origin, series and step whose actual is known: the id, the time, `cutoff`, the target, and
+            for each model `{model}`, a pair such as `{model}-lo-80` and `{model}-hi-80` at each level, and its
+            randomised PIT, `{model}-pit`. `TSCQR` has no PIT. A bound with too few scores is infinite, without a
+            warning.
+
+        Raises:
+            InputError: a level is not a percentage, or `last` is not a whole number of at least 1.
+            NotFittedError: `fit` has not been called.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
+            >>> list(model.backtest_intervals(level=80, last=10))
+            ['unique_id', 'ds', 'cutoff', 'y', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80', 'lgbm-pit']
         """
         origins = np.unique(self.backtest_.origin)
         origins = origins if last is None else origins[-check_count(last, "last") :]
         return track_record.backtest_intervals(self._calibrations, origins, check_levels(level), warm=last is None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file to a local or fsspec path. It replaces an older one whole, or not at all."""
+        """Write one file, fitted or not. It replaces an older one whole, or not at all.
+
+        Args:
+            path: a local or fsspec path. In a folder that exists, the file is `model.zip`.
+
+        Examples:
+            >>> import os, tempfile
+            >>> from covercast import ConformalForecaster, datasets
+            >>> model = ConformalForecaster("auto", horizon=3).fit(datasets.load_grocery().head(730))
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     model.save(f"{folder}/demand.zip")
+            ...     os.listdir(folder)
+            ['demand.zip']
+        """
         write_bytes(archive.in_folder(path), saved_bytes(self))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Open what `save` wrote. The learner inside is a pickle, which runs code: load only what you trust."""
+        """Open what `save` wrote. The learner inside is a pickle, which runs code: load only what you trust.
+
+        Args:
+            path: as in `save`.
+
+        Returns:
+            The model as it was saved.
+
+        Raises:
+            StateError: the file is missing or damaged, is from a newer release, or holds another class.
+
+        Examples:
+            >>> import tempfile
+            >>> from covercast import ConformalForecaster
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     ConformalForecaster("auto", horizon=3).save(folder)
+            ...     ConformalForecaster.load(folder).horizon
+            3
+        """
         saved = archive.read(path)
         kind = saved.get("kind") if isinstance(saved, dict) else None
         if kind != cls._saved_as:

@@ -31,6 +31,14 @@ class Calibrator(Calibrated):
         discrete: as in `ConformalForecaster`.
         minimum: as in `ConformalForecaster`.
         random_state: the seed of every random choice.
+
+    Examples:
+        >>> from covercast import Calibrator
+        >>> from covercast.datasets import load_grocery
+        >>> sales = load_grocery().head(365)
+        >>> cv = sales.assign(cutoff=sales.ds.shift(), naive=sales.y.shift()).dropna()  # any model's past forecasts
+        >>> Calibrator().fit(cv).models_
+        ['naive']
     """
 
     method: Method | None = None
@@ -63,6 +71,21 @@ class Calibrator(Calibrated):
             id_col: the id column of a frame.
             time_col: the time column of a frame.
             target_col: the target column of a frame.
+
+        Returns:
+            This calibrator, fitted.
+
+        Raises:
+            InputError: an option cannot be used, the method needs a learner, the frame lacks a key or has no forecast
+                column, or `history` disagrees with its targets.
+
+        Examples:
+            >>> from covercast import Calibrator, backtest
+            >>> from covercast.datasets import load_grocery
+            >>> sales = load_grocery().head(730)
+            >>> cv = backtest("auto", sales, horizon=3).to_frame()
+            >>> Calibrator().fit(cv, history=sales).models_
+            ['lgbm']
         """
         specification, target = specification_of(self.method), Target(self.discrete, self.minimum)
         if specification.changes_training:
@@ -89,13 +112,56 @@ class Calibrator(Calibrated):
             level: one or more levels, in percent.
             history: actuals since `fit`. Forecasts that start later than the history ends are still calibrated,
                 but by past volatility and not the learned scale.
+
+        Returns:
+            A row for each row of `point_df`: the id, the time, any `cutoff`, and for each model `{model}` and a pair
+            such as `{model}-lo-80` and `{model}-hi-80` at each level.
+
+        Raises:
+            InputError: `point_df` lacks a column or goes past the horizon, or a level is not a percentage.
+            NotFittedError: `fit` has not been called.
+
+        Warns:
+            TooFewScoresWarning: a bound is infinite, because its level takes more scores than there are.
+
+        Examples:
+            >>> import pandas as pd
+            >>> from covercast import Calibrator, backtest
+            >>> from covercast.datasets import load_grocery
+            >>> calibrator = Calibrator().fit(backtest("auto", load_grocery().head(730), horizon=3))
+            >>> points = pd.DataFrame({"unique_id": ["AIR CARE"], "ds": pd.Timestamp("2018-01-01"), "lgbm": 9.5})
+            >>> list(calibrator.predict_interval(points, level=80))
+            ['unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
         """
         levels = check_levels(level)
         points = self._points(point_df, self._calibrations, history)
         return points.intervals([_suited(calibration, points) for calibration in self._calibrations], levels)
 
     def predict_distribution(self, point_df: Frame, model: str | None = None, history: Frame | None = None) -> Forecast:
-        """One model's predictive distributions; the arguments are as in `predict_interval`."""
+        """One model's predictive distributions.
+
+        Args:
+            point_df: as in `predict_interval`. Its other columns, such as costs, can be named in `newsvendor`.
+            model: which model, if there are several.
+            history: as in `predict_interval`.
+
+        Returns:
+            A `Forecast` with a row for each row of `point_df`.
+
+        Raises:
+            InputError: `model` does not name one model; the engine is `TSCQR`, which gives no distribution; or
+                `point_df` is refused as in `predict_interval`.
+            NotFittedError: `fit` has not been called.
+
+        Examples:
+            >>> import pandas as pd
+            >>> from covercast import Calibrator, backtest
+            >>> from covercast.datasets import load_grocery
+            >>> calibrator = Calibrator().fit(backtest("auto", load_grocery().head(730), horizon=3))
+            >>> points = pd.DataFrame({"unique_id": ["AIR CARE"], "ds": pd.Timestamp("2018-01-01"), "lgbm": 9.5})
+            >>> calibrator.predict_distribution(points)
+            Forecast(model='lgbm', series=1, rows=1, counts)
+        """
         calibration = chosen(self._calibrations, model)
         points = self._points(point_df, [calibration], history)
         return Forecast(_suited(calibration, points), points, calibration.own_backtest)

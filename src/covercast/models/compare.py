@@ -58,16 +58,39 @@ def compare(
     a backtest of its own on the same windows.
 
     Args:
-        learner: an MLForecast or a StatsForecast.
+        learner: `"auto"`, an MLForecast, a StatsForecast or a `covercast.learners.Learner`. It is never changed.
         df: a long pandas or Polars frame.
         horizon: the steps to forecast.
         methods: engines, as a list or by name. By default MSCP with each scale, NexCP, ACI and PID.
         level: the levels to score, in percent.
         by: "step", "series" or "date", to split the scores.
-        n_windows: this and the remaining arguments are as in `backtest`.
+        n_windows: as in `backtest`.
+        step_size: as in `backtest`.
+        refit: as in `backtest`.
+        static_features: as in `backtest`.
+        gaps: as in `backtest`.
+        id_col: as in `backtest`.
+        time_col: as in `backtest`.
+        target_col: as in `backtest`.
+        n_jobs: as in `backtest`.
+        random_state: the seed of every random choice.
+        progress: as in `backtest`.
+        **learner_fit_options: as in `backtest`.
 
     Returns:
-        The table of `evaluate` with a `method` column in front; a lower `interval_score` is better.
+        A row for each method, model, level and group: `method`, and then the columns of `evaluate`. A lower
+        `interval_score` is better.
+
+    Raises:
+        InputError: `methods` is empty, there are too few windows to compare on, or the learner, `df` or an option is
+            refused as in `ConformalForecaster.fit`.
+
+    Examples:
+        >>> from covercast import MSCP, NexCP, compare
+        >>> from covercast.datasets import load_grocery
+        >>> methods = {"default": MSCP(), "recent": NexCP(decay=0.98)}
+        >>> compare("auto", load_grocery().head(730), 3, methods, level=80).method.tolist()
+        ['default', 'recent']
     """
     levels, seed = check_levels(level), check_seed(random_state)
     if methods is None:

@@ -29,10 +29,10 @@ from covercast.panel.target import Target
 
 @dataclass(eq=False, repr=False)
 class ConformalForecaster(Calibrated):
-    """Calibrated intervals and distributions around an MLForecast or StatsForecast.
+    """Calibrated intervals and distributions around a point forecaster.
 
     Args:
-        learner: an MLForecast or a StatsForecast. It is never changed.
+        learner: `"auto"`, an MLForecast, a StatsForecast or a `covercast.learners.Learner`. It is never changed.
         horizon: the most steps to forecast.
         method: the engine; by default `MSCP()`.
         n_windows: the backtest's number of complete windows, each run for every series. By default there are
@@ -47,11 +47,13 @@ class ConformalForecaster(Calibrated):
         progress: whether to show a bar; by default on a terminal or in a notebook.
         input_size: the periods in a sliding training window. By default the window expands.
 
-    Example:
-        ```python
-        model = ConformalForecaster(mlf, horizon=14).fit(sales, static_features=["department"])
-        model.predict_interval(level=[80, 95])
-        ```
+    Examples:
+        >>> from covercast import ConformalForecaster
+        >>> from covercast.datasets import load_grocery
+        >>> sales = load_grocery().head(730)  # a year of two series
+        >>> model = ConformalForecaster("auto", horizon=3).fit(sales)
+        >>> list(model.predict_interval(level=80))
+        ['unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
     """
 
     learner: Any
@@ -89,7 +91,22 @@ class ConformalForecaster(Calibrated):
             id_col: the id column.
             time_col: the time column.
             target_col: the target column.
-            **learner_fit_options: passed to `MLForecast.fit`, such as `max_horizon` or `weight_col`.
+            **learner_fit_options: passed to `MLForecast.fit`, such as `max_horizon` or `weight_col`. `"auto"` takes
+                only `weight_col`, and a `Learner` none.
+
+        Returns:
+            This forecaster, fitted.
+
+        Raises:
+            InputError: an option cannot be used; the learner does not suit the method; or `df` lacks a column, has
+                missing or repeated rows, or is too short to backtest.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> sales = load_grocery().head(730)
+            >>> ConformalForecaster("auto", horizon=3).fit(sales, static_features=["department"]).models_
+            ['lgbm']
         """
         specification, target = specification_of(self.method), Target(self.discrete, self.minimum)
         options, names = AdapterOptions(learner_fit_options, self.n_jobs), Columns(id_col, time_col, target_col)
@@ -123,13 +140,32 @@ class ConformalForecaster(Calibrated):
     def predict_interval(
         self, level: ArrayLike = (80, 95), h: int | None = None, X_df: Frame | None = None, ids: Any = None
     ) -> Frame:
-        """Each model's point forecast and closed intervals, as `{model}-lo-80` and `{model}-hi-80`.
+        """Each model's point forecast and closed intervals.
 
         Args:
             level: one or more levels, in percent.
             h: the steps to forecast; by default the horizon.
             X_df: the known-future features of each row of `future_frame`, in any order.
-            ids: the series to forecast, to leave discontinued ones out; by default all.
+            ids: a list of the series to forecast, to leave discontinued ones out; by default all.
+
+        Returns:
+            A row for each series and step: the id, the time, and for each model `{model}` and a pair such as
+            `{model}-lo-80` and `{model}-hi-80` at each level.
+
+        Raises:
+            InputError: a level is not a percentage, `h` is past the horizon, an id is unknown, or `X_df` lacks a
+                feature or a row.
+            NotFittedError: `fit` has not been called.
+
+        Warns:
+            TooFewScoresWarning: a bound is infinite, because its level takes more scores than there are.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
+            >>> list(model.predict_interval(level=[80, 95], h=2))
+            ['unique_id', 'ds', 'lgbm', 'lgbm-lo-95', 'lgbm-lo-80', 'lgbm-hi-80', 'lgbm-hi-95']
         """
         levels = check_levels(level)
         return self._points(h, X_df, ids).intervals(self._calibrations, levels)
@@ -143,7 +179,22 @@ class ConformalForecaster(Calibrated):
             h: the steps to forecast; by default the horizon.
             X_df: the known-future features. Its other columns, such as costs, can be named in `newsvendor`.
             model: which model, if the learner has several.
-            ids: the series to forecast; by default all.
+            ids: a list of the series to forecast; by default all.
+
+        Returns:
+            A `Forecast` with a row for each series and step.
+
+        Raises:
+            InputError: `model` does not name one model; the engine is `TSCQR`, which gives no distribution; or `h`,
+                `X_df` or `ids` is refused as in `predict_interval`.
+            NotFittedError: `fit` has not been called.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
+            >>> model.predict_distribution()
+            Forecast(model='lgbm', series=2, rows=6, counts)
         """
         calibration = chosen(self._calibrations, model)
         return Forecast(calibration, self._points(h, X_df, ids), self._state.complete_backtest)
@@ -151,7 +202,30 @@ class ConformalForecaster(Calibrated):
     def evaluate(self, df_test: Frame, level: ArrayLike = (80, 95), by: By = None) -> Frame:
         """Forecast the dates after the history and score them against `df_test`, as `covercast.evaluate` does.
 
-        A series that ended before the others may be absent from `df_test`.
+        Args:
+            df_test: a long frame of the actuals, with any known-future features. Dates past the horizon are ignored,
+                and a series that ended before the others may be absent.
+            level: one or more levels, in percent.
+            by: "step", "series", "date", or columns such as static ones, to split the scores.
+
+        Returns:
+            A row for each model, level and group: `model`, `level`, the columns of `by`, `coverage`, `miss_below`,
+            `miss_above`, `width`, `interval_score`, `pinball`, `crps` and `n`.
+
+        Raises:
+            InputError: `df_test` lacks a column or a forecast's row, a level is not a percentage, or `by` is unknown.
+            NotFittedError: `fit` has not been called.
+
+        Warns:
+            TooFewScoresWarning: a bound of `TSCQR` is infinite. Other engines show that only as an infinite `width`.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> sales = load_grocery().head(730)
+            >>> model = ConformalForecaster("auto", horizon=3).fit(sales[sales.ds < "2017-12-01"])
+            >>> model.evaluate(sales[sales.ds >= "2017-12-01"], level=80)[["model", "level", "n"]].values.tolist()
+            [['lgbm', 80.0, 6]]
         """
         state, columns = self._state, self.columns_
         keys = state.panel.keys
@@ -178,6 +252,24 @@ class ConformalForecaster(Calibrated):
 
         Nothing is trained. Rows already seen are harmless, a restated value replaces the old one, and `df` may
         hold only some series, or new ones. If it is refused, nothing changes.
+
+        Args:
+            df: a long frame of the new rows, with any known-future features. A new series needs its static columns.
+
+        Returns:
+            This forecaster, updated.
+
+        Raises:
+            InputError: `df` lacks a column, changes a static value, or skips dates while `gaps` is "error".
+            NotFittedError: `fit` has not been called.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> sales = load_grocery().head(730)
+            >>> model = ConformalForecaster("auto", horizon=3).fit(sales[sales.ds < "2017-12-01"])
+            >>> model.update(sales[sales.ds == "2017-12-01"]).future_frame().ds.min()
+            Timestamp('2017-12-02 00:00:00')
         """
         state = self._state
         self.state_ = state.updated(extend_panel(state.panel, df, state.gaps))
@@ -186,8 +278,25 @@ class ConformalForecaster(Calibrated):
     def replay(self, df: Frame, level: ArrayLike = (80, 95)) -> Frame:
         """The intervals that updating with `df` one period at a time would issue, in one pass. Nothing changes.
 
+        Args:
+            df: the actuals after the history, as in `update`.
+            level: one or more levels, in percent.
+
         Returns:
             The frame of `backtest_intervals`, for each series and each origin from the end of the history on.
+
+        Raises:
+            InputError: `df` has no dates after the history or is refused as in `update`, or a level is not a
+                percentage.
+            NotFittedError: `fit` has not been called.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> sales = load_grocery().head(730)
+            >>> model = ConformalForecaster("auto", horizon=3).fit(sales[sales.ds < "2017-12-01"])
+            >>> list(model.replay(sales[sales.ds >= "2017-12-01"], level=80))
+            ['unique_id', 'ds', 'cutoff', 'y', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80', 'lgbm-pit']
         """
         state, levels = self._state, check_levels(level)
         calibrations = state.carried_on(extend_panel(state.panel, df, state.gaps), Sample())
@@ -197,17 +306,69 @@ class ConformalForecaster(Calibrated):
         return backtest_intervals(calibrations, origins[origins >= state.panel.end.max()], levels)
 
     def retrain(self) -> Self:
-        """Train the learner on all the history so far. The backtest's errors and the adaptive states stay."""
+        """Train the learner on all the history so far. The backtest's errors and the adaptive states stay.
+
+        Returns:
+            This forecaster, retrained.
+
+        Raises:
+            NotFittedError: `fit` has not been called.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> sales = load_grocery().head(730)
+            >>> model = ConformalForecaster("auto", horizon=3).fit(sales[sales.ds < "2017-12-01"])
+            >>> model.update(sales[sales.ds >= "2017-12-01"]).retrain() is model
+            True
+        """
         self.state_ = self._state.retrained()
         return self
 
     def future_frame(self, h: int | None = None, ids: Any = None) -> Frame:
-        """The id and time of each row that will be forecast, which is what `X_df` has to hold."""
+        """The rows that will be forecast, which is what `X_df` has to hold.
+
+        Args:
+            h: as in `predict_interval`.
+            ids: as in `predict_interval`.
+
+        Returns:
+            A row for each series and step: the id and the time.
+
+        Raises:
+            InputError: `h` is past the horizon, or an id is unknown.
+            NotFittedError: `fit` has not been called.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
+            >>> model.future_frame(h=1, ids=["AIR CARE"]).values.tolist()
+            [['AIR CARE', Timestamp('2018-01-01 00:00:00')]]
+        """
         keys = self._state.panel.keys
         return keys.to_native(keys.table(*self._state.future_rows(self._state.chosen_series(ids), self._steps(h))))
 
     def history(self, last: int | None = None) -> Frame:
-        """The stored history as a long frame: all of it, or the `last` periods of each series."""
+        """The stored history, with every update.
+
+        Args:
+            last: how many of each series' latest periods to give; by default all.
+
+        Returns:
+            A row for each series and date: the id, the time, the target, and the static and known-future features.
+
+        Raises:
+            InputError: `last` is not a whole number of at least 1.
+            NotFittedError: `fit` has not been called.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
+            >>> list(model.history()), len(model.history(last=7))
+            (['unique_id', 'ds', 'y', 'department'], 14)
+        """
         panel = self._state.panel
         series, keys = panel.keys.order, panel.keys
         first = panel.start if last is None else np.maximum(panel.start, panel.end - check_count(last, "last") + 1)

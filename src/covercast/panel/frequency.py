@@ -15,8 +15,22 @@ _BUSINESS_DAY_EVIDENCE = 10
 def infer_frequency(df: Frame, id_col: str = "unique_id", time_col: str = "ds") -> str | int:
     """The coarsest frequency that holds every time in a panel; gaps and row order do not matter.
 
+    Args:
+        df: a long pandas or Polars frame.
+        id_col: the id column.
+        time_col: the time column.
+
     Returns:
         A pandas alias such as `"D"`, `"W-MON"` or `"MS"`, or the step of integer times.
+
+    Raises:
+        InputError: `df` lacks one of those columns, or has fewer than two different times.
+
+    Examples:
+        >>> from covercast import infer_frequency
+        >>> from covercast.datasets import load_grocery
+        >>> infer_frequency(load_grocery())
+        'D'
     """
     table = to_pandas(df, "df", [id_col, time_col])
     return frequency_of(distinct_times(table[time_col])[1])

@@ -45,13 +45,12 @@ class SpreadModel:
     by date, so that no error is sized by a model that saw it, and fits it again for totals.
 
     Examples:
-        >>> from covercast import MSCP, ConformalForecaster
-        >>> from covercast.datasets import load_grocery
+        >>> from covercast import MSCP, ConformalForecaster, SpreadModel, datasets
         >>> class RootOfForecast(SpreadModel):
         ...     def predict(self, cases):
-        ...         return np.sqrt(1 + np.abs(cases.point))
-        >>> model = ConformalForecaster("auto", 7, method=MSCP(scale=RootOfForecast()))
-        >>> model.fit(load_grocery().query("department == 'MEAT'")).summary()["score"][0][:26]
+        ...         return (1 + abs(cases.point)) ** 0.5
+        >>> model = ConformalForecaster("auto", horizon=3, method=MSCP(scale=RootOfForecast()))
+        >>> model.fit(datasets.load_grocery().head(730)).summary()["score"][0].split(",")[0]
         'errors over RootOfForecast'
     """
 
@@ -67,6 +66,19 @@ class SpreadModel:
 
         Returns:
             The fitted model.
+
+        Examples:
+            >>> import numpy as np
+            >>> from covercast import MSCP, ConformalForecaster, SpreadModel, datasets
+            >>> class ByStep(SpreadModel):
+            ...     def fit(self, cases):
+            ...         self.sizes = np.nanmean(abs(cases.errors), axis=0, keepdims=True)
+            ...         return self
+            ...     def predict(self, cases):
+            ...         return self.sizes
+            >>> model = ConformalForecaster("auto", horizon=3, method=MSCP(scale=ByStep()))
+            >>> model.fit(datasets.load_grocery().head(730)).summary()["score"][0].split(",")[0]
+            'errors over ByStep'
         """
         return self
 
