@@ -60,4 +60,6 @@ plugins:
             members_order: source
             separate_signature: true
             docstring_section_style: list
+            docstring_options:
+              returns_multiple_items: false
             filters: ["!^_"]
