@@ -268,3 +268,11 @@ def test_classes_from_a_script_are_saved_with_public_names_only(tmp_path):
         b"covercast.learners:Prediction",
         b"covercast:SpreadModel",
     }
+
+
+def test_changing_a_method_after_the_fit_changes_no_total():
+    spread = Spread(lambda cases: 1 + cases.point)
+    model, expected = (fitted(TRAIN, method=MSCP(scale=spread)) for _ in range(2))
+    expected = expected.predict_distribution().total().interval()
+    spread.function = np.ones_like
+    assert_frame_equal(model.predict_distribution().total().interval(), expected)

@@ -27,7 +27,7 @@ from sklearn.preprocessing import StandardScaler
 from statsforecast import StatsForecast
 from statsforecast.models import ARIMA, AutoETS, CrostonClassic, Naive, SeasonalNaive, Theta
 
-from covercast import MSCP, backtest
+from covercast import MSCP, backtest, quantile_models
 
 DF = sales(4, 80, features=True, counts=False)
 
@@ -172,3 +172,8 @@ def test_progress_shows_only_where_it_is_wanted(capsys):
     assert capsys.readouterr().err == ""
     backtest(linear(), DF, 5, progress=True)
     assert "Backtest" in capsys.readouterr().err
+
+
+def test_a_level_leaves_an_mlforecasts_own_quantile_models_alone():
+    learner = MLForecast(quantile_models(trees(), 80, "m"), "D", lags=[1, 7])
+    assert_frame_equal(*(backtest(learner, sales(), 4, level=level).to_frame() for level in (None, 80)))

@@ -72,3 +72,8 @@ def test_backtest_and_compare_take_it():
 def test_refusals(learner, options, message):
     with pytest.raises(InputError, match=message):
         ConformalForecaster(learner, 4).fit(sales(), **options)
+
+
+def test_one_integer_id_can_be_chosen():
+    model = ConformalForecaster("auto", 2).fit(panel(np.arange(30), np.ones(30)))
+    assert list(model.predict_interval(ids=3)["unique_id"]) == [3, 3]

@@ -49,8 +49,8 @@ def read_cross_validation(
     if history is not None:
         given, panel = panel, extend_panel(panel, observed, "missing", "the cross-validation frame")
         _check_agreement(given, panel)
-    dress = replace(panel.keys.columns, polars=is_polars(frame), dates=holds_dates(frame, names.time))
-    panel = replace(panel, keys=replace(panel.keys, columns=dress))
+    native = replace(panel.keys.columns, polars=is_polars(frame), dates=holds_dates(frame, names.time))
+    panel = replace(panel, keys=replace(panel.keys, columns=native))
     return read_forecasts(panel, table, models, "the cross-validation frame")[0]
 
 

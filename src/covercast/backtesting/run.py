@@ -72,7 +72,7 @@ def backtest(
         >>> backtest("auto", load_grocery().head(730), horizon=3, n_windows=4)
         Backtest(models=['lgbm'], horizon=3, origins=4, series=2)
     """
-    options = AdapterOptions(learner_fit_options, n_jobs, keep_differences=False)
+    options = AdapterOptions(learner_fit_options, n_jobs, as_cross_validation=True)
     names = Columns(id_col, time_col, target_col)
     backtester, panel = prepare(learner, df, horizon, options, names, static_features, gaps, input_size)
     if level is not None:

@@ -46,7 +46,7 @@ def locked_state(folder: Path, wait: float, *, create: bool = False, fresh: bool
     except Timeout as error:
         raise BusyError(f"Another run is using {folder}. Try again later, or raise --wait.") from error
     with held:
-        state = State(folder)
+        state = State(folder.absolute())
         if not fresh:
             state.load()
         try:

@@ -27,6 +27,7 @@ from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import a_few, is_frame
 from covercast.panel.frequency import frequency_of
+from covercast.storage.store import absolute
 
 _TERMS = ("service_level", "on_hand", "on_order", "pack_size", "minimum_order")
 # A partition that joins later waits until it supports this level, unless the others do not either.
@@ -97,7 +98,7 @@ class DistributedForecaster:
             raise InputError("Give either partition_by, the name of one column, or n_partitions.")
         self.model, self.partition_by, self.engine = model, partition_by, engine
         self.n_partitions = None if n_partitions is None else check_count(n_partitions, "n_partitions")
-        self._path = ClusterState(path).root
+        self._path = absolute(path)
         self._last_engine: Any = None
 
     @classmethod

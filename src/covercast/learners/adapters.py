@@ -51,13 +51,13 @@ class AdapterOptions(Frozen):
 
     Attributes:
         fit: keywords for the learner's own `fit`.
-        keep_differences: whether automatic differences stay as they were in training. MLForecast's own
-            cross-validation chooses them again at each origin, under a model that learned the old ones.
+        as_cross_validation: whether to forecast as MLForecast's own cross-validation does. It chooses automatic
+            differences again at each origin, under a model that learned the old ones, and runs each model alone.
     """
 
     fit: Mapping[str, Any] = field(default_factory=dict)
     n_jobs: int | None = None
-    keep_differences: bool = True
+    as_cross_validation: bool = False
 
     def check(self, allowed: Collection[str], learner: str) -> None:
         if unknown := sorted(set(self.fit).difference(allowed)):

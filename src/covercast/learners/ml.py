@@ -93,7 +93,7 @@ class MLLearner(Frozen, Learner):
         template = copy.copy(self.template)
         if self.relative and level:
             template.models = quantile_models(template.models[self.outputs[0]], level, self.outputs[0])
-        return replace(self, template=template, anchors_bounds=True)
+        return replace(self, template=template, anchors_bounds=self.relative or not self.options.as_cross_validation)
 
     def fit(self, history: History, horizon: int) -> Self:
         if (self.options.fit.get("max_horizon") or horizon) < horizon:
@@ -165,7 +165,7 @@ class MLLearner(Frozen, Learner):
         anchors = {name: parse_bound(name)[0] for name in self.outputs}
         leaders = {name: own if self.anchors_bounds and own in anchors else name for name, own in anchors.items()}
         history, chosen_at = request.history, request.history.last
-        if self.options.keep_differences and stacked.chooses_differences(ts):
+        if not self.options.as_cross_validation and stacked.chooses_differences(ts):
             trained = self.trained_until - history.first >= self.warm_up
             chosen_at = np.where(trained, np.minimum(self.trained_until, chosen_at), chosen_at)
         return stacked.forecast(

@@ -1,5 +1,6 @@
 """The base of every engine."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,10 +45,12 @@ class Method(BaseEstimator):
 
 
 def specification_of(method: Method | None, name: str = "method") -> Specification:
-    """An engine's specification; None is the default engine."""
+    """An engine's specification; None is the default engine. Later changes to the method do not reach it."""
     if method is None:
         return Specification()
-    if not isinstance(method, Method) or not isinstance(specification := method.specification(), Specification):
+    if not isinstance(method, Method) or not isinstance(
+        specification := copy.deepcopy(method).specification(), Specification
+    ):
         raise InputError(f"{name} must be an engine such as MSCP(), which gives a Specification, not {method!r}.")
     return specification
 

@@ -146,7 +146,7 @@ class ConformalForecaster(Calibrated):
             level: one or more levels, in percent.
             h: the steps to forecast; by default the horizon.
             X_df: the known-future features of each row of `future_frame`, in any order.
-            ids: a list of the series to forecast, to leave discontinued ones out; by default all.
+            ids: the series to forecast, to leave discontinued ones out; by default all.
 
         Returns:
             A row for each series and step: the id, the time, and for each model `{model}` and a pair such as
@@ -179,7 +179,7 @@ class ConformalForecaster(Calibrated):
             h: the steps to forecast; by default the horizon.
             X_df: the known-future features. Its other columns, such as costs, can be named in `newsvendor`.
             model: which model, if the learner has several.
-            ids: a list of the series to forecast; by default all.
+            ids: the series to forecast; by default all.
 
         Returns:
             A `Forecast` with a row for each series and step.

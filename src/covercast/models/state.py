@@ -48,7 +48,7 @@ class FittedState(Frozen):
         keys = self.panel.keys
         if ids is None:
             return keys.order
-        given = pd.Series([ids] if isinstance(ids, str) else list(ids))
+        given = pd.Series(list(ids) if pd.api.types.is_list_like(ids) else [ids])
         found = keys.find(given)
         if not len(found) or (found < 0).any():
             raise InputError(f"ids must name series in the history, which {given[found < 0].tolist()[:5]} do not.")

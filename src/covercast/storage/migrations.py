@@ -120,7 +120,7 @@ def _mlforecast(template: Any, fitted: Any, training: dict[str, Any]) -> dict[st
     regressors, fitted.models_, fitted.ts.date_features = fitted.models_, {}, template.ts.date_features
     first = next(iter(regressors.values()))
     relative = hasattr(first[0] if isinstance(first, list) else first, "least_unit_")
-    options = {"fit": training["options"], "n_jobs": training["n_jobs"], "keep_differences": True}
+    options = {"fit": training["options"], "n_jobs": training["n_jobs"], "as_cross_validation": False}
     return {
         "options": Record("fit-options", options),
         "relative": relative,

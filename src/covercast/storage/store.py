@@ -38,9 +38,7 @@ class Store:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         system, root = fsspec.core.url_to_fs(os.fspath(path))
-        # Workers have working directories of their own.
-        self.root: str = root if isinstance(system, LocalFileSystem) else os.fspath(path).rstrip("/")
-        self._folder = DirFileSystem(root, system)
+        self.root, self._folder = absolute(path), DirFileSystem(root, system)
         self.notes: dict[str, Any] = {}
         self.files: dict[str, str] = {}
         self._seen, self._before, self._added = self._read(self.manifest), set[str](), set[str]()
@@ -115,6 +113,12 @@ class Store:
 
     def _read(self, file: str) -> bytes | None:
         return self._folder.cat_file(file) if self.has(file) else None
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    """A path that means the same from any working directory, as workers have their own."""
+    system, root = fsspec.core.url_to_fs(os.fspath(path))
+    return root if isinstance(system, LocalFileSystem) else os.fspath(path).rstrip("/")
 
 
 def _digest(data: bytes) -> str:
