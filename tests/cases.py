@@ -1,6 +1,7 @@
 """Backtests as the combination and the spread models see them."""
 
 import numpy as np
+import seeds
 
 from covercast.backtesting.cases import Cases, window_length
 
@@ -17,7 +18,7 @@ def naive_cases(y, origins, horizon=6, season=7, features=(), **options):
 
 
 def weekly_sales(series=20, periods=160, seed=0):
-    rng = np.random.default_rng(seed)
+    rng = seeds.rng(seed)
     promotion = rng.random((series, periods)) < 0.15
     rate = rng.uniform(5, 50, (series, 1)) * (1 + 0.5 * np.sin(np.arange(periods) * 2 * np.pi / 7))
     return rng.poisson(rate * (1 + promotion)).astype(float), promotion

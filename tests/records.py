@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import seeds
 from scipy.stats import norm
 
 from covercast.evaluation.coverage import CoverageRecord
@@ -11,7 +12,7 @@ from covercast.panel.frames import Columns
 
 def errors(seed, n_series, n_origins, horizon, shared=0.5):
     """(series, origins, steps) standard normal errors of random walks that share part of each date's shock."""
-    random, length = np.random.default_rng(seed), n_origins + horizon - 1
+    random, length = seeds.rng(seed), n_origins + horizon - 1
     shocks = np.sqrt(shared) * random.normal(size=length) + np.sqrt(1 - shared) * random.normal(size=(n_series, length))
     windows = np.lib.stride_tricks.sliding_window_view(shocks, horizon, axis=1)
     return windows.cumsum(axis=2) / np.sqrt(np.arange(1, horizon + 1))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import seeds
 from cases import naive_cases, weekly_sales
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 def learned(cases):
-    return LearnedSpread().cross_fit(cases, 0)
+    return LearnedSpread().cross_fit(cases, seeds.seed())
 
 
 def fit_history(cases):
@@ -89,7 +90,7 @@ def test_awkward_histories_get_a_finite_positive_scale(fit, sales, is_total, dis
     is_total=st.booleans(),
 )
 def test_any_size_of_backtest_gets_a_usable_shape(series, origins, horizon, season, start, noise, level, is_total):
-    y = level + noise * np.random.default_rng(0).normal(size=(series, start + origins + 1))
+    y = level + noise * seeds.rng(0).normal(size=(series, start + origins + 1))
     options = {"features": [np.ones_like(y)], "is_total": is_total}
     cases = naive_cases(y, start + np.arange(origins), horizon, season, **options)
     model, shape = learned(cases)
@@ -99,11 +100,13 @@ def test_any_size_of_backtest_gets_a_usable_shape(series, origins, horizon, seas
 
 
 def test_history_scale_grows_as_a_random_walk_does():
-    y = np.random.default_rng(0).normal(size=(200, 150)).cumsum(axis=1)
-    model, shape = fit_history(cases := naive_cases(y, np.arange(100, 140, 3), horizon=9, season=1))
-    assert model.growth == pytest.approx(0.5, abs=0.04)
+    y = seeds.rng(0).normal(size=(1000, 150)).cumsum(axis=1)
+    model, shape = fit_history(cases := naive_cases(y, np.arange(100, 140, 9), horizon=9, season=1))
+    # The mean size of 5,000 independent normal errors has this relative error, at each step.
+    noise = seeds.sigmas() * np.sqrt((np.pi / 2 - 1) / 5000)
+    assert model.growth == pytest.approx(0.5, abs=noise / np.log(np.arange(1, 10)).std() / 2)
     np.testing.assert_array_equal(shape.location, cases.point)
-    assert np.abs((cases.actual - shape.location) / shape.scale).mean() == pytest.approx(1, abs=0.05)
+    assert np.abs((cases.actual - shape.location) / shape.scale).mean() == pytest.approx(1, abs=noise)
 
 
 @pytest.mark.parametrize("is_total", [False, True])
@@ -117,7 +120,7 @@ def test_the_learned_centre_beats_a_poor_learner_on_new_series(sales, is_total):
 
 
 def test_a_learner_that_knows_more_than_the_baselines_keeps_its_say(sales):
-    noise = np.random.default_rng(0).normal(0, 0.5, sales.point.shape)
+    noise = seeds.rng(0).normal(0, 0.5, sales.point.shape)
     _, shape = learned(replace(sales, step_point=sales.actual + noise))
     assert np.abs(sales.actual - shape.location).mean() < 1.1 * np.abs(noise).mean()
 

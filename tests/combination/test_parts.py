@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import seeds
 from cases import naive_cases, weekly_sales
 
 from covercast.combination.effects import Effects
@@ -15,14 +16,14 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 @pytest.mark.parametrize("period", [1, 5, 24])
 def test_a_cycle_is_found_when_the_calendar_names_none(period):
-    walk = np.random.default_rng(0).normal(size=(10, 200)).cumsum(axis=1)
+    walk = seeds.rng(0).normal(size=(10, 200)).cumsum(axis=1)
     y = walk + 10 * np.sin(2 * np.pi * np.arange(200) / period)
     assert Featurizer.fit(naive_cases(y, [150, 190], season=1)).cycle == period
 
 
 def test_seasonal_factors_keep_a_pattern_and_drop_noise():
     pattern = np.tile([0.5, 1.0, 1.5, 1.0], 20)
-    values = np.vstack([10 * pattern, np.random.default_rng(0).poisson(10, (200, 80))], dtype=np.float32)
+    values = np.vstack([10 * pattern, seeds.rng(0).poisson(10, (200, 80))], dtype=np.float32)
     factors, _ = seasonal_factors(values, np.full_like(values, 10), 4, 12, horizon=4)
     np.testing.assert_allclose(factors[0, 80:], pattern[:4], atol=1e-3)
     raw_deviation = (10 * 20) ** -0.5
@@ -39,7 +40,7 @@ def test_a_promotion_that_doubles_sales_is_measured_so():
 
 
 def test_network_gradients_match_finite_differences():
-    rng = np.random.default_rng(0)
+    rng = seeds.rng(0)
     weights = [rng.normal(0, 0.3, shape) for shape in [(1, 4, 3), (1, 4, 1), (1, 3, 4), (1, 3, 1)]]
     batch, target = (
         Batch(rng.normal(size=(1, 3, 50)), rng.normal(size=(1, 2, 50))),

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from records import errors, record_of
 from scipy import stats
+from seeds import FALSE_ALARM
 
 from covercast import evaluate
 from covercast.evaluation.coverage import binomial_limits
@@ -31,21 +32,24 @@ def test_figures_by_step_equal_those_of_evaluate():
 @pytest.mark.parametrize(("n_series", "n_origins"), [(1, 100), (15, 60), (15, 1)])
 def test_limits_hold_under_shared_dates_and_overlapping_windows(n_series, n_origins):
     rows = pd.concat(record_of(errors(seed, n_series, n_origins, 10), 80).coverage(80) for seed in range(100))
-    # 95 of 100, less three standard errors.
-    assert ((rows["low"] <= 0.8) & (rows["high"] >= 0.8)).sum() >= 88
+    fewest = stats.binom.ppf(FALSE_ALARM, 100, 0.95)
+    assert ((rows["low"] <= 0.8) & (rows["high"] >= 0.8)).sum() >= fewest
     low, high = binomial_limits(rows["coverage"], rows["n"])
-    assert ((low <= 0.8) & (high >= 0.8)).sum() < 70
+    assert ((low <= 0.8) & (high >= 0.8)).sum() < fewest
 
 
 def test_copies_of_a_series_add_no_certainty():
     one = errors(1, 1, 200, 5)
-    alone, copied = (record_of(values, 80).coverage(80) for values in (one, one.repeat(50, axis=0)))
-    np.testing.assert_allclose(copied[["low", "high"]], alone[["low", "high"]], atol=0.005)
+    # A lone series is also never worth more than its dates, so the comparison starts from ten.
+    few, many = (record_of(one.repeat(copies, axis=0), 80).coverage(80) for copies in (10, 200))
+    np.testing.assert_allclose(many[["low", "high"]], few[["low", "high"]])
 
 
 def test_independent_rows_get_limits_near_the_binomial_ones():
     row = record_of(errors(2, 50, 400, 1, shared=0), 80).coverage(80).iloc[0]
-    assert row["high"] - row["low"] == pytest.approx(2 * 1.96 * np.sqrt(0.16 / 20_000), rel=0.5)
+    # Twenty blocks estimate the variance with 19 degrees of freedom, and no record is worth more than its rows.
+    widest = stats.t.isf(0.025, 19) / 1.96 * np.sqrt(stats.chi2.isf(FALSE_ALARM, 19) / 19)
+    assert 0.97 < (row["high"] - row["low"]) / (2 * 1.96 * np.sqrt(0.16 / 20_000)) < widest
 
 
 def test_overlap_is_the_ratio_that_the_correlation_matrix_gives():

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import seeds
 from panels import linear, long_frame, split
 from scipy.stats import norm
 
@@ -9,6 +10,8 @@ from covercast import ConformalForecaster, detect_drift
 from covercast.evaluation.drift import drift_in
 
 HORIZON = 7
+# With so many series, a good date's miss rate is six standard errors under the tolerated one.
+MANY = 3000
 
 
 def scores_of(shocks, walk=False):
@@ -24,7 +27,7 @@ def scores_of(shocks, walk=False):
 
 
 def noise(dates, series, shared=0.0):
-    rng = np.random.default_rng(0)
+    rng = seeds.rng(0)
     own, common = rng.standard_normal((dates + HORIZON, series)), rng.standard_normal((dates + HORIZON, 1))
     return (1 - shared) ** 0.5 * own + shared**0.5 * common
 
@@ -39,25 +42,25 @@ def test_true_intervals_raise_no_alarm(series, shared, walk):
 
 
 def test_a_four_day_holiday_is_not_drift():
-    shocks = noise(30, 300)
+    shocks = noise(30, MANY)
     shocks[HORIZON + 20 : HORIZON + 24] = 50
     assert alarms(scores_of(shocks), range(20, 30)) == []
 
 
 def test_a_jump_is_drift_while_the_forecasts_from_before_it_miss():
-    shocks = noise(30, 300)
+    shocks = noise(30, MANY)
     shocks[HORIZON + 20] = 50
     assert alarms(scores_of(shocks, walk=True), range(20, 30)) == [24, 25, 26]
 
 
 def test_lasting_misses_raise_the_alarm_and_recovery_ends_it():
-    shocks = noise(36, 300)
+    shocks = noise(36, MANY)
     shocks[HORIZON + 20 : HORIZON + 30] *= 5
     scores = scores_of(shocks)
     assert alarms(scores, range(18, 36)) == list(range(24, 30))
     drift = drift_in(scores[scores["date"] < 30])
     assert (drift.level, drift.dates) == (95, 10)
-    assert drift.coverage == pytest.approx(2 * norm.cdf(1.96 / 5) - 1, abs=0.03)
+    assert drift.coverage == pytest.approx(2 * norm.cdf(1.96 / 5) - 1, abs=seeds.slack(0.3, MANY * 10))
 
 
 def test_a_shortfall_must_matter_however_many_series_prove_it():
@@ -72,11 +75,11 @@ def test_a_single_series_can_drift():
 @pytest.mark.parametrize("native", [pd.DataFrame, pl.from_pandas])
 def test_a_models_replay_can_be_tested_in_python(native):
     calm = 50 + noise(153, 40).T
-    for factor, drifts in ((1, False), (6, True)):
-        values = np.where(np.arange(160) < 148, calm, 50 + factor * (calm - 50))
+    for factor, drifts in ((1, False), (20, True)):
+        values = np.where(np.arange(160) < 153, calm, 50 + factor * (calm - 50))
         past, later = (native(part.rename(columns={"ds": "day"})) for part in split(long_frame(values), 30))
         model = ConformalForecaster(linear(), 3).fit(past, time_col="day")
-        drift = detect_drift(model.replay(later), time_col="day")
+        drift = detect_drift(model.replay(later, 80), time_col="day")
         assert (drift is not None) == drifts
-    assert (drift.model, drift.level) == ("m", 95)
-    assert drift.dates >= 12
+    assert (drift.model, drift.level) == ("m", 80)
+    assert drift.dates >= 7

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from records import errors, record_of
+from scipy import stats
+from seeds import FALSE_ALARM
 
 from covercast.evaluation import verdict
 from covercast.report import tables, words
@@ -15,13 +17,13 @@ def answer(record, level):
     [(None, "Yes:", "good"), (1.3, "No:", "bad"), (3.0, "Yes, and", "good"), (np.inf, "Not yet", "unsure")],
 )
 def test_the_headline_follows_the_true_coverage(bound, start, tone):
-    found = answer(record_of(errors(0, 40, 300, 3, shared=0.1), 95, bound), 95)
+    found = answer(record_of(errors(0, 40, 1000, 3, shared=0.1), 95, bound), 95)
     assert found.words.startswith(start)
     assert found.tone == tone
 
 
 def test_counts_that_land_on_their_bounds_are_no_fault():
-    counts = np.rint(errors(0, 40, 200, 2, shared=0.1))
+    counts = np.rint(errors(0, 40, 600, 2, shared=0.1))
     row = verdict.overall(record_of(counts, 80, 1.0), 80)
     assert row["low"] > 0.83
     assert row["status"] == verdict.HOLDS
@@ -30,7 +32,8 @@ def test_counts_that_land_on_their_bounds_are_no_fault():
 
 def test_calibrated_intervals_are_seldom_condemned():
     tones = [answer(record_of(errors(seed, 20, 20, 14), 95), 95).tone for seed in range(60)]
-    assert tones.count("bad") <= 5
+    # The upper limit is under the true coverage one time in forty.
+    assert tones.count("bad") <= stats.binom.isf(FALSE_ALARM, 60, 0.025)
 
 
 def test_a_short_record_earns_no_trust_but_can_lose_it():
@@ -39,7 +42,7 @@ def test_a_short_record_earns_no_trust_but_can_lose_it():
 
 
 def test_misses_that_lean_high_are_named_though_coverage_holds():
-    values = errors(0, 40, 200, 1, shared=0)
+    values = errors(0, 40, 600, 1, shared=0)
     assert not verdict.overall(record_of(values, 80), 80)["leans_high"]
     row = verdict.overall(record_of(np.maximum(values, 0), 80, 0.85), 80)
     assert row["status"] == verdict.HOLDS

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import seeds
 from panels import sales, split
 
 from covercast import MSCP, TSCQR, ConformalForecaster, EnbPI, InputError, NexCP, backtest, compare
@@ -9,7 +10,7 @@ from covercast.learners import Auto
 
 
 def panel(times, pattern, n_series=12):
-    rng = np.random.default_rng(0)
+    rng = seeds.rng(0)
     y = np.outer(np.geomspace(1, 1e4, n_series), pattern) * rng.normal(1, 0.02, (n_series, len(times)))
     return pd.DataFrame(
         {"unique_id": np.repeat(range(n_series), len(times)), "ds": np.tile(times, n_series), "y": y.ravel()}
@@ -25,7 +26,7 @@ def relative_error(sales, horizon):
 @pytest.mark.parametrize(("freq", "season"), [("h", 24), ("D", 7), ("B", 5), ("W-MON", 52), ("MS", 12), ("QS", 4)])
 def test_it_learns_each_frequencys_season_at_every_size(freq, season):
     times = pd.date_range("2001-01-01", periods=max(4 * season, 40), freq=freq)
-    pattern = np.resize(np.random.default_rng(1).uniform(1, 2, season), len(times))
+    pattern = np.resize(seeds.rng(1).uniform(1, 2, season), len(times))
     assert relative_error(panel(times, pattern), 4) < 0.07
 
 
