@@ -5,6 +5,8 @@ import pandas as pd
 from lightgbm import LGBMRegressor
 from mlforecast import MLForecast
 from mlforecast.lag_transforms import RollingMean
+from scipy import stats
+from seeds import margin, rng, seed, slack
 from sklearn.linear_model import LinearRegression
 
 from covercast import ConformalForecaster
@@ -21,17 +23,28 @@ def long_frame(values, times=None, ids=None):
     return pd.DataFrame({"unique_id": np.repeat(ids, length), "ds": times[rows], "y": np.ravel(values)})
 
 
+def _sales_rate(n_series, series, day, promo):
+    return np.geomspace(2, 40, n_series)[series] * (1 + 0.3 * np.sin(day * 2 * np.pi / 7)) * (1 + promo)
+
+
 def sales(n_series=6, length=90, seed=0, features=False, times=None, counts=True):
     """Weekly-seasonal demand; with `features`, a static `store` and a known-future `promo` and `price`."""
-    random = np.random.default_rng(seed)
+    random = rng(seed)
     promo = random.random((n_series, length)) < 0.2 * features
-    rate = np.geomspace(2, 40, n_series)[:, None] * (1 + 0.3 * np.sin(np.arange(length) * 2 * np.pi / 7)) * (1 + promo)
+    rate = _sales_rate(n_series, np.arange(n_series)[:, None], np.arange(length), promo)
     df = long_frame(random.poisson(rate) if counts else random.gamma(9, rate / 9), times)
     if features:
         df["store"] = np.repeat(np.arange(n_series) % 2, length)
         df["promo"] = promo.ravel().astype(int)
         df["price"] = random.uniform(1, 2, len(df)).round(2)
     return df
+
+
+def sales_law(rows, n_series, counts=True):
+    """The true law of some rows of a daily `sales` panel."""
+    series, day = rows["unique_id"].str[1:].astype(int), (rows["ds"] - pd.Timestamp("2023-01-01")).dt.days
+    rate = np.asarray(_sales_rate(n_series, series, day, rows.get("promo", 0)))
+    return stats.poisson(rate) if counts else stats.gamma(9, scale=rate / 9)
 
 
 def split(df, periods):
@@ -54,12 +67,32 @@ def boosted(freq="D", **options):
 
 
 def fitted(df, learner=None, horizon=4, static_features=None, **options):
+    options = {"random_state": seed(), **options}
     return ConformalForecaster(learner or linear(), horizon, **options).fit(df, static_features=static_features)
 
 
 def numbers(frame):
     """A result's answers as an array, for pandas or Polars."""
     return np.column_stack([frame[c].to_numpy() for c in frame.columns if c == "m" or c.startswith("m-")])
+
+
+def true_coverage(intervals, law, level, model="m"):
+    """Each row's chance of holding a draw from `law`, which is free of the luck of one test set."""
+    low, high = (intervals[f"{model}-{side}-{level}"].to_numpy() for side in ("lo", "hi"))
+    return law.cdf(high) - law.cdf(np.nextafter(low, -np.inf))
+
+
+def n_outcomes(model):
+    """The distinct outcomes behind a model's scores, since windows that overlap score the same ones again.
+
+    Where errors persist along a path, as a walk's do, only this many over the horizon are independent.
+    """
+    return len(model.backtest_.to_frame().drop_duplicates(KEYS))
+
+
+def coverage_slack(p, n_scores, by_series):
+    """How far mean true coverage may stray from `p`, by the luck of the scores and of each series' history."""
+    return np.hypot(slack(p, n_scores), margin(by_series))
 
 
 def cv_frame(errors, step_size=1):

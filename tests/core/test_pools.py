@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import norm
+from seeds import margin, rng
 
 from covercast.core.distribution import Distribution
 from covercast.core.levels import tails
@@ -96,5 +98,8 @@ def test_means_and_shortages_match_sums_over_the_outcomes(scores, location, scal
 
 
 def test_crps_of_a_normal_pool():
-    row = one_row(np.random.default_rng(0).normal(size=100_000), scale=2)
-    assert row.crps(np.zeros(1))[0] == pytest.approx(2 * (2**0.5 - 1) / np.pi**0.5, rel=0.01)
+    z = rng().normal(size=100_000)
+    # To first order each score adds |z| - E|z - Z| to the CRPS at zero.
+    influence = np.abs(z) - 2 * norm.pdf(z) - z * (2 * norm.cdf(z) - 1)
+    crps = one_row(z, scale=2).crps(np.zeros(1))[0]
+    assert crps == pytest.approx(2 * (2**0.5 - 1) / np.pi**0.5, abs=2 * margin(influence))

@@ -2,13 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
-from panels import KEYS, fitted, linear, long_frame, numbers, sales, split
+from panels import KEYS, coverage_slack, fitted, linear, long_frame, n_outcomes, numbers, sales, split, true_coverage
+from scipy.stats import norm
+from seeds import rng, seed, sigmas, slack
 from statsforecast import StatsForecast
 from statsforecast.models import HistoricAverage
 
 from covercast import MSCP, InputError, NexCP, evaluate
 
 TRAIN, TEST = split(sales(8, 120, features=True), 4)
+# Sums over series and joint draws take this many origins of a panel whose own backtest was a sample.
+ORIGINS = 30
 
 
 @pytest.fixture(scope="module")
@@ -16,9 +20,9 @@ def forecast():
     return fitted(TRAIN, static_features=["store"]).predict_distribution(X_df=TEST)
 
 
-def dependent(n_series=150, length=260, seed=0):
+def dependent(n_series=150, length=500):
     """Noise with a shock that all series share, and a memory of its own; the learner knows neither."""
-    random = np.random.default_rng(seed)
+    random = rng()
     own = random.normal(size=(n_series, length + 2))
     noise = (own[:, 2:] + own[:, 1:-1] + own[:, :-2]) / 3**0.5 + 0.5 * random.normal(size=length)
     return long_frame(100 + noise).assign(store=np.repeat(np.arange(n_series) % 3, length))
@@ -27,7 +31,13 @@ def dependent(n_series=150, length=260, seed=0):
 @pytest.fixture(scope="module")
 def world():
     train, test = split(dependent(), 6)
-    return fitted(train, linear(lags=[14], lag_transforms=None), 6, ["store"]).predict_distribution(), test
+    model = fitted(train, linear(lags=[14], lag_transforms=None), 6, ["store"])
+    return model, model.predict_distribution(), test
+
+
+def width_slack(*sizes):
+    """The relative error of a normal 90% interval's width: that of its coverage, over the slope between them."""
+    return slack(0.9, *sizes) / (2 * 1.645 * norm.pdf(1.645))
 
 
 def test_column_names(forecast):
@@ -106,34 +116,42 @@ def test_a_textbook_total_is_a_rank_of_summed_errors():
 
 
 def test_totals_keep_the_dependence(world):
-    forecast, test = world
+    model, forecast, test = world
     # The variance of six steps: 46/3 from the moving average, and 6/4 from the shared shock.
-    week = forecast.total().interval(90)
-    assert (week["m-hi-90"] - week["m-lo-90"]).mean() == pytest.approx(2 * 1.645 * (46 / 3 + 1.5) ** 0.5, rel=0.15)
-    everything = forecast.total(by="all").interval(90)
-    assert (everything["m-hi-90"] - everything["m-lo-90"]).mean() == pytest.approx(2 * 1.645 * 76, rel=0.3)
-    assert evaluate(forecast.total(), test, level=90)["coverage"].item() > 0.8
+    week, paths = forecast.total().interval(90), n_outcomes(model) / 6
+    width = (week["m-hi-90"] - week["m-lo-90"]).mean()
+    # That shock is a tenth of the variance, and is seen in only 40 weeks. Estimated scales add up to 3% of width.
+    tolerance = width_slack(paths) + 0.1 * sigmas() / (2 * 40) ** 0.5 + 0.03
+    assert width == pytest.approx(2 * 1.645 * (46 / 3 + 1.5) ** 0.5, rel=tolerance)
+    # The whole panel has one outcome a date, for its scores and for its volatility, and so few paths are widened
+    # by 5%. Independent series would give a deviation of 14, not 76.
+    everything, dates = forecast.total(by="all").interval(90), 6 * ORIGINS
+    width = (everything["m-hi-90"] - everything["m-lo-90"]).mean()
+    assert width == pytest.approx(1.05 * 2 * 1.645 * 76, rel=width_slack(dates, dates))
+    # Totals all move with the week's shared shock, so take out the part of it that was luck.
+    calm = test.assign(y=test["y"] - test["y"].mean() + 100)
+    assert evaluate(forecast.total(), calm, level=90)["coverage"].item() > 0.9 - slack(0.9, paths, 150)
 
 
 def test_joint_bands_hold_whole_paths():
-    train, test = split(long_frame(50 + np.random.default_rng(0).normal(size=(800, 70))), 8)
-    forecast = fitted(train, StatsForecast([HistoricAverage(alias="m")], "D"), 8).predict_distribution()
-
-    def paths_held(joint):
-        rows = forecast.interval(90, joint=joint).merge(test)
-        return rows["y"].between(rows["m-lo-90"], rows["m-hi-90"]).groupby(rows["unique_id"]).all().mean()
-
-    assert paths_held(joint=True) == pytest.approx(0.9, abs=0.04)
-    assert paths_held(joint=False) == pytest.approx(0.9**8, abs=0.07)
+    df = long_frame(50 + rng().normal(size=(800, 100)))
+    forecast = fitted(df, StatsForecast([HistoricAverage(alias="m")], "D"), 8, n_windows=4).predict_distribution()
+    joint, single = (
+        true_coverage(forecast.interval(90, joint=flag), norm(50), 90).reshape(800, 8).prod(axis=1)
+        for flag in (True, False)
+    )
+    assert joint.mean() == pytest.approx(0.9, abs=coverage_slack(0.9, 800 * 4, joint))
+    assert single.mean() == pytest.approx(0.9**8, abs=coverage_slack(0.9**8, 800 * 4, single))
 
 
 def test_joint_bands_follow_recency_weights():
-    noise = np.random.default_rng(0).normal(size=(150, 247)) * np.where(np.arange(247) < 200, 1, 3)
-    past, test = split(long_frame(100 + noise), 7)
-    train, later = split(past, 40)
+    noise = rng().normal(size=(400, 240)) * np.where(np.arange(240) < 200, 1, 3)
+    train, later = split(long_frame(100 + noise), 40)
     model = fitted(train, horizon=7, method=NexCP(MSCP(scale=None), 0.9)).update(later)
-    rows = model.predict_distribution().interval(80, joint=True).merge(test)
-    assert rows["y"].between(rows["m-lo-80"], rows["m-hi-80"]).groupby(rows["unique_id"]).all().mean() > 0.7
+    rows = model.predict_distribution().interval(80, joint=True)
+    held = true_coverage(rows, norm(100, 3), 80).reshape(400, 7).prod(axis=1)
+    # These weights are worth (1 + 0.9) / (1 - 0.9) = 19 days, in paths of seven.
+    assert held.mean() == pytest.approx(0.8, abs=coverage_slack(0.8, 400 * 19 / 7, held))
 
 
 def test_a_missing_label_is_a_group_of_its_own():
@@ -143,14 +161,17 @@ def test_a_missing_label_is_a_group_of_its_own():
 
 
 def test_samples_have_the_marginals_and_the_dependence(world):
-    forecast = world[0]
-    frame = forecast.sample(2000, seed=1)
-    assert_frame_equal(frame, forecast.sample(2000, seed=1))
-    draws = numbers(frame)
-    np.testing.assert_allclose((draws <= numbers(forecast.ppf(0.9))).mean(axis=1), 0.9, atol=0.03)
+    forecast = world[1]
+    assert_frame_equal(forecast.sample(20, seed=1), forecast.sample(20, seed=1))
+    draws = numbers(forecast.sample(4000, seed=seed(1)))
+    below = (draws <= numbers(forecast.ppf(0.9))).mean(axis=1)
+    np.testing.assert_allclose(below, 0.9, atol=slack(0.9, 4000, checks=len(below)))
+    # Draws copy the backtest's origins, so more of them would not help. From n origins, the shared shock's
+    # covariance between steps is known to 0.25 / sqrt(n), and a deviation to a share 1 / sqrt(2 * 6 n).
     paths = (draws - draws.mean(axis=1, keepdims=True)).reshape(150, 6, -1)
-    assert np.corrcoef(paths[:, 3].ravel(), paths[:, 4].ravel())[0, 1] == pytest.approx(2 / 3 / 1.25, abs=0.12)
-    assert paths.sum(axis=0).std() == pytest.approx(76, rel=0.3)
+    correlation = np.corrcoef(paths[:, 3].ravel(), paths[:, 4].ravel())[0, 1]
+    assert correlation == pytest.approx(2 / 3 / 1.25, abs=sigmas() * 0.25 / ORIGINS**0.5)
+    assert paths.sum(axis=0).std() == pytest.approx(76, rel=sigmas() / (2 * 6 * ORIGINS) ** 0.5)
 
 
 def test_series_that_end_apart_are_left_out_of_group_totals():
@@ -165,6 +186,7 @@ def test_series_that_end_apart_are_left_out_of_group_totals():
 
 
 def test_a_groups_floor_is_the_sum_of_its_members():
-    df = long_frame(np.maximum(np.random.default_rng(0).normal(-3, 1, (10, 100)), -5))
+    df = long_frame(np.maximum(rng().normal(-3, 1, (10, 300)), -5))
     total = fitted(df, minimum=-5).predict_distribution().total(by="all")
+    # The true bound is -35, and 140 dates place it to within a standard error of 0.6.
     assert total.interval(90)["m-lo-90"].between(-50, -31).all()

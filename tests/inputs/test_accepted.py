@@ -9,7 +9,22 @@ import pytest
 from mlforecast import MLForecast
 from mlforecast.target_transforms import AutoSeasonalityAndDifferences, Differences, LocalStandardScaler
 from pandas.testing import assert_frame_equal
-from panels import KEYS, boosted, fitted, linear, long_frame, numbers, sales, split, trees
+from panels import (
+    KEYS,
+    boosted,
+    coverage_slack,
+    fitted,
+    linear,
+    long_frame,
+    n_outcomes,
+    numbers,
+    sales,
+    sales_law,
+    split,
+    trees,
+    true_coverage,
+)
+from seeds import seed
 from sklearn.linear_model import LinearRegression
 from statsforecast import StatsForecast
 from statsforecast.models import AutoETS, Naive, SeasonalNaive
@@ -79,10 +94,12 @@ def test_late_short_and_new_series_are_calibrated_from_the_pool(learner):
 @pytest.mark.parametrize("scale", ["learned", "history"])
 def test_items_younger_than_the_lags_are_covered(scale):
     df = sales(120, 154).sample(frac=1, random_state=0)
-    train, test = split(df[df["unique_id"].str.endswith("0") | (df["ds"] > "2023-05-09")], 4)
+    train = split(df[df["unique_id"].str.endswith("0") | (df["ds"] > "2023-05-09")], 4)[0]
     learner = MLForecast({"m": trees(30)}, "D", lags=[28, 35])
     model = fitted(train, learner, method=MSCP(scale=scale))
-    assert model.evaluate(test, 95)["coverage"].item() > 0.9
+    rows = model.predict_interval(95)
+    inside = true_coverage(rows, sales_law(rows, 120), 95).reshape(120, 4).mean(axis=1)
+    assert inside.mean() >= 0.95 - coverage_slack(0.95, n_outcomes(model), inside)
 
 
 def test_a_new_item_too_short_to_search_for_a_season():
@@ -180,7 +197,7 @@ def test_polars_and_custom_names_come_back_in_kind(id_type, time_type):
         day = pl.col("day").cast(pl.Datetime("us")).dt.replace_time_zone(getattr(time_type, "time_zone", None))
         return pl.from_pandas(df).rename(names).with_columns(pl.col("sku").cast(id_type), day.cast(time_type))
 
-    model = ConformalForecaster(boosted("1d", date_features=["weekday"]), 4).fit(
+    model = ConformalForecaster(boosted("1d", date_features=["weekday"]), 4, random_state=seed()).fit(
         dress(train), ["store"], *names.values()
     )
     result = model.predict_interval(X_df=dress(test))
@@ -227,11 +244,14 @@ def test_several_direct_models_with_transforms():
         models = {"m": LinearRegression(), "trees": trees()}
         return MLForecast(models, "D", lags=[1, 7], target_transforms=[Differences([7]), LocalStandardScaler()])
 
-    train, test = split(sales(20, 120), 4)
-    model = ConformalForecaster(learner(), 4).fit(train, max_horizon=4)
+    train = sales(40, 116)
+    model = ConformalForecaster(learner(), 4, random_state=seed()).fit(train, max_horizon=4)
     theirs = learner().fit(train, max_horizon=4).predict(4)
     np.testing.assert_allclose(model.predict_interval()[["m", "trees"]], theirs[["m", "trees"]], rtol=1e-5)
-    assert (model.evaluate(test, 95)["coverage"] > 0.87).all()
+    rows = model.predict_interval(95)
+    for name in ("m", "trees"):
+        inside = true_coverage(rows, sales_law(rows, 40), 95, name).reshape(40, 4).mean(axis=1)
+        assert inside.mean() >= 0.95 - coverage_slack(0.95, n_outcomes(model), inside)
     assert model.predict_distribution(model="trees").model == "trees"
 
 

@@ -7,7 +7,7 @@ from panels import boosted, fitted, linear, sales, split
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 
-from covercast import ACI, MSCP, PID, ConformalForecaster, EnbPI, InputError, NexCP
+from covercast import ACI, MSCP, PID, ConformalForecaster, InputError, NexCP
 
 TRAIN, TEST = split(sales(features=True), 4)
 
@@ -131,7 +131,7 @@ def test_bad_requests(model, options, message):
         ({"method": MSCP(scale="std")}, "scale must be"),
         ({"method": MSCP(pool=["region"])}, "'region' is not a static column"),
         ({"method": NexCP(decay=1.5)}, "decay"),
-        ({"method": ACI(EnbPI())}, "MSCP or TSCQR or NexCP"),
+        ({"method": ACI(PID())}, "adaptive itself"),
         ({"method": PID(state="item")}, "state must be"),
     ],
 )

@@ -138,7 +138,7 @@ def test_replay_scores_each_policy(model, forecast):
     scored = model.backtest_.to_frame()
     sums = (scored["y"] - scored["m"]).groupby([scored["unique_id"], scored["cutoff"]]).sum(min_count=4)
     safety = norm.ppf(0.8) * np.sqrt((sums**2).groupby("unique_id").mean().to_numpy())
-    stocks = [newsvendor(total, 4, 1)["order"], np.rint(point), np.rint(point + safety)]
+    stocks = [newsvendor(total, 4, 1)["order"], np.rint(point).clip(0), np.rint(point + safety).clip(0)]
     result = replay_orders(total, TEST, 4, 1)
     assert result["policy"].tolist() == ["covercast", "point forecast", "normal safety stock"]
     np.testing.assert_allclose(result["cost"], [np.maximum(4 * (y - s), s - y).sum() for s in stocks])

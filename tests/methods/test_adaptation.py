@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from panels import cv_frame, fitted, linear, long_frame, next_points, numbers, split
+from panels import cv_frame, fitted, linear, long_frame, next_points, numbers, split, true_coverage
+from scipy.stats import norm
+from seeds import rng, slack
 
 from covercast import ACI, MSCP, PID, Calibrator, NexCP, evaluate
 
@@ -49,37 +51,42 @@ def test_acis_long_run_bound_holds_against_adversaries(gamma, run, sign, growth)
 
 
 def test_pid_has_no_units_and_reaches_past_its_scores():
-    errors = np.random.default_rng(0).normal(size=(200, 2)) + np.maximum(np.arange(200) - 100, 0)[:, None] / 20
+    errors = rng().normal(size=(200, 2)) + np.maximum(np.arange(200) - 100, 0)[:, None] / 20
     small, large = (issued(PID(RAW, level=80), errors * size) for size in (1e-6, 1e6))
     np.testing.assert_allclose(large["m-hi-80"], small["m-hi-80"] * 1e12)
     late, plain = (evaluate(frame[frame["cutoff"] > 120], by=None) for frame in (large, issued(RAW, errors)))
-    assert late["miss_above"].item() < 0.2 < plain["miss_above"].item()
+    # Of 79 late origins, counting each one's two steps as one outcome.
+    assert late["miss_above"].item() < 0.1 + slack(0.1, 79) < plain["miss_above"].item()
 
 
 def test_each_series_can_keep_its_own_state():
-    noise = np.random.default_rng(0).normal(size=(2, 300, 1))
+    noise, gamma = rng().normal(size=(2, 1000, 1)), 0.005
     cv = pd.concat([cv_frame(noise[0]).assign(unique_id="calm"), cv_frame(3 * noise[1]).assign(unique_id="wild")])
-    widths = {}
-    for state in ("pool", "series"):
-        model = Calibrator(ACI(RAW, 0.01, 80, state), discrete=False, minimum=None).fit(cv)
-        widths[state] = np.diff(numbers(model.predict_interval(next_points(cv), 80))[:, 1:]).ravel()
-    assert widths["pool"][0] == widths["pool"][1]
-    assert widths["series"][1] > 1.7 * widths["series"][0]
+    models = (Calibrator(ACI(RAW, gamma, 80, state), discrete=False, minimum=None) for state in ("pool", "series"))
+    shared, own = (model.fit(cv).predict_interval(next_points(cv), 80) for model in models)
+    np.testing.assert_array_equal(*numbers(shared))
+    # A state remembers about 1 / gamma outcomes. Shared bounds would cover 98% and 62%.
+    np.testing.assert_allclose(true_coverage(own, norm(0, [1, 3]), 80), 0.8, atol=slack(0.8, 1 / gamma))
 
 
 @pytest.mark.parametrize("method", [NexCP(RAW, 0.97), ACI(RAW), PID(RAW), RAW], ids=["NexCP", "ACI", "PID", "MSCP"])
 def test_recovery_after_the_noise_triples(method):
-    noise = np.random.default_rng(0).normal(size=(60, 520)) * np.where(np.arange(520) < 300, 1, 3)
+    noise = rng().normal(size=(60, 520)) * np.where(np.arange(520) < 300, 1, 3)
     before, after = split(long_frame(50 + noise), 220)
     frame = fitted(before, linear(), 7, method=method).update(after).backtest_intervals(80, last=110)
     days = (frame["ds"] - after["ds"].min()).dt.days
-    coverage = evaluate(frame[days >= 120])["coverage"].item()
-    assert coverage < 0.75 if method is RAW else abs(coverage - 0.8) < 0.03
+    coverage = true_coverage(frame[days >= 120], norm(50, 3), 80).mean()
+    # Bounds that follow the last 100 days have the luck of those days' outcomes. Trackers still repay their
+    # earlier misses, by up to a point.
+    tolerance = slack(0.8, 60 * 100)
+    assert coverage < 0.8 - tolerance if method is RAW else 0.8 - tolerance < coverage < 0.81 + tolerance
 
 
-@pytest.mark.parametrize("method", [ACI(RAW), PID(RAW)], ids=["ACI", "PID"])
-def test_recovery_takes_weeks(method):
-    noise = np.random.default_rng(1).normal(size=(60, 360)) * np.where(np.arange(360) < 300, 1, 3)
+@pytest.mark.parametrize(("method", "overshoot"), [(ACI(RAW), 0), (PID(RAW), 0.04)], ids=["ACI", "PID"])
+def test_recovery_takes_weeks(method, overshoot):
+    noise = rng(1).normal(size=(120, 360)) * np.where(np.arange(360) < 300, 1, 3)
     before, after = split(long_frame(50 + noise), 60)
     frame = fitted(before, linear(), 7, method=method).update(after).backtest_intervals(80, last=20)
-    assert 0.77 < evaluate(frame)["coverage"].item() < 0.87
+    # PID's integrator makes up for the first weeks' misses by covering too much.
+    tolerance = slack(0.8, 120 * 20)
+    assert 0.8 - tolerance < true_coverage(frame, norm(50, 3), 80).mean() < 0.8 + overshoot + tolerance

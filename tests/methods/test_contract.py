@@ -8,7 +8,7 @@ import pytest
 from mlforecast import MLForecast
 from mlforecast.target_transforms import LocalStandardScaler
 from pandas.testing import assert_frame_equal
-from panels import fitted, numbers, sales, split, trees
+from panels import KEYS, coverage_slack, fitted, n_outcomes, numbers, sales, sales_law, split, trees, true_coverage
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
@@ -65,12 +65,22 @@ def test_row_order_cloning_and_inputs(original):
     assert repr(again.method) == options
 
 
-def test_intervals_nest_and_cover(model):
+def test_intervals_nest(model):
     result = model.update(WEEK).predict_interval([20, 50, 80, 90, 95, 98], X_df=TEST)
     bounds = numbers(result)[:, 1:]
     assert (bounds[:, 1:] >= bounds[:, :-1]).all()
     assert_frame_equal(model.predict_interval(90, X_df=TEST)[["m-lo-90", "m-hi-90"]], result[["m-lo-90", "m-hi-90"]])
-    assert model.evaluate(TEST, 80)["coverage"].item() > 0.55
+    hits = TEST["y"].between(result["m-lo-80"].to_numpy(), result["m-hi-80"].to_numpy())
+    assert model.evaluate(TEST, 80)["coverage"].item() == pytest.approx(hits.mean())
+
+
+def test_intervals_cover(model):
+    # A whole week, because coverage is promised over all weekdays and not on each.
+    rows = split(model.replay(DF, 80), 7)[1].merge(DF[[*KEYS, "promo"]])
+    rows["inside"] = true_coverage(rows, sales_law(rows, 12, counts=False), 80)
+    inside = rows.groupby(KEYS)["inside"].mean()
+    # Recency weights and trackers rest on the latest outcomes, so count no more than half of them.
+    assert inside.mean() >= 0.8 - coverage_slack(0.8, n_outcomes(model) / 2, inside)
 
 
 def test_predicting_changes_nothing(model):

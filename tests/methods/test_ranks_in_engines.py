@@ -7,7 +7,21 @@ import pandas as pd
 import pytest
 from mlforecast import MLForecast
 from mlforecast.target_transforms import Differences
-from panels import cv_frame, fitted, linear, long_frame, next_points, numbers, sales, split, trees
+from panels import (
+    coverage_slack,
+    cv_frame,
+    fitted,
+    linear,
+    long_frame,
+    next_points,
+    numbers,
+    sales,
+    split,
+    trees,
+    true_coverage,
+)
+from scipy.stats import norm, poisson
+from seeds import margin, rng, slack
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, QuantileRegressor
 from sklearn.neighbors import KNeighborsRegressor
@@ -21,15 +35,13 @@ from covercast import MSCP, TSCQR, Calibrator, EnbPI, InputError, NexCP, backtes
 from covercast.core.intervals import central, narrowest
 from covercast.core.pools import ScorePools
 
-RANDOM = np.random.default_rng(0)
-
 
 def calibrated(method, cv):
     return Calibrator(method, discrete=False, minimum=None).fit(cv)
 
 
 def test_textbook_mscp_takes_exact_ranks_for_each_step():
-    cv = cv_frame(RANDOM.permutation(np.arange(1.0, 100))[:, None] * [1, 10])
+    cv = cv_frame(np.random.default_rng(0).permutation(np.arange(1.0, 100))[:, None] * [1, 10])
     result = calibrated(MSCP("series", None), cv).predict_interval(next_points(cv, 2, 1000), 90)
     assert numbers(result).tolist() == [[1000, 1005, 1095], [1000, 1050, 1950]]
 
@@ -49,7 +61,7 @@ def test_mondrian_groups_keep_their_own_scores():
 
 
 def test_nexcp_weights_by_age_and_keeps_the_test_points_mass():
-    errors = RANDOM.normal(size=120)
+    errors = np.random.default_rng(0).normal(size=120)
     cv = cv_frame(errors[:, None], step_size=2)
     weights = 0.99 ** (cv["ds"].max() + 1 - cv["ds"]).to_numpy()
 
@@ -73,7 +85,7 @@ def test_weighted_refit_reaches_the_learner_or_is_refused():
 
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_cqr_matches_its_formula_even_where_quantiles_cross(symmetric):
-    first, second = RANDOM.normal([[-3], [3]], 2, (2, 99))
+    first, second = np.random.default_rng(0).normal([[-3], [3]], 2, (2, 99))
     cv = cv_frame(np.zeros((99, 1))).assign(lower=first, upper=second)
     low, high = np.minimum(first, second), np.maximum(first, second)
     if symmetric:
@@ -98,54 +110,67 @@ def test_cqr_matches_its_formula_even_where_quantiles_cross(symmetric):
     ids=lambda estimator: type(estimator).__name__,
 )
 def test_quantile_models_fit_their_quantiles(estimator):
-    X, y = RANDOM.normal(size=(400, 1)), RANDOM.normal(size=400)
+    X, y = rng().normal(size=(1000, 1)), rng(1).normal(size=1000)
     models = quantile_models(estimator, 80, "m")
     below = [(y <= models[name].fit(X, y).predict(X)).mean() for name in ("m-lo-80", "m-hi-80")]
-    np.testing.assert_allclose(below, [0.1, 0.9], atol=0.05)
+    np.testing.assert_allclose(below, [0.1, 0.9], atol=slack(0.1, len(y)))
     with pytest.raises(InputError, match="no quantile loss"):
         quantile_models(LinearRegression())
 
 
 @pytest.mark.parametrize("transforms", [None, [Differences([1])]])
 def test_quantiles_are_not_fed_back_as_lags(transforms):
-    walks = long_frame(RANDOM.normal(size=(10, 120)).cumsum(axis=1))
+    walks = long_frame(rng().normal(size=(20, 120)).cumsum(axis=1))
     models = quantile_models(QuantileRegressor(alpha=0), 80, "m")
     learner = MLForecast(models, "D", lags=[1], target_transforms=transforms)
     frames = fitted(walks, learner, 8, method=TSCQR(), n_windows=3).backtest_, backtest(learner, walks, 8, n_windows=3)
     anchored, recursive = ((f["m-hi-80"] - f["m-lo-80"]).mean() for f in (each.to_frame() for each in frames))
-    assert anchored == pytest.approx(2 * 1.28, rel=0.15)
+    # An error in coverage over the density is one in width. Of 95 rows a series, fitting a slope costs half.
+    assert anchored == pytest.approx(2 * 1.28, abs=slack(0.8, 20 * 95 / 2) / norm.pdf(1.28))
     assert recursive > 3 * anchored
 
 
 def test_cqr_corrects_a_statistical_models_own_intervals():
-    train, test = split(long_frame(RANDOM.standard_t(3, (150, 80)).cumsum(axis=1)), 4)
-    scores = fitted(train, StatsForecast([Naive()], "D"), method=TSCQR()).evaluate(test, [80, 90])
-    np.testing.assert_allclose(scores["coverage"], [0.8, 0.9], atol=0.06)
+    walks = rng().standard_t(3, (600, 76)).cumsum(axis=1)
+    futures = walks[:, -1:] + rng(1).standard_t(3, (100, 600, 4)).cumsum(axis=2)
+    train = long_frame(walks)
+    model = fitted(train, StatsForecast([Naive()], "D"), method=TSCQR(), n_windows=6)
+    for level in (80, 90):
+        low, high = model.predict_interval(level).filter(like=f"-{level}").to_numpy().T.reshape(2, 600, 4)
+        inside, p = ((low <= futures) & (futures <= high)).mean(axis=(0, 2)), level / 100
+        assert inside.mean() == pytest.approx(p, abs=coverage_slack(p, 600 * 6, inside))
     with pytest.raises(InputError, match="quantile_models"):
         fitted(train, method=TSCQR())
 
 
 def test_cqr_is_calibrated_at_each_step():
-    train, test = split(long_frame(1000 + RANDOM.normal(size=(400, 80)).cumsum(axis=1)), 8)
+    walks = 1000 + rng().normal(size=(800, 72)).cumsum(axis=1)
     learner = MLForecast(quantile_models(trees(), 80, "m"), "D", lags=[1], target_transforms=[Differences([1])])
-    scores = fitted(train, learner, 8, method=TSCQR()).evaluate(test, 80, "step")
-    np.testing.assert_allclose(scores["coverage"], 0.8, atol=0.07)
+    model = fitted(long_frame(walks), learner, 8, method=TSCQR(), n_windows=4)
+    law = norm(np.repeat(walks[:, -1], 8), np.tile(np.arange(1, 9), 800) ** 0.5)
+    by_step = true_coverage(model.predict_interval(80), law, 80).reshape(800, 8).mean(axis=0)
+    np.testing.assert_allclose(by_step, 0.8, atol=slack(0.8, 800 * 4, checks=8))
 
 
 def test_cqr_covers_series_too_short_for_the_learner():
-    df = long_frame(RANDOM.poisson(RANDOM.lognormal(3, 0.5, (80, 1)), (80, 104)))
-    train, test = split(df[(df["unique_id"] < "s020") | (df["ds"] > "2023-04-07")], 4)
-    model = fitted(train, StatsForecast([SeasonalNaive(7)], "D"), method=TSCQR(), n_windows=8, step_size=7)
-    assert model.evaluate(test, 95)["coverage"].item() > 0.9
+    random, learner, short = rng(), StatsForecast([SeasonalNaive(7, alias="m")], "D"), []
+    # Short series all share the luck of one scale model's extrapolation, so it takes whole panels to average it.
+    for rates in random.lognormal(3, 0.5, (14, 80)):
+        df = long_frame(random.poisson(rates[:, None], (80, 100)))
+        train = df[(df["unique_id"] < "s020") | (df["ds"] > "2023-04-07")]
+        rows = fitted(train, learner, method=TSCQR(), n_windows=8, step_size=7).predict_interval(95)
+        short.append(true_coverage(rows, poisson(np.repeat(rates, 4)), 95)[20 * 4 :].mean())
+    assert np.mean(short) >= 0.95 - margin(short)
 
 
 def test_enbpi_scores_are_out_of_bag_and_slide():
     # One nearest neighbour has no training error, so any error shows that the member left the date out.
-    noise = long_frame(RANDOM.normal(size=(4, 160)))
+    noise = long_frame(rng().normal(size=(8, 160)))
     train, later = split(noise, 40)
     model = fitted(train, MLForecast({"m": KNeighborsRegressor(1)}, "D", lags=[1]), 2, method=EnbPI(10, scale=None))
     scored = model.backtest_.to_frame()
     assert (scored["y"] - scored["m"]).abs().min() > 0
+    # No honest forecast beats the noise, and a neighbour's own noise adds several standard errors to that.
     assert (scored["y"] - scored["m"]).std() > 1
     size = model.summary()["n_scores"][0]
     assert model.update(later).summary()["n_scores"].tolist() == [size, size]
@@ -154,9 +179,10 @@ def test_enbpi_scores_are_out_of_bag_and_slide():
 
 
 def test_the_narrowest_interval_is_narrower_on_skewed_scores_and_nests():
-    scores = RANDOM.exponential(size=5000)
+    scores = rng().exponential(size=5000)
     pools = ScorePools.from_scores(scores)
     low, high = narrowest(pools, 90)
+    # The true widths are log(10) and log(19): a ratio of 0.78, with a standard error of 0.015.
     assert high - low < 0.9 * np.diff(central(pools, 90), axis=0)[0]
     assert ((low <= scores) & (scores <= high)).mean() >= 0.9
     ends = np.array([narrowest(pools, level) for level in np.arange(1, 100, 0.5)])[..., 0]

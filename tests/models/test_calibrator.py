@@ -3,9 +3,23 @@ import pandas as pd
 import polars as pl
 import pytest
 from pandas.testing import assert_frame_equal
-from panels import KEYS, fitted, linear, long_frame, numbers, sales, split
+from panels import (
+    KEYS,
+    coverage_slack,
+    fitted,
+    linear,
+    long_frame,
+    n_outcomes,
+    numbers,
+    sales,
+    sales_law,
+    split,
+    true_coverage,
+)
+from scipy.stats import norm
+from seeds import rng, seed
 
-from covercast import ACI, MSCP, Calibrator, EnbPI, InputError, NexCP, backtest, compare, evaluate
+from covercast import ACI, MSCP, Calibrator, EnbPI, InputError, NexCP, backtest, compare
 
 TRAIN, TEST = split(sales(60, 140), 4)
 RUN = backtest(linear(), TRAIN, 4, n_windows=12)
@@ -13,7 +27,7 @@ POINTS = linear().fit(TRAIN).predict(4)
 
 
 def test_a_backtest_a_frame_and_the_forecaster_agree():
-    expected = fitted(TRAIN, n_windows=12).predict_interval()
+    expected = fitted(TRAIN, n_windows=12, random_state=0).predict_interval()
     shuffled = RUN.to_frame().sample(frac=1, random_state=0)
     for model in (Calibrator().fit(RUN), Calibrator().fit(shuffled, TRAIN)):
         assert_frame_equal(model.predict_interval(POINTS[::-1]), expected, rtol=1e-5)
@@ -21,10 +35,13 @@ def test_a_backtest_a_frame_and_the_forecaster_agree():
 
 @pytest.mark.parametrize("windows", [{"n_windows": 12}, {"n_windows": 6, "step_size": 9}, {"n_windows": 1}])
 def test_a_frame_alone_is_enough(windows):
-    model = Calibrator().fit(backtest(linear(), TRAIN, 4, **windows).to_frame())
-    scores = evaluate(model.predict_interval(POINTS, 90), TEST)
-    assert scores["coverage"].item() > 0.85
-    assert scores["width"].item() < 40
+    train = sales(240, 136)
+    model = Calibrator(random_state=seed()).fit(backtest(linear(), train, 4, **windows).to_frame())
+    rows = model.predict_interval(linear().fit(train).predict(4), 90)
+    inside = true_coverage(rows, sales_law(rows, 240), 90).reshape(240, 4).mean(axis=1)
+    assert inside.mean() >= 0.9 - coverage_slack(0.9, n_outcomes(model), inside)
+    # Only a guard against useless bounds: the true law's are 11 wide.
+    assert (rows["m-hi-90"] - rows["m-lo-90"]).mean() < 40
 
 
 def test_steps_count_from_the_end_of_the_history():
@@ -41,11 +58,13 @@ def test_a_custom_calendar():
 
 
 def test_later_forecasts_are_not_pulled_back_to_an_old_history():
-    df = long_frame(np.random.default_rng(0).normal(size=(100, 400)).cumsum(axis=1))
-    (past, test), old = split(df, 4), split(df, 250)[0]
-    model = Calibrator().fit(backtest(linear(), old, 4))
-    scores = evaluate(model.predict_interval(linear().fit(past).predict(4), 90), test)
-    assert scores["coverage"].item() == pytest.approx(0.9, abs=0.06)
+    walks = rng().normal(size=(200, 396)).cumsum(axis=1)
+    df = long_frame(walks)
+    model = Calibrator(random_state=seed()).fit(backtest(linear(), split(df, 246)[0], 4))
+    law = norm(np.repeat(walks[:, -1], 4), np.tile(np.arange(1, 5), 200) ** 0.5)
+    rows = model.predict_interval(linear().fit(df).predict(4), 90)
+    inside = true_coverage(rows, law, 90).reshape(200, 4).mean(axis=1)
+    assert inside.mean() == pytest.approx(0.9, abs=coverage_slack(0.9, n_outcomes(model) / 4, inside))
 
 
 def test_polars_unseen_series_and_later_cutoffs(tmp_path):
@@ -76,11 +95,12 @@ def test_refusals(call, message):
 
 
 def test_compare_scores_later_origins_out_of_sample():
-    noise = np.random.default_rng(0).normal(size=(40, 200)) * np.where(np.arange(200) < 165, 1, 3)
+    noise = rng().normal(size=(120, 200)) * np.where(np.arange(200) < 165, 1, 3)
     raw = MSCP(scale=None)
     methods = {"plain": raw, "recent": NexCP(raw, 0.8), "adaptive": ACI(raw), "ensemble": EnbPI(4)}
-    table = compare(linear(), long_frame(noise + 50), 3, methods, level=80).set_index("method")
+    table = compare(linear(), long_frame(noise + 50), 3, methods, level=80, random_state=seed()).set_index("method")
     assert list(table.index) == list(methods)
     assert table["n"].nunique() == 1
-    # In sample, plain ranks would cover exactly.
+    # In sample, plain ranks would cover exactly. Out of sample they give 0.43, and recency weights 0.75, with
+    # a standard error of 0.007 over 35 days of 120 series.
     assert table.loc["plain", "coverage"] < 0.65 < table.loc["recent", "coverage"]

@@ -7,7 +7,9 @@ from mlforecast import MLForecast
 from mlforecast.lag_transforms import ExpandingMean
 from mlforecast.target_transforms import AutoDifferences, AutoSeasonalDifferences, Differences, LocalStandardScaler
 from pandas.testing import assert_frame_equal
-from panels import KEYS, boosted, fitted, linear, long_frame, sales, split
+from panels import KEYS, boosted, coverage_slack, fitted, linear, long_frame, n_outcomes, sales, split, true_coverage
+from scipy.stats import norm
+from seeds import rng
 from sklearn.linear_model import LinearRegression
 from statsforecast import StatsForecast
 from statsforecast.models import AutoETS, CrostonClassic
@@ -156,7 +158,10 @@ def test_the_summary_counts_scores_and_their_reach():
 
 def test_a_trend_under_a_local_scaler_is_covered():
     # The backtest's stale model overshoots here and the fresh one does not, so its bias must not carry over.
-    trend = np.arange(1, 21)[:, None] * np.arange(100, 220) + np.random.default_rng(0).normal(0, 0.01, (20, 120))
-    train, test = split(long_frame(trend), 4)
+    trend = np.arange(1, 21)[:, None] * np.arange(100, 220)
+    train = long_frame(rng().normal(trend[:, :-4], 0.01))
     learner = MLForecast({"m": LinearRegression()}, "D", lags=[1], target_transforms=[LocalStandardScaler()])
-    assert fitted(train, learner).evaluate(test, 95)["coverage"].item() >= 0.85
+    model = fitted(train, learner)
+    law = norm(trend[:, -4:].ravel(), 0.01)
+    inside = true_coverage(model.predict_interval(95), law, 95).reshape(20, 4).mean(axis=1)
+    assert inside.mean() >= 0.95 - coverage_slack(0.95, n_outcomes(model), inside)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from seeds import seed, slack
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import balanced_accuracy_score, matthews_corrcoef
 from sklearn.naive_bayes import GaussianNB
@@ -33,28 +34,33 @@ def test_sets_found_by_their_size_equal_those_found_by_scores(seed, n_classes, m
 
 @pytest.mark.parametrize("method", ["lac", "aps", "raps"])
 @pytest.mark.parametrize("cv", ["split", 3])
-def test_sets_cover_nest_and_agree_with_p_values(classification, method, cv):
-    X, y = classification
-    model = ConformalClassifier(method=method, cv=cv, calibration_size=0.5).fit(X[:2000], y[:2000])
-    sets = model.predict_set(X[2000:], [70, 90])
-    excess = sets[np.arange(2000), y[2000:]].mean(axis=0) - [0.7, 0.9]
-    assert np.abs(excess).max() < 0.04
+def test_sets_cover_nest_and_agree_with_p_values(long_classification, method, cv):
+    X, y = long_classification
+    model = ConformalClassifier(method=method, cv=cv, calibration_size=0.8, random_state=seed()).fit(X[:5000], y[:5000])
+    X, y = X[-5000:], y[-5000:]
+    sets = model.predict_set(X, [70, 90])
+    for p, hits in zip([0.7, 0.9], sets[np.arange(5000), y].T, strict=True):
+        assert hits.mean() == pytest.approx(p, abs=slack(p, 4000, 5000))
     assert (sets[..., 0] <= sets[..., 1]).all()
-    np.testing.assert_array_equal(model.p_values(X[2000:]) > 0.1, sets[..., 1])
+    np.testing.assert_array_equal(model.p_values(X) > 0.1, sets[..., 1])
 
 
-def test_randomised_sets_hit_the_level_though_probabilities_tie(classification):
-    X, y = classification
-    model = ConformalClassifier(DecisionTreeClassifier(max_depth=1), method="aps", calibration_size=0.8)
+def test_randomised_sets_hit_the_level_though_probabilities_tie(long_classification):
+    X, y = long_classification
+    model = ConformalClassifier(
+        DecisionTreeClassifier(max_depth=1), method="aps", calibration_size=0.8, random_state=seed()
+    )
+    model.fit(X[:10_000], y[:10_000])
     for level in (30, 50, 70):
-        coverage = model.fit(X[:2000], y[:2000]).evaluate(X[2000:], y[2000:], level)["coverage"]
-        assert coverage == pytest.approx(level / 100, abs=0.045)
+        coverage = model.evaluate(X[10_000:], y[10_000:], level)["coverage"]
+        assert coverage == pytest.approx(level / 100, abs=slack(level / 100, 8000, 10_000))
 
 
-def test_out_of_bag_sets_cover(classification):
-    X, y = classification
-    model = ConformalClassifier(RandomForestClassifier(30, min_samples_leaf=5, random_state=0), cv="oob")
-    assert 0.87 < model.fit(X[:1000], y[:1000]).evaluate(X[1000:], y[1000:])["coverage"] < 0.95
+def test_out_of_bag_sets_cover(long_classification):
+    X, y = long_classification
+    model = ConformalClassifier(RandomForestClassifier(60, min_samples_leaf=5, random_state=seed()), cv="oob")
+    coverage = model.fit(X[:3000], y[:3000]).evaluate(X[-4000:], y[-4000:])["coverage"]
+    assert coverage == pytest.approx(0.9, abs=slack(0.9, 3000, 4000))
 
 
 def test_a_randomised_set_is_the_same_alone_as_in_a_batch(classification):
@@ -65,15 +71,19 @@ def test_a_randomised_set_is_the_same_alone_as_in_a_batch(classification):
 
 
 @pytest.mark.parametrize("cv", ["split", 3])
-def test_class_conditional_sets_cover_the_rare_class(classification, cv):
-    X, y = classification
+def test_class_conditional_sets_cover_the_rare_class(long_classification, cv):
+    X, y = long_classification
     marginal, conditional = (
-        ConformalClassifier(class_conditional=flag, cv=cv, calibration_size=0.5)
-        .fit(X[:2500], y[:2500])
-        .evaluate(X[2500:], y[2500:])["coverage_by_class"]
+        ConformalClassifier(class_conditional=flag, cv=cv, calibration_size=0.8, random_state=seed())
+        .fit(X[:10_000], y[:10_000])
+        .evaluate(X[10_000:], y[10_000:])["coverage_by_class"]
         for flag in (False, True)
     )
-    assert marginal[3] < 0.75 and min(conditional.values()) > 0.82
+    # A class has only its own rows to calibrate and to test on.
+    tolerance = slack(0.9, 0.8 * np.bincount(y[:10_000]), np.bincount(y[10_000:]), checks=4)
+    assert marginal[3] < 0.9 - tolerance[3]
+    for label, coverage in conditional.items():
+        assert coverage == pytest.approx(0.9, abs=tolerance[label])
 
 
 def test_too_few_scores_keep_labels_in(classification):
@@ -88,7 +98,8 @@ def test_too_few_scores_keep_labels_in(classification):
 
 def test_empty_sets_can_take_the_likeliest_label(classification):
     X, y = classification
-    model = ConformalClassifier().fit(X, y)
+    model = ConformalClassifier(random_state=seed()).fit(X, y)
+    # Sets this small hold only a label that is mostly right, so about 65% are empty, give or take 2%.
     assert model.evaluate(X, y, 30)["empty_rate"] > 0.3
     sets = model.set_params(allow_empty=False).predict_set(X, 30)
     np.testing.assert_array_equal(sets, np.eye(4, dtype=bool)[model.predict(X)])

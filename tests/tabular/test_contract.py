@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from lightgbm import LGBMRegressor
+from seeds import seed, slack
 from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
@@ -88,11 +89,12 @@ def test_answers_do_not_depend_on_the_block_size(case, monkeypatch):
     np.testing.assert_allclose(answer(model, X), expected)
 
 
-def test_scorers_in_cross_validation(case):
-    model, X, y = case
+def test_scorers_in_cross_validation(case, shops):
+    model, (X, y) = case[0].set_params(calibration_size=0.7, random_state=seed()), shops
     scoring = {"coverage": coverage_scorer(80), "width": width_scorer(80)}
-    results = cross_validate(model, X, y, cv=2, scoring=scoring, error_score="raise")
-    assert results["test_coverage"].mean() == pytest.approx(0.8, abs=0.07)
+    results = cross_validate(model, X, y > 0 if is_classifier(model) else y, cv=2, scoring=scoring, error_score="raise")
+    # Between them the two folds calibrate on 70% of the rows, and test on all.
+    assert results["test_coverage"].mean() == pytest.approx(0.8, abs=slack(0.8, 0.7 * len(y), len(y)))
     assert (results["test_width"] < 0).all()
 
 
@@ -138,9 +140,12 @@ def test_the_learned_scale_reads_labels_gaps_and_text(shops):
     X, y = shops
     wild = (X["shop"] == "wild").to_numpy()
     gappy = X.astype({"shop": "category"}).assign(size=X["size"].mask(X["size"] > 2))
-    model = ConformalPredictiveSystem(LGBMRegressor(n_estimators=20, verbose=-1), cv="split").fit(gappy, y)
+    options = {"cv": "split", "calibration_size": 0.5, "random_state": seed()}
+    model = ConformalPredictiveSystem(LGBMRegressor(n_estimators=20, verbose=-1), **options).fit(gappy, y)
     width = np.diff(model.predict_interval(gappy))
+    # The noise differs tenfold, and a scale that missed the label would give a ratio of one.
     assert width[wild].mean() > 3 * width[~wild].mean()
     text = X["shop"].tolist()
-    model = ConformalPredictiveSystem(make_pipeline(CountVectorizer(), Ridge()), cv="split").fit(text, y)
-    assert model.evaluate(text, y)["coverage"] == pytest.approx(0.9, abs=0.03)
+    model = ConformalPredictiveSystem(make_pipeline(CountVectorizer(), Ridge()), **options).fit(text, y)
+    # The 1,500 calibration rows are covered exactly, which halves the luck of the other 1,500.
+    assert model.evaluate(text, y)["coverage"] == pytest.approx(0.9, abs=slack(0.9, 1500, 1500) / 2)

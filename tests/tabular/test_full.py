@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from seeds import seed, slack
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, Ridge
 
@@ -42,8 +43,9 @@ def test_redundant_columns_change_nothing_and_a_new_direction_is_unbounded(regre
         assert np.isinf(model.predict_interval(wide[-1:] + np.eye(6)[-1])).all()
 
 
-def test_groups_are_calibrated_apart(regression):
-    X, y = regression
-    model = ConformalRegressor(cv="full", group_by=lambda X: X[:, 0] > 0.5).fit(X[:1000], y[:1000])
-    for side in (X[1000:, 0] > 0.5, X[1000:, 0] <= 0.5):
-        assert model.evaluate(X[1000:][side], y[1000:][side], 80)["coverage"] == pytest.approx(0.8, abs=0.06)
+def test_groups_are_calibrated_apart(long_regression):
+    X, y = long_regression
+    model = ConformalRegressor(cv="full", group_by=lambda X: X[:, 0] > 0.5, random_state=seed()).fit(X[:3000], y[:3000])
+    X, y = X[-4000:], y[-4000:]
+    for side in (X[:, 0] > 0.5, X[:, 0] <= 0.5):
+        assert model.evaluate(X[side], y[side], 80)["coverage"] == pytest.approx(0.8, abs=slack(0.8, 1500, 2000))

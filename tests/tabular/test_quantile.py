@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from lightgbm import LGBMRegressor
 from quantile_forest import RandomForestQuantileRegressor
+from seeds import seed, slack
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, QuantileRegressor
 from sklearn.pipeline import make_pipeline
@@ -11,7 +12,7 @@ from xgboost import XGBRegressor
 from covercast.errors import InputError
 from covercast.tabular import ConformalQuantileRegressor
 
-FOREST = RandomForestQuantileRegressor(20, min_samples_leaf=20, max_samples_leaf=None, random_state=0)
+FOREST = RandomForestQuantileRegressor(20, min_samples_leaf=20, max_samples_leaf=None, random_state=seed())
 SMALL = {"n_estimators": 15, "max_depth": 3, "learning_rate": 0.3}
 
 
@@ -23,7 +24,8 @@ def linear(quantile):
     "options",
     [
         {"estimator": (linear(0.05), linear(0.95))},
-        {"estimator": make_pipeline(StandardScaler(), linear(0.5)), "symmetric": False},
+        # Tails that shrink apart from a far wider band can cross, and so cover more than the level.
+        {"estimator": make_pipeline(StandardScaler(), linear(0.5)), "symmetric": False, "base_level": [60, 90]},
         {"estimator": HistGradientBoostingRegressor(max_iter=15, learning_rate=0.3, max_depth=3)},
         {"estimator": GradientBoostingRegressor(**SMALL)},
         {"estimator": LGBMRegressor(**SMALL, verbose=-1), "cv": 3},
@@ -33,14 +35,17 @@ def linear(quantile):
         {"estimator": FOREST, "cv": "oob"},
     ],
 )
-def test_every_kind_of_quantile_model_covers_and_adapts(regression, options):
-    X, y = regression
+def test_every_kind_of_quantile_model_covers_and_adapts(long_regression, options):
+    X, y = long_regression
     y = y - X @ [1.0, -2.0, 3.0]
-    model = ConformalQuantileRegressor(**options, calibration_size=0.5).fit(X[:1000], y[:1000])
-    X, y = X[-1000:], y[-1000:]
+    model = ConformalQuantileRegressor(**options, calibration_size=2000, random_state=seed()).fit(X[:3000], y[:3000])
+    X, y = X[-2000:], y[-2000:]
     for level in (60, 90):
-        assert model.evaluate(X, y, level)["coverage"] == pytest.approx(level / 100, abs=0.07)
+        excess, tolerance = model.evaluate(X, y, level)["coverage"] - level / 100, slack(level / 100, 2000, 2000)
+        # Only a single split is exact. Mixing models errs on the wide side, by a point or two.
+        assert -tolerance < excess < tolerance + 0.02 * ("cv" in options)
     width = np.diff(model.predict_interval(X, 90))[:, 0]
+    # The noise differs by a factor of 3.8, and a band that ignored it would give one.
     assert width[X[:, 0] > 0.7].mean() > 1.4 * width[X[:, 0] < 0.3].mean()
 
 

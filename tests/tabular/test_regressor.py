@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from seeds import FALSE_ALARM, ks_slack, rng, seed, slack
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
@@ -37,13 +38,12 @@ def test_too_few_scores_give_infinite_bounds(n, symmetric, needed):
 
 
 def test_simulated_coverage_follows_the_beta_law():
-    rng = np.random.default_rng(0)
-    coverages = []
-    for _ in range(300):
-        X = rng.normal(size=(60, 1))
-        model = ConformalRegressor(DummyRegressor(), calibration_size=30).fit(X, rng.normal(size=60))
+    X, coverages = np.zeros((60, 1)), []
+    # Enough to tell the right rank from its neighbours, whose laws are 0.18 away.
+    for y in rng().normal(size=(600, 60)):
+        model = ConformalRegressor(DummyRegressor(), calibration_size=30, random_state=seed()).fit(X, y)
         coverages.append(np.diff(stats.norm.cdf(model.predict_interval(X[:1], 80)[0]))[0])
-    assert stats.kstest(coverages, coverage_distribution(30, 80).cdf).pvalue > 0.01
+    assert stats.kstest(coverages, coverage_distribution(30, 80).cdf).pvalue > FALSE_ALARM
 
 
 @pytest.mark.parametrize(
@@ -51,15 +51,17 @@ def test_simulated_coverage_follows_the_beta_law():
     [
         {"estimator": KNeighborsRegressor(1)},
         {"estimator": KNeighborsRegressor(1), "cv": 4, "scale": KNeighborsRegressor(3)},
-        {"estimator": RandomForestRegressor(25, random_state=0), "cv": "oob"},
+        {"estimator": RandomForestRegressor(25, random_state=seed()), "cv": "oob"},
         {"cv": TimeSeriesSplit(3), "symmetric": False},
         {"stratify": True, "scale": "learned"},
     ],
 )
-def test_held_out_coverage_even_for_models_that_memorise(regression, options):
-    X, y = regression
-    report = ConformalRegressor(**options).fit(X[:2000], y[:2000]).evaluate(X[2000:], y[2000:], 80)
-    assert 0.75 < report["coverage"] < 0.92
+def test_held_out_coverage_even_for_models_that_memorise(long_regression, options):
+    X, y = long_regression
+    model = ConformalRegressor(**options, calibration_size=0.5, random_state=seed()).fit(X[:4000], y[:4000])
+    coverage, tolerance = model.evaluate(X[-4000:], y[-4000:], 80)["coverage"], slack(0.8, model.n_scores_, 4000)
+    # Only a single split is exact. Mixing models that memorise errs on the wide side.
+    assert 0.8 - tolerance < coverage < (0.9 if "cv" in options else 0.8) + tolerance
 
 
 def test_rows_in_every_bag_are_not_scored(regression):
@@ -71,17 +73,18 @@ def test_rows_in_every_bag_are_not_scored(regression):
 
 @pytest.mark.parametrize("scale", ["learned", LinearRegression(), DecisionTreeRegressor(max_depth=2)])
 @pytest.mark.parametrize("prefit", [False, True])
-def test_a_scale_evens_out_coverage(regression, scale, prefit):
-    X, y = regression
+def test_a_scale_evens_out_coverage(long_regression, scale, prefit):
+    X, y = long_regression
     if prefit:
-        model = ConformalRegressor(LinearRegression().fit(X[:200], y[:200]), scale=scale)
-        assert model.calibrate(X[200:2000], y[200:2000]).n_scores_ == 900
+        model = ConformalRegressor(LinearRegression().fit(X[:200], y[:200]), scale=scale, random_state=seed())
+        assert model.calibrate(X[200:8000], y[200:8000]).n_scores_ == 3900
     else:
-        model = ConformalRegressor(scale=scale).fit(X[:2000], y[:2000])
-    hits, noisy = covered(model.predict_interval(X[2000:], 80), y[2000:]), X[2000:, 0] > 0.5
-    assert hits.mean() == pytest.approx(0.8, abs=0.06)
-    # Without a scale the two halves differ by 0.3.
-    assert abs(hits[noisy].mean() - hits[~noisy].mean()) < 0.12
+        model = ConformalRegressor(scale=scale, calibration_size=3900, random_state=seed()).fit(X[:8000], y[:8000])
+    hits, noisy = covered(model.predict_interval(X[8000:], 80), y[8000:]), X[8000:, 0] > 0.5
+    assert hits.mean() == pytest.approx(0.8, abs=slack(0.8, 3900, 12_000))
+    # Without a scale the two halves differ by 0.3, of which a fitted one may leave a tenth. Each half has about
+    # 2,000 rows to learn its scale from, and 6,000 to test.
+    assert abs(hits[noisy].mean() - hits[~noisy].mean()) < 0.03 + slack(0.8, 2000, 2000, 6000, 6000)
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
@@ -109,24 +112,27 @@ def test_each_group_has_its_own_scores_and_a_new_one_has_none():
 
 
 def test_decay_weighs_rows_by_their_age():
-    errors = np.random.default_rng(0).normal(size=300) * np.linspace(5, 1, 300)
+    errors = rng().normal(size=300) * np.repeat([10, 1], [100, 200])
     by_hand = from_errors(errors, weights=0.98 ** np.arange(300, 0, -1)).predict_interval([0])
     assert from_errors(errors, decay=0.98).predict_interval([0]).tolist() == by_hand.tolist()
+    # The wild rows are a third of the scores but 2% of the weight: bounds of about 10 and 2, give or take a sixth.
     assert by_hand[0, 1] < 0.7 * from_errors(errors).predict_interval([0])[0, 1]
 
 
 @pytest.mark.parametrize("cv", ["split", 3])
-def test_likelihood_ratios_restore_coverage_under_covariate_shift(regression, cv):
-    X, y = regression
-    shifted = 3000 + np.flatnonzero(np.random.default_rng(0).random(1000) < X[3000:, 0] ** 2)
+def test_likelihood_ratios_restore_coverage_under_covariate_shift(long_regression, cv):
+    X, y = long_regression
+    shifted = 8000 + np.flatnonzero(rng(3).random(12_000) < X[8000:, 0] ** 2)
     plain, weighted = (
-        ConformalRegressor(cv=cv, calibration_size=0.7, likelihood_ratio=ratio)
-        .fit(X[:2000], y[:2000])
+        ConformalRegressor(cv=cv, calibration_size=0.8, likelihood_ratio=ratio, random_state=seed())
+        .fit(X[:5000], y[:5000])
         .evaluate(X[shifted], y[shifted], 80)["coverage"]
         for ratio in (None, lambda X: 1e-20 * X[:, 0] ** 2)
     )
-    assert plain < 0.72
-    assert weighted == pytest.approx(0.8, abs=0.06)
+    # Weights w leave a share E[w]^2 / E[w^2] = 5/9 of the scores, and misses have the heavier ones, so say 4/9.
+    tolerance = slack(0.8, 4000 * 4 / 9, len(shifted))
+    assert plain < 0.8 - tolerance
+    assert weighted == pytest.approx(0.8, abs=tolerance)
 
 
 def test_weights_above_one_need_weights_for_new_rows():
@@ -147,9 +153,10 @@ def test_p_values_agree_with_intervals(regression, cv, symmetric):
 
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_smoothed_p_values_are_uniform_despite_ties(symmetric):
-    old, new = np.random.default_rng(0).poisson(1, (2, 20_000))
-    p = from_errors(old, symmetric=symmetric).p_values(np.zeros(1000), new[:1000], smooth=True, seed=0)
-    assert stats.kstest(p, "uniform").pvalue > 0.01
+    old, new = rng().poisson(1, (2, 20_000))
+    p = from_errors(old, symmetric=symmetric).p_values(np.zeros(len(new)), new, smooth=True, seed=seed(1))
+    # A two-sided p-value doubles a one-sided one, and its error with it.
+    assert stats.kstest(p, "uniform").statistic < ks_slack(len(old), len(new)) * (1 if symmetric else 2)
 
 
 def test_out_of_fold_predictions_made_elsewhere(regression):

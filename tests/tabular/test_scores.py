@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
+from seeds import FALSE_ALARM, seed, sigmas
 
 from covercast.tabular.draws import row_uniforms
 from covercast.tabular.rows import Rows, take
@@ -61,10 +62,10 @@ def test_selection_across_folds_equals_sorting(seed, n_folds, level):
 )
 def test_row_draws_are_uniform_and_ignore_the_batch(container):
     X = container(np.arange(5000))
-    draws = row_uniforms(X, 0)
-    assert len(np.unique(draws)) == 5000 and stats.kstest(draws, "uniform").pvalue > 0.001
-    assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 0.05
-    assert row_uniforms(take(X, np.array([7])), 0)[0] == draws[7] != row_uniforms(X, 1)[7]
+    draws = row_uniforms(X, seed())
+    assert len(np.unique(draws)) == 5000 and stats.kstest(draws, "uniform").pvalue > FALSE_ALARM
+    assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < sigmas() / 5000**0.5
+    assert row_uniforms(take(X, np.array([7])), seed())[0] == draws[7] != row_uniforms(X, seed(1))[7]
 
 
 @given(st.sampled_from(["split", 2, 5, "loo"]), st.integers(5, 60), st.booleans(), st.booleans())

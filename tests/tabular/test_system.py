@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from seeds import ks_slack, margin, rng, seed, sigmas
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import PoissonRegressor
 
@@ -11,11 +12,11 @@ from covercast.tabular import ConformalPredictiveSystem, ConformalRegressor
 
 @pytest.fixture(scope="module")
 def counts():
-    rng = np.random.default_rng(0)
-    X = rng.uniform(size=(4000, 2))
-    y = rng.poisson(np.exp(3 * X[:, 0] - 0.5))
-    model = ConformalPredictiveSystem(PoissonRegressor(alpha=0)).fit(X[:2000], y[:2000])
-    return model.predict_distribution(X[2000:]), y[2000:]
+    random = rng()
+    X = random.uniform(size=(12_000, 2))
+    y = random.poisson(np.exp(3 * X[:, 0] - 0.5))
+    model = ConformalPredictiveSystem(PoissonRegressor(alpha=0), random_state=seed()).fit(X[:6000], y[:6000])
+    return model.predict_distribution(X[6000:]), y[6000:]
 
 
 @pytest.fixture
@@ -25,24 +26,26 @@ def two_rows():
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{}, {"cv": "split"}, {"estimator": RandomForestRegressor(8, random_state=0), "cv": 3}],
+    ("options", "bias"),
+    # The mean of the folds' forests errs less than the single ones that gave the scores, most of all in calm rows.
+    [({}, 0), ({"cv": "split"}, 0), ({"estimator": RandomForestRegressor(8, random_state=seed()), "cv": 3}, 0.035)],
 )
-def test_held_out_targets_have_uniform_ranks_in_calm_and_noisy_rows(regression, options):
-    X, y = regression
-    model = ConformalPredictiveSystem(**options).fit(X[:2000], y[:2000])
-    ranks, noisy = model.predict_distribution(X[2000:]).cdf(y[2000:]), X[2000:, 0] > 0.5
+def test_held_out_targets_have_uniform_ranks_in_calm_and_noisy_rows(long_regression, options, bias):
+    X, y = long_regression
+    model = ConformalPredictiveSystem(**options, calibration_size=0.5, random_state=seed()).fit(X[:6000], y[:6000])
+    ranks, noisy = model.predict_distribution(X[6000:]).cdf(y[6000:]), X[6000:, 0] > 0.5
     assert not model.discrete_ and model.minimum_ == -np.inf
     for part in (noisy, ~noisy):
-        assert stats.kstest(ranks[part], "uniform").statistic < 0.08
+        # Half of the scores, to allow for the error of the fitted location and scale in each half.
+        assert stats.kstest(ranks[part], "uniform").statistic < bias + ks_slack(model.n_scores_ / 2, part.sum())
 
 
 def test_counts_are_whole_non_negative_and_calibrated(counts):
     distribution, y = counts
     for values in (distribution.ppf([0.01, 0.5, 0.99]), distribution.sample(20, seed=0)):
         assert (values == np.round(values)).all() and values.min() == 0
-    ranks = distribution.cdf(y) - np.random.default_rng(1).random(len(y)) * distribution.pmf(y)
-    assert stats.kstest(ranks, "uniform").statistic < 0.05
+    ranks = distribution.cdf(y) - rng(1).random(len(y)) * distribution.pmf(y)
+    assert stats.kstest(ranks, "uniform").statistic < ks_slack(6000, len(y))
 
 
 def test_mass_function_mean_and_draws_agree(counts):
@@ -51,7 +54,10 @@ def test_mass_function_mean_and_draws_agree(counts):
     np.testing.assert_allclose(mass.sum(axis=1), 1)
     np.testing.assert_allclose(mass @ np.arange(60), distribution.mean())
     np.testing.assert_allclose(distribution.sf(3), mass[:, 4:].sum(axis=1), atol=1e-12)
-    assert np.abs(distribution.sample(200, seed=0).mean(axis=1) - distribution.mean()).mean() < 0.2
+    variance = mass @ np.arange(60) ** 2 - distribution.mean() ** 2
+    z = (distribution.sample(200, seed=seed(2)).mean(axis=1) - distribution.mean()) / np.sqrt(variance / 200)
+    assert abs(z.mean()) < sigmas() / len(z) ** 0.5
+    assert (z**2).mean() == pytest.approx(1, abs=margin(z**2))
 
 
 def test_distributions_feed_orders_unchanged(counts):
@@ -60,7 +66,9 @@ def test_distributions_feed_orders_unchanged(counts):
     stock = orders["order"].to_numpy()
     np.testing.assert_array_equal(stock, distribution.ppf(0.8))
     cost = 4 * np.maximum(y - stock, 0) + np.maximum(stock - y, 0)
-    assert cost.mean() == pytest.approx(orders["expected_cost"].mean(), rel=0.1)
+    # The expectation comes from as many calibration rows, which doubles the variance.
+    surprise = cost - orders["expected_cost"].to_numpy()
+    assert surprise.mean() == pytest.approx(0, abs=2**0.5 * margin(surprise))
     gains = marginal_benefit(distribution, 4, 1, units=3)["marginal_benefit"].to_numpy()
     np.testing.assert_allclose(gains.reshape(-1, 3), 5 * distribution.sf([0, 1, 2]) - 1, atol=1e-12)
 
@@ -95,8 +103,8 @@ def test_unsupported_quantiles_are_infinite(two_rows):
 
 
 def test_groups_and_weights_give_the_regressors_bounds_or_slightly_wider():
-    rng = np.random.default_rng(0)
-    errors, old = rng.normal(size=600), {"groups": np.arange(600) % 2, "weights": rng.uniform(0, 4, 600)}
+    random = np.random.default_rng(0)
+    errors, old = random.normal(size=600), {"groups": np.arange(600) % 2, "weights": random.uniform(0, 4, 600)}
     new = {"groups": [0, 1, 0, 1, 1], "weights": [0.5, 1, 4, 8, 5]}
     system, regressor = (
         model.calibrate(np.zeros(600), errors, **old).predict_interval(np.zeros(5), 80, **new)
