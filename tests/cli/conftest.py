@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
+from seeds import rng
 
 from covercast.cli.commands import main
 
@@ -44,7 +45,7 @@ def sales():
         {
             "item": np.repeat(ids, len(days)),
             "date": np.tile(days, len(ids)),
-            "sales": np.random.default_rng(0).poisson(rates).ravel(),
+            "sales": rng().poisson(rates).ravel(),
             "department": np.repeat(["food", "home"], 3 * len(days)),
         }
     )

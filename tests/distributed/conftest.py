@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMRegressor
 from mlforecast import MLForecast
+from seeds import rng
 
 from covercast import ConformalForecaster
 
@@ -22,7 +23,7 @@ def require(present, what):
 @pytest.fixture(scope="session")
 def sales():
     """Twelve series of 150 days, across a clock change, in stores whose names make poor file names."""
-    random, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=150)
+    random, days = rng(), pd.date_range("2024-01-01", periods=150)
     table = pd.MultiIndex.from_product([range(12), days], names=["item", "ds"]).to_frame(index=False)
     item, promo = table.pop("item"), random.integers(0, 2, len(table))
     return table.assign(

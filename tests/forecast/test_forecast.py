@@ -190,3 +190,9 @@ def test_a_groups_floor_is_the_sum_of_its_members():
     total = fitted(df, minimum=-5).predict_distribution().total(by="all")
     # The true bound is -35, and 140 dates place it to within a standard error of 0.6.
     assert total.interval(90)["m-lo-90"].between(-50, -31).all()
+
+
+@pytest.mark.parametrize("x", [["many"], [1, None], np.nan])
+def test_a_probability_needs_a_number(forecast, x):
+    with pytest.raises(InputError, match="missing values, or values that are not numbers"):
+        forecast.cdf(x)

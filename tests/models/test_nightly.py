@@ -68,7 +68,7 @@ def test_stores_that_report_apart_equal_one_file(method, gaps):
 
 @pytest.mark.parametrize("transforms", [[AutoDifferences(1)], [AutoSeasonalDifferences(7, 1), LocalStandardScaler()]])
 def test_automatic_differences_stay_as_they_were_trained(transforms):
-    noise = np.random.default_rng(0).normal(size=(6, 140))
+    noise = rng().normal(size=(6, 140))
     noise[0] = noise[0].cumsum()
     train, later = split(long_frame(100 + noise + np.maximum(np.arange(140) - 100, 0)), 40)
     theirs = linear(target_transforms=transforms).fit(train)

@@ -10,8 +10,9 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from panels import fitted, linear, sales, split
+from sklearn.exceptions import NotFittedError
 
-from covercast import MSCP, InputError, evaluate, newsvendor, plot
+from covercast import MSCP, ConformalForecaster, InputError, evaluate, newsvendor, plot
 
 NAMES = {"id_col": "sku", "time_col": "day", "target_col": "units"}
 RENAMED = {"unique_id": "sku", "ds": "day", "y": "units"}
@@ -186,3 +187,8 @@ assert "matplotlib.pyplot" not in sys.modules and before == dict(dict.items(matp
 def test_a_frame_of_totals_is_not_drawn_against_single_dates(forecast):
     with pytest.raises(InputError, match="totals"):
         plot.coverage_by_level(forecast.total(steps=3).interval(80), ACTUALS)
+
+
+def test_the_windows_of_an_unfitted_model_ask_for_a_fit():
+    with pytest.raises(NotFittedError):
+        plot.backtest_windows(ConformalForecaster("auto", 4))

@@ -1,5 +1,7 @@
 """Levels (percentages) and probabilities (fractions): their checks and their column names."""
 
+from numbers import Real
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -53,6 +55,14 @@ def check_probabilities(q: ArrayLike) -> list[float]:
 def tails(level: float) -> tuple[float, float]:
     """The probabilities at the two ends of a central interval."""
     return (100 - level) / 200, (100 + level) / 200
+
+
+def check_number(value: object, name: str, at_most: float = np.inf) -> float:
+    """A number from 0 to `at_most`."""
+    if not isinstance(value, Real) or not 0 <= float(value) <= at_most:
+        allowed = f"from 0 to {label(at_most)}" if np.isfinite(at_most) else "that is not negative"
+        raise InputError(f"{name} must be a number {allowed}, not {value!r}.")
+    return float(value)
 
 
 def check_count(value: object, name: str, at_most: float = np.inf) -> int:

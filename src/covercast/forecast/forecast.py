@@ -349,9 +349,10 @@ class Forecast:
         elif is_frame(x) or isinstance(x, Mapping | pd.Series | str):
             asked = {name: self.values(x, "x")}
         else:
-            asked = {f"{name}-{label(value)}": value for value in np.asarray(x, float).ravel()}
+            numbers = pd.to_numeric(np.ravel(x), errors="coerce").astype(float)
+            asked = {f"{name}-{label(value)}": value for value in numbers}
         if any(np.isnan(values).any() for values in asked.values()):
-            raise InputError("x has missing values.")
+            raise InputError("x has missing values, or values that are not numbers.")
         return self.points.frame(self._named({column: function(values) for column, values in asked.items()}))
 
     def _named(self, answers: Mapping[str, Floats]) -> dict[str, Floats]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from numpy.typing import ArrayLike
 
 from covercast.calibration.specification import Specification
-from covercast.core.levels import check_levels
+from covercast.core.levels import check_levels, check_number
 from covercast.core.trackers import LevelTracker, Tracker
 from covercast.errors import InputError
 from covercast.methods.method import Method, specification_of
@@ -39,9 +39,8 @@ class ACI(Method):
     state: str = "pool"
 
     def specification(self) -> Specification:
-        if self.gamma is not None and not 0 <= self.gamma <= 1:
-            raise InputError(f"gamma must be from 0 to 1, or None to choose it from the data, not {self.gamma!r}.")
-        return tracked(self.base, LevelTracker(self.gamma), self.level, self.state)
+        gamma = None if self.gamma is None else check_number(self.gamma, "gamma", 1)
+        return tracked(self.base, LevelTracker(gamma), self.level, self.state)
 
 
 def tracked(base: Method | None, tracker: Tracker, level: ArrayLike, state: str) -> Specification:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from covercast.calibration.specification import Specification
+from covercast.core.levels import check_number
 from covercast.core.weights import Decay
 from covercast.errors import InputError
 from covercast.methods.method import Method, specification_of
@@ -36,6 +37,6 @@ class NexCP(Method):
         base = specification_of(self.base, "NexCP's base")
         if base.weights is not None:
             raise InputError(f"NexCP's base cannot have weights of its own, as {self.base!r} does.")
-        if not 0 < self.decay <= 1:
-            raise InputError(f"decay must be above 0 and at most 1, not {self.decay!r}.")
+        if not check_number(self.decay, "decay", 1):
+            raise InputError("decay must be above 0, or no score would count.")
         return replace(base, weights=Decay(self.decay), weighted_refit=bool(self.weighted_refit))

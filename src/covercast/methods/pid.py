@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from numpy.typing import ArrayLike
 
 from covercast.calibration.specification import Specification
+from covercast.core.levels import check_number
 from covercast.core.trackers import ThresholdTracker
-from covercast.errors import InputError
 from covercast.methods.aci import tracked
 from covercast.methods.method import Method
 
@@ -39,7 +39,6 @@ class PID(Method):
     state: str = "pool"
 
     def specification(self) -> Specification:
-        if not (self.learning_rate >= 0 and self.integrator_gain >= 0):
-            raise InputError("learning_rate and integrator_gain must not be negative.")
-        tracker = ThresholdTracker(self.learning_rate, self.integrator_gain, self.bias)
+        rate, gain = (check_number(getattr(self, name), name) for name in ("learning_rate", "integrator_gain"))
+        tracker = ThresholdTracker(rate, gain, self.bias)
         return tracked(self.base, tracker, self.level, self.state)

@@ -33,6 +33,7 @@ def backtest_windows(backtest: Any, *, last: int | None = None, ax: Axes | None 
 
     Raises:
         InputError: `backtest` is none of those or has no rows, or `last` is under 1.
+        NotFittedError: the model has not been fitted.
 
     Examples:
         >>> from covercast import backtest, plot
@@ -41,7 +42,7 @@ def backtest_windows(backtest: Any, *, last: int | None = None, ax: Axes | None 
         >>> plot.backtest_windows(result).axes[0].get_ylabel()
         'Window, of 4'
     """
-    backtest = getattr(backtest, "backtest_", backtest)
+    backtest = backtest.backtest_ if hasattr(type(backtest), "backtest_") else backtest
     if isinstance(backtest, Backtest):
         backtest, time_col = backtest.to_frame(), backtest.panel.keys.columns.time
     table = to_pandas(backtest, "backtest", ["cutoff", time_col])[["cutoff", time_col]].drop_duplicates()
