@@ -61,6 +61,7 @@ class Trial:
 
 class LastValue(Learner):
     needs_training = False
+    is_batched = True
 
     def predict(self, request):
         return Prediction(np.repeat(request.history.targets(1), request.horizon, axis=1))

@@ -109,6 +109,65 @@ def test_a_learner_sees_nothing_after_its_origin_and_is_not_changed():
     assert not hasattr(learner, "seen")
 
 
+def test_a_frame_of_history_holds_one_origin():
+    class Framed(Learner):
+        def predict(self, request):
+            names, past = request.history.columns, request.history.to_frame()
+            newest = past.groupby(names.id)[names.target].transform("max").groupby(past[names.id], sort=False).last()
+            return Prediction(np.tile(newest.to_numpy()[:, None], request.horizon))
+
+    days = DAYS.rename(columns={"unique_id": "item", "y": "units"})
+    model = ConformalForecaster(Framed(), 3).fit(days[days["ds"] < 70], id_col="item", target_col="units")
+    scored = model.update(days[days["ds"] >= 70]).backtest_.to_frame()
+    assert (scored["Framed"] == scored["cutoff"]).all()
+    Framed.is_batched = True
+    with pytest.raises(InputError, match="several origins"):
+        fitted(DAYS, Framed())
+
+
+def test_a_batched_learner_gives_the_same_backtest():
+    batched = Clock()
+    batched.is_batched = True
+    assert_frame_equal(*(backtest(each, DAYS, 3, refit=4).to_frame() for each in (batched, Clock())))
+
+
+def test_each_training_starts_from_the_untrained_learner(tmp_path):
+    class Counting(Learner):
+        fits = 0
+
+        def fit(self, history, horizon):
+            self.fits += 1
+            return self
+
+        def predict(self, request):
+            return Prediction(np.full((len(request), request.horizon), self.fits))
+
+    fitted(TRAIN, Counting()).retrain().save(tmp_path)
+    assert (ConformalForecaster.load(tmp_path).retrain().predict_interval()["Counting"] == 1).all()
+
+
+def test_working_in_place_on_what_is_given_changes_no_order():
+    class Careless(Last):
+        def predict(self, request):
+            answer = super().predict(request)
+            request.history.last[:] -= 1
+            request.history.series[:] = 0
+            return answer
+
+    def careless(cases):
+        size = cases.point
+        size += 1
+        return size
+
+    models = (
+        fitted(TRAIN, learner, method=MSCP(scale=Spread(spread)))
+        for learner, spread in ((Careless(), careless), (Last(), lambda cases: cases.point + 1))
+    )
+    forecasts = [model.update(TEST).predict_distribution() for model in models]
+    assert_frame_equal(*(newsvendor(each, 4, 1) for each in forecasts))
+    assert_frame_equal(*(newsvendor(each.total(), 4, 1) for each in forecasts))
+
+
 def test_a_learner_that_scores_out_of_bag_is_trained_once_on_everything():
     learner = Clock()
     learner.scores_out_of_bag = True
@@ -228,6 +287,9 @@ def test_a_method_can_replace_the_learner():
         ({"learner": Last(), "method": EnbPI()}, "needs an MLForecast"),
         ({"method": MSCP(scale=Spread(lambda cases: 0 * cases.point))}, "not above zero"),
         ({"method": MSCP(scale=Spread(lambda cases: cases.point[:, 0]))}, "must give the shape"),
+        ({"method": MSCP(scale=Spread(lambda cases: np.ones((4, 1))))}, "must give the shape"),
+        ({"method": MSCP(scale=Spread(lambda cases: cases.point / np.nanmean(cases.point)))}, "about it alone"),
+        ({"learner": Answering(lambda ones: {"y": Prediction(ones)})}, "cannot be named 'y'"),
         ({"method": MSCP(scale=Spread)}, "scale must be"),
         ({"method": Weighted(lambda age: 2.0 + age)}, "from 0 to 1"),
         ({"method": ACI(PID())}, "adaptive itself"),

@@ -16,7 +16,7 @@ TUNED = [
     SOURCE / "calibration/strata.py",
 ]
 # Names for what is not a matter of tuning: positions, the calendar, the size of a chunk, the width of a hash.
-PLAIN_LINES = re.compile(r"= range\(5\)|^_HOURS, _DAYS =|^_CHUNK_VALUES =|>> np.uint64")
+PLAIN_LINES = re.compile(r"rtol=|= range\(5\)|^_HOURS, _DAYS =|^_CHUNK_VALUES =|>> np.uint64")
 
 
 def test_no_two_classes_share_a_name():

@@ -6,7 +6,7 @@ import seeds
 from panels import linear, long_frame, split
 from scipy.stats import norm
 
-from covercast import ConformalForecaster, detect_drift
+from covercast import ConformalForecaster, InputError, detect_drift
 from covercast.evaluation.drift import drift_in
 
 HORIZON = 7
@@ -83,3 +83,9 @@ def test_a_models_replay_can_be_tested_in_python(native):
         assert (drift is not None) == drifts
     assert (drift.model, drift.level) == ("m", 80)
     assert drift.dates >= 7
+
+
+def test_forecasts_without_their_cutoffs_are_refused():
+    nights = pd.DataFrame({"unique_id": "a", "ds": range(30), "m-lo-80": 2, "m-hi-80": 6, "y": 9})
+    with pytest.raises(InputError, match="cutoff"):
+        detect_drift(nights)

@@ -78,3 +78,17 @@ def test_refusals(learner, options, message):
 def test_one_integer_id_can_be_chosen():
     model = ConformalForecaster("auto", 2).fit(panel(np.arange(30), np.ones(30)))
     assert list(model.predict_interval(ids=3)["unique_id"]) == [3, 3]
+
+
+def test_punctuation_in_a_features_name_and_a_date_column_change_nothing():
+    past, future = split(sales(features=True), 4)
+    expected = ConformalForecaster("auto", 4).fit(past).predict_interval(80, X_df=future)
+    past, future = (part.rename(columns={"price": 'price, "net"'}) for part in (past, future))
+    model = ConformalForecaster("auto", 4).fit(past.assign(launched=pd.Timestamp("2020-01-01")))
+    pd.testing.assert_frame_equal(model.predict_interval(80, X_df=future), expected)
+
+
+@pytest.mark.parametrize("name", ["lag1", "rolling_mean_lag1_price"])
+def test_a_feature_named_as_one_of_its_own_is_refused(name):
+    with pytest.raises(InputError, match=name):
+        ConformalForecaster("auto", 4).fit(sales(features=True).rename(columns={"price": name}))

@@ -38,6 +38,7 @@ class Backtester(Frozen):
     horizon: int
     input_size: int | None = None
     weights: Weights | None = None
+    untrained: Learner | None = None
 
     def trained(self, panel: Panel, until: int | None = None, chosen: Bools | bool = True) -> Self:
         """With a copy of the learner trained on the chosen series up to a period; by default on everything."""
@@ -46,10 +47,11 @@ class Backtester(Frozen):
         last, order = panel.end if until is None else np.minimum(panel.end, until), panel.keys.training_order
         series = order[((last >= panel.start) & chosen)[order]]
         history = History(panel, series, last[series], self.input_size, self.weights)
-        learner = copy.deepcopy(self.learner).fit(history, self.horizon)
+        untrained = self.learner if self.untrained is None else self.untrained
+        learner = copy.deepcopy(untrained).fit(history, self.horizon)
         if not isinstance(learner, Learner):
             raise InputError(f"{type(self.learner).__name__}.fit must return the trained learner, not {learner!r}.")
-        return replace(self, learner=learner)
+        return replace(self, learner=learner, untrained=untrained)
 
     def forecast(self, panel: Panel, series: Ints, steps: int, future: pd.DataFrame) -> Backtest:
         """The next steps after these series' ends."""
@@ -135,7 +137,10 @@ class Backtester(Frozen):
 
     def _predict(self, request: Request, pairs: Ints, bar: Any) -> list[Predictions]:
         size, parts = _LOCAL_PAIRS_A_TICK if self.learner.is_local else _PAIRS_A_TICK, []
-        for part in np.split(pairs, range(size, len(pairs), size)) if len(pairs) else []:
+        # One origin at a time, a request cannot show any forecast its outcome.
+        origins_start = np.flatnonzero(np.diff(request.history.last[pairs])) + 1
+        cuts = np.arange(size, len(pairs), size) if self.learner.is_batched else origins_start
+        for part in np.split(pairs, cuts) if len(pairs) else []:
             parts.append(predict_or_average(self.learner, request.take(part)))
             bar.update(len(part))
         return parts

@@ -34,8 +34,8 @@ class QuantileCalibration(Calibration):
                 return found
             raise InputError(
                 f"TSCQR needs pairs of columns such as model-lo-80 and model-hi-80, but the forecasts are "
-                f"{list(to_columns(predictions))}. Build the learner's models with quantile_models, or name the pairs "
-                "in intervals."
+                f"{list(to_columns(predictions))}. Build an MLForecast's models with quantile_models, return "
+                "quantiles from a Learner, or name the pairs in intervals."
             )
         columns, named = to_columns(predictions), _named_columns(specification)
         if absent := [column for column in named.values() if column not in columns]:

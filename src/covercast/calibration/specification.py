@@ -65,11 +65,9 @@ class Specification(Frozen):
 
     def __post_init__(self) -> None:
         if not (self.pool in ("panel", "series") or (isinstance(self.pool, tuple) and self.pool)):
-            raise InputError(f'pool must be "panel", "series" or a list of static columns, not {self.pool!r}.')
+            raise InputError(f'pool must be "panel", "series" or a tuple of static columns, not {self.pool!r}.')
         if not isinstance(self.spread, SpreadModel):
-            raise InputError(
-                f'scale must be "learned", "history", None, a regressor or a SpreadModel, not {self.spread!r}.'
-            )
+            raise InputError(f"spread must be a SpreadModel, not {self.spread!r}. MSCP(scale=...) takes names.")
         if self.symmetric not in (True, False, "auto"):
             raise InputError(f'symmetric must be True, False or "auto", not {self.symmetric!r}.')
         if self.window is not None:

@@ -119,7 +119,7 @@ def detect_drift(
         The alarm as of the latest date, or None.
 
     Raises:
-        InputError: as `evaluate` does.
+        InputError: `predictions` has no `cutoff`, or as `evaluate` does.
 
     Examples:
         >>> import pandas as pd
@@ -130,5 +130,7 @@ def detect_drift(
         >>> detect_drift(past.assign(y=[4] * 30 + [9] * 10))
         Drift(model='m', level=80.0, coverage=0.0, dates=10)
     """
-    scores = evaluate(predictions, actuals, ["date", "step"], id_col=id_col, time_col=time_col, target_col=target_col)
-    return drift_in(to_pandas(scores, "scores").rename(columns={time_col: "date"}))
+    # Without cutoffs, every night's forecast would count as a further step of the first.
+    table = to_pandas(predictions, "predictions", [id_col, time_col, "cutoff"])
+    scores = evaluate(table, actuals, ["date", "step"], id_col=id_col, time_col=time_col, target_col=target_col)
+    return drift_in(scores.rename(columns={time_col: "date"}))

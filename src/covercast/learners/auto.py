@@ -1,5 +1,6 @@
 """covercast's own forecaster: the features that suit a calendar, and one LightGBM model."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ from lightgbm import LGBMRegressor
 from mlforecast import MLForecast
 from mlforecast.lag_transforms import RollingMean, RollingStd, SeasonalRollingMean
 
+from covercast.errors import InputError
 from covercast.learners.adapters import AdapterOptions, Auto
 from covercast.learners.ml import MLLearner
 from covercast.panel.calendar import Calendar
@@ -14,13 +16,18 @@ from covercast.panel.panel import Panel
 
 # Past five minutes, a day is too many lags.
 _LONGEST_SEASON = 288
+_OWN_WINDOW = re.compile(r"rolling_(mean|std)_lag1_")
 
 
 def build(learner: Auto, options: AdapterOptions, panel: Panel, n_times: int) -> MLLearner:
     options.check(["weight_col"], '"auto"')
     # Rows that lack their longer lags are most of what a short history has.
     options = replace(options, fit={**options.fit, "dropna": False})
-    return MLLearner(auto_forecaster(panel.keys.calendar, n_times), options, relative=True)
+    forecaster, columns = auto_forecaster(panel.keys.calendar, n_times), panel.keys.columns
+    features = map(str, (*columns.static, *columns.dynamic))
+    if taken := [name for name in features if name in forecaster.ts.transforms or _OWN_WINDOW.match(name)]:
+        raise InputError(f'"auto" names its own features as {taken} are named. Rename or drop those columns.')
+    return MLLearner(forecaster, options, relative=True)
 
 
 def auto_forecaster(calendar: Calendar, n_times: int) -> MLForecast:

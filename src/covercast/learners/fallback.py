@@ -29,10 +29,13 @@ def predict_or_average(learner: Learner, request: Request) -> Predictions:
         values[pairs] = np.where(cells[pairs], _normal_quantile(recent, q)[:, None], values[pairs])
         return values
 
-    answer = learner.predict(request)
+    # A copy, since a learner may work on its arrays in place.
+    answer = learner.predict(request.take(np.arange(len(request))))
     answer = answer if isinstance(answer, dict) else {name: answer}
     if not answer or not all(isinstance(each, Prediction) for each in answer.values()):
         raise InputError(f"{name}.predict must return a Prediction, or a dict of them by name.")
+    if taken := {history.columns.id, history.columns.time, history.columns.target, "cutoff"}.intersection(answer):
+        raise InputError(f"A model cannot be named {taken.pop()!r}, as a column of its results is. Rename it.")
     predictions = map_arrays(checked, answer)
     for each in predictions.values():
         if outside := [q for q in each.quantiles if not 0 <= q <= 1]:

@@ -10,7 +10,9 @@ import pandas as pd
 
 from covercast.core.arrays import Bools, Floats, Ints, ranges
 from covercast.core.weights import Weights, weights_at
+from covercast.errors import InputError
 from covercast.learners.prediction import Prediction, Predictions, map_arrays
+from covercast.panel.frames import Columns
 from covercast.panel.panel import Panel
 
 
@@ -18,7 +20,7 @@ from covercast.panel.panel import Panel
 class History:
     """The past of some series, each up to a last period of its own. Its methods show nothing later.
 
-    A series comes several times when it is forecast from several origins. `len` counts them all.
+    Each series comes once, unless the learner `is_batched`: then it comes for each origin. `len` counts them all.
 
     covercast builds it, for `Learner.fit` and as `Request.history`.
 
@@ -36,7 +38,8 @@ class History:
         ...         print(len(request.history), request.history.sizes.tolist())
         ...         return learners.Prediction(request.history.targets(1))
         >>> result = backtest(Naive(), datasets.load_grocery().head(730), horizon=1, n_windows=2)
-        4 [363, 363, 364, 364]
+        2 [363, 363]
+        2 [364, 364]
     """
 
     panel: Panel
@@ -47,6 +50,11 @@ class History:
 
     def __len__(self) -> int:
         return len(self.series)
+
+    @property
+    def columns(self) -> Columns:
+        """The user's names for the `id`, `time` and `target` columns, and the `static` and `dynamic` features."""
+        return self.panel.keys.columns
 
     @cached_property
     def first(self) -> Ints:
@@ -83,7 +91,10 @@ class History:
         """All that it shows.
 
         Returns:
-            A long pandas frame of the id, time, target and feature columns: `sizes` rows for each series in turn.
+            A long pandas frame of the id, time, target and feature `columns`: `sizes` rows for each series in turn.
+
+        Raises:
+            InputError: a series comes at several origins, so that its later rows would give its outcomes away.
 
         Examples:
             >>> from covercast import backtest, datasets, learners
@@ -91,9 +102,14 @@ class History:
             ...     def predict(self, request):
             ...         print(list(request.history.to_frame()))
             ...         return learners.Prediction(request.history.targets(1))
-            >>> result = backtest(Naive(), datasets.load_grocery().head(730), horizon=1, n_windows=2)
+            >>> result = backtest(Naive(), datasets.load_grocery().head(730), horizon=1, n_windows=1)
             ['unique_id', 'ds', 'y', 'department']
         """
+        if len(np.unique(self.series)) < len(self):
+            raise InputError(
+                "A batched learner's history holds a series at several origins, so one frame would show the "
+                "earlier forecasts their outcomes. Read it with targets(), or leave is_batched False."
+            )
         return self.panel.table(self.series, self.first, self.last)
 
     def sample_weight(self) -> Floats | None:
@@ -109,7 +125,7 @@ class History:
             ...     def predict(self, request):
             ...         print(request.history.sample_weight()[-3:].tolist())
             ...         return learners.Prediction(request.history.targets(1))
-            >>> model = ConformalForecaster(Naive(), 1, method=NexCP(decay=0.5, weighted_refit=True))
+            >>> model = ConformalForecaster(Naive(), 1, n_windows=1, method=NexCP(decay=0.5, weighted_refit=True))
             >>> model = model.fit(datasets.load_grocery().head(730))
             [0.25, 0.5, 1.0]
         """
@@ -140,8 +156,8 @@ class Request:
         ...     def predict(self, request):
         ...         print(len(request), request.horizon)
         ...         return learners.Prediction(request.history.targets(1).repeat(request.horizon, axis=1))
-        >>> result = backtest(Naive(), datasets.load_grocery().head(730), horizon=3, n_windows=4)
-        8 3
+        >>> result = backtest(Naive(), datasets.load_grocery().head(730), horizon=3, n_windows=1)
+        2 3
     """
 
     history: History
@@ -204,7 +220,8 @@ class Learner:
             trained once, on everything, and the backtest holds nothing out.
         takes_weights: True if `fit` heeds `History.sample_weight`.
         is_local: True if each series has a model of its own, so that a backtest trains only those that it samples.
-        is_batched: False if each further origin costs a call or a fit, so that a backtest uses few.
+        is_batched: True if it answers each forecast from that forecast's own row of the history alone. A backtest
+            then asks about many origins in one request, and not one at a time.
         outputs: the columns that it will forecast, if it can tell before training. A method that they do not
             suit is then refused at once.
 
@@ -224,11 +241,11 @@ class Learner:
     scores_out_of_bag: bool = False
     takes_weights: bool = False
     is_local: bool = False
-    is_batched: bool = True
+    is_batched: bool = False
     outputs: Sequence[str] = ()
 
     def fit(self, history: History, horizon: int) -> "Learner":
-        """Train. This is called on a copy, so it may change `self`.
+        """Train. This is always called on a copy of the untrained learner, so it may change `self`.
 
         Args:
             history: the series to train on, each once.
@@ -254,7 +271,7 @@ class Learner:
         """Forecast, without changing `self`. The request may hold series and dates that `fit` did not see.
 
         Args:
-            request: the forecasts to make, often thousands at once.
+            request: the forecasts to make, of all series or of any sample of them.
 
         Returns:
             A `Prediction`, whose columns take the name of the class, or a dict of them by name. Where a value is NaN,

@@ -37,7 +37,10 @@ class RelativeRegressor(BaseEstimator):
         spread = np.nan_to_num(X[deviation].to_numpy(float)) + 0.05 * np.abs(level)
         unit = np.where(spread > 0, spread, self.least_unit)
         relative = {name: ((X[name] - level) / unit).astype(np.float32) for name in past}
-        return X.assign(**relative, **{deviation: np.abs(level) / unit}, _unit=spread), level, unit
+        X = X.assign(**relative, **{deviation: np.abs(level) / unit}, _unit=spread)
+        # LightGBM takes neither dates nor names with punctuation.
+        X = X.select_dtypes(exclude=["datetime", "datetimetz", "timedelta"])
+        return X.set_axis([f"x{place}" for place in range(X.shape[1])], axis=1), level, unit
 
     def fit(self, X: pd.DataFrame, y: Any, sample_weight: Any = None) -> Self:
         """Train on at most `MAX_TRAINING_ROWS` rows, past which more rows add time and little else."""

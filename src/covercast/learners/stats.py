@@ -38,7 +38,7 @@ class StatsLearner(Frozen, Learner):
     fitted: dict[int, list[Any]] = field(default_factory=dict, metadata={"foreign": True})
 
     is_local = True
-    is_batched = False
+    is_batched = True
 
     @classmethod
     def wrap(cls, learner: Any, options: AdapterOptions, *_: object) -> Self:

@@ -59,8 +59,10 @@ def pooled(pool: Pool, scale: Any, symmetric: Symmetry, window: int | None, **mo
     """The specification of an engine that owns a pool, from the options that all of them have."""
     if isinstance(pool, Sequence) and pool not in ("panel", "series"):
         pool = (pool,) if isinstance(pool, str) else tuple(pool)
-    if isinstance(scale, str | None):
-        scale = _NAMED_SPREADS.get(scale, scale)
-    elif hasattr(scale, "fit") and not isinstance(scale, SpreadModel | type):
+    if isinstance(scale, str | None) and scale in _NAMED_SPREADS:
+        scale = _NAMED_SPREADS[scale]
+    elif isinstance(scale, type) or not hasattr(scale, "fit"):
+        raise InputError(f'scale must be "learned", "history", None, a regressor or a SpreadModel, not {scale!r}.')
+    elif not isinstance(scale, SpreadModel):
         scale = RegressorSpread(scale)
     return Specification(pool=pool, spread=scale, symmetric=symmetric, window=window, **more)

@@ -126,7 +126,7 @@ class ConformalForecaster(Calibrated):
             self.n_windows,
             self.step_size,
             Sample(groups=specification.groups(panel.keys.columns), whole_series=learner.is_local, seed=seed),
-            cheap=learner.is_batched and not self.refit and specification.tracker is None,
+            cheap=learner.is_batched and not (learner.is_local or self.refit or specification.tracker),
             whole=specification.needs_every_series,
             in_sample=learner.scores_out_of_bag,
         )

@@ -56,8 +56,8 @@ def loads(data: bytes, name: str) -> Any:
             f"{lib} {saved[lib]} (here {now})" for lib, now in versions(saved).items() if saved.get(lib, now) != now
         ]
         cause = (
-            "needs a library that is not installed"
-            if isinstance(error, ImportError)
+            "needs a library that is not installed, or a class that has been moved or renamed"
+            if isinstance(error, ImportError | AttributeError)
             else "is damaged, or is not a saved covercast model"
         )
         hint = f" It was saved with {', '.join(changed)}: open it with those versions." if changed else ""

@@ -91,7 +91,8 @@ def _record_from_1(old: Record) -> Any:
             backtest["panel"].fields["keys"].fields["columns"].fields["id_is_feature"] = training["id_is_feature"]
             shown = {"input_size": training["input_size"], "weights": _decay(training["decay"])}
             horizon = next(iter(backtest["paths"].values())).shape[1]
-            new["backtester"] = Record("backtester", {"learner": new["learner"], "horizon": horizon, **shown})
+            learners = {"learner": new["learner"], "untrained": None}
+            new["backtester"] = Record("backtester", {**learners, "horizon": horizon, **shown})
     return Record(tag, new)
 
 

@@ -41,7 +41,7 @@ class LocationScale:
 class SpreadModel:
     """The base of a spread model of your own, to pass as an engine's `scale`. Write `predict`, and `fit` if it learns.
 
-    A score is an error over its spread, so only the ratios between spreads matter. covercast cross-fits the model
+    A score is an error over its spread, so a constant factor changes nothing. covercast cross-fits the model
     by date, so that no error is sized by a model that saw it, and fits it again for totals.
 
     Examples:
@@ -89,7 +89,8 @@ class SpreadModel:
             cases: the forecasts.
 
         Returns:
-            An array that broadcasts to `cases.point`, finite and above zero wherever that is not NaN.
+            An array shaped as `cases.point`, or with a single row or column, that is finite and above zero wherever
+            the point is not NaN. A forecast's spread must not depend on which others are asked about.
         """
         raise NotImplementedError
 
@@ -99,10 +100,12 @@ class SpreadModel:
 
     def locate(self, cases: Cases) -> LocationScale:
         """The centre and spread of new forecasts."""
-        scale = np.asarray(self.predict(cases.hiding()), float)
-        if scale.ndim and not (scale.ndim == 2 and np.isin(1, scale.shape) | (scale.shape == cases.point.shape)):
+        # A copy, since a model may work on its arrays in place.
+        scale, shape = np.asarray(self.predict(copy.deepcopy(cases.hiding())), float), cases.point.shape
+        if scale.shape not in ((), shape, (shape[0], 1), (1, shape[1]), (1, 1)):
             raise InputError(
-                f"{type(self).__name__}.predict must give the shape {cases.point.shape}, not {scale.shape}."
+                f"{type(self).__name__}.predict must give the shape {shape}, or that with a single row or column, "
+                f"not {scale.shape}."
             )
         scale = np.where(np.isnan(cases.point), np.nan, scale)
         if not (np.isnan(cases.point) | (np.isfinite(scale) & (scale > 0))).all():
@@ -116,13 +119,18 @@ class SpreadModel:
         span, whole = date_spans(cases.origin, ~np.isnan(cases.errors)), self._fitted_on(cases)
         # Runs of dates, since a hidden date hides every total that passes through it.
         fold, scale = span * tuning.FOLDS // (span.max() + 1), whole.locate(cases).scale
+        if not np.allclose(whole.locate(cases.take(slice(1))).scale, scale[:1], rtol=1e-3, atol=0, equal_nan=True):
+            raise InputError(
+                f"{type(self).__name__}.predict gives a forecast another spread when it is asked about it alone. "
+                "Learn whatever depends on the other forecasts, such as a mean to divide by, in fit."
+            )
         for held_out in fold == np.unique(fold)[:, None, None]:
             if not np.isnan((rest := cases.hiding(held_out)).errors).all():
                 scale = np.where(held_out, self._fitted_on(rest).locate(cases).scale, scale)
         return whole, LocationScale.by_size(cases.point, scale)
 
     def _fitted_on(self, cases: Cases) -> "SpreadModel":
-        fitted = copy.deepcopy(self).fit(cases)
+        fitted = copy.deepcopy(self).fit(copy.deepcopy(cases))
         if not isinstance(fitted, SpreadModel):
             raise InputError(f"{type(self).__name__}.fit must return the fitted model, not {fitted!r}.")
         return fitted
