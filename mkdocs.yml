@@ -7,6 +7,8 @@ theme:
   font: false
   features: [content.code.copy, navigation.sections]
 
+extra_css: [style.css]
+
 nav:
   - Getting started: index.md
   - Guide:
