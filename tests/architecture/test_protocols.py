@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 from panels import fitted, linear, long_frame, numbers, sales, split
+from seeds import seed
 from statsforecast import StatsForecast
 from statsforecast.models import Naive
 
@@ -186,7 +187,7 @@ def test_its_quantiles_are_corrected_as_the_same_columns_would_be():
     run, model = backtest(Last(), TRAIN, 4, n_windows=10), fitted(TRAIN, Last(), n_windows=10, method=TSCQR())
     points = model.predict_interval()[["unique_id", "ds", "m"]].eval("lo = m / 2\nhi = m * 2")
     spelled = {"lo": "m-lo-80.0", "hi": "m-hi-80.0", "m-lo-80": "m-lo-80.0", "m-hi-80": "m-hi-80.0"}
-    calibrator = Calibrator(TSCQR()).fit(run.to_frame().rename(columns=spelled), TRAIN)
+    calibrator = Calibrator(TSCQR(), random_state=seed()).fit(run.to_frame().rename(columns=spelled), TRAIN)
     assert_frame_equal(calibrator.predict_interval(points.rename(columns=spelled)), model.predict_interval())
 
 

@@ -58,6 +58,9 @@ def test_a_known_promotion_lifts_the_forecast(cli, sales):
 
 
 def test_omitted_zero_days_are_filled_on_request(cli, sales):
+    # A series that opens on a zero would start later in the sparse file.
+    sales = sales.assign(sales=(sales["sales"] + 1).where(sales["date"].dt.day != 15, 0))
+    sales.to_csv("sales.csv", index=False)
     sales[sales["sales"] > 0].to_csv("sparse.csv", index=False)
     assert "--gaps zero" in cli("forecast sparse.csv --horizon 4", Exit.INPUT).err
     cli("forecast sparse.csv --horizon 4 --gaps zero --out filled.parquet")

@@ -52,7 +52,9 @@ def test_issued_forecasts_are_scored_once_as_actuals_arrive(cli, night, sales):
     summary = cli(UPDATE).summary
     assert (results(), summary["new_dates"]) == (before, 0)
 
-    due = pd.concat([issued[0], *issued[2:]]).merge(sales[sales["date"] <= DAYS[1]])
+    # The four late series were forecast twice from their first origin, and the second time counts.
+    arrived = issued[0]["item"].isin(sales["item"].unique()[:2].astype(str))
+    due = pd.concat([issued[0][arrived], issued[1][~arrived], *issued[2:]]).merge(sales[sales["date"] <= DAYS[1]])
     assert len(due) == 18
     for row in summary["coverage"]:
         lo, hi = (due[f"lgbm-{side}-{row['level']:g}"] for side in ("lo", "hi"))
