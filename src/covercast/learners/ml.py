@@ -165,7 +165,7 @@ class MLLearner(Frozen, Learner):
         anchors = {name: parse_bound(name)[0] for name in self.outputs}
         leaders = {name: own if self.anchors_bounds and own in anchors else name for name, own in anchors.items()}
         history, chosen_at = request.history, request.history.last
-        if not self.options.as_cross_validation and stacked.chooses_differences(ts):
+        if not self.options.as_cross_validation and ts.target_transforms:
             trained = self.trained_until - history.first >= self.warm_up
             chosen_at = np.where(trained, np.minimum(self.trained_until, chosen_at), chosen_at)
         return stacked.forecast(

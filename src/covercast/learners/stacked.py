@@ -51,11 +51,6 @@ def differenced(ts: Any) -> int:
     return sum(sum(getattr(t, "differences", [])) for t in transforms) + sum(t.scaler_.max_diffs + 4 for t in searches)
 
 
-def chooses_differences(ts: Any) -> bool:
-    """Whether a target transform picks each series' differences from its data."""
-    return any(isinstance(transform, target_transforms.AutoDifferences) for transform in ts.target_transforms or [])
-
-
 def warm_up(ts: Any) -> int:
     """The periods before the first row with every lag feature."""
     local = {name: copy.deepcopy(t) for name, t in ts._get_local_tfms(ts.transforms).items()}
