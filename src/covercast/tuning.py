@@ -22,6 +22,15 @@ NEGATIVE_LIFT, HIGHEST_LEVEL = 50, 200
 MOST_HALVINGS = 40
 """Older weights are zero."""
 
+# A stale backtest
+
+STALE = 1.15
+"""A backtest whose error is this many times the final learner's is tried against a refit, which has to win by as much."""
+STALENESS_CELLS, STALENESS_PAIRS = 8_000, 1_000
+"""That ratio is measured on no more forecasts than this."""
+REFITS, ORIGINS_A_REFIT, PAIRS_A_REFIT = 6, 8, 64
+"""A stale backtest is replaced by about so many refits, each serving so many origins, or pairs where series are few."""
+
 # Past volatility
 
 FEWEST_CHANGES, VOLATILITY_OF_SIZE = 3, 0.25

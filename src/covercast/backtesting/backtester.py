@@ -77,6 +77,12 @@ class Backtester(Frozen):
                     parts += fitted._predict(request, pairs, bar)
         return replace(result, predictions=map_arrays(_stacked, *parts))
 
+    def repeated(self, pairs: Backtest) -> Backtest:
+        """The same pairs, as this learner forecasts them."""
+        pairs = replace(pairs, predictions={})
+        parts = self._predict(self._request(pairs), np.arange(len(pairs)), tqdm(disable=True))
+        return replace(pairs, predictions=map_arrays(_stacked, *parts))
+
     def carry_on(
         self, previous: Backtest, panel: Panel, sample: Sample, restated: Ints, trained_until: Ints
     ) -> tuple[Backtest, Ints]:
@@ -125,7 +131,9 @@ class Backtester(Frozen):
         rows = np.maximum(np.minimum(panel.end, cut) - panel.start + 1, 0)
         if self.learner.is_local:
             return self.trained(panel, cut, np.isin(np.arange(len(rows)), needed))
-        return self.trained(panel, cut, panel.keys.columns.id_is_feature or sample.training_series(panel, rows))
+        # A learner that reads ids, or one series' features off the others, is another learner on a sample.
+        needs_all = panel.keys.columns.id_is_feature or not self.learner.is_batched
+        return self.trained(panel, cut, needs_all or sample.training_series(panel, rows))
 
     def _request(self, pairs: Backtest) -> Request:
         """All steps, or with known-future features those whose dates have arrived."""

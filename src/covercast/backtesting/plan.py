@@ -134,6 +134,7 @@ class Plan(Frozen):
     nightly: Sample
     dense: Sample
     window: int
+    splits: Ints | None = None
 
 
 def plan_calibration(

@@ -1,5 +1,6 @@
 """The result of a backtest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -39,6 +40,12 @@ class Backtest(Frozen):
     origin: Ints
     predictions: Predictions
     is_total: bool = False
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        series, origin = (np.concatenate([getattr(part, name) for part in parts]) for name in ("series", "origin"))
+        predictions = map_arrays(lambda *arrays: np.concatenate(arrays), *(part.predictions for part in parts))
+        return cls(parts[0].panel, series, origin, predictions).sorted()
 
     def __len__(self) -> int:
         return len(self.series)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from covercast.backtesting.plan import Sample, plan_calibration
 from covercast.backtesting.run import prepare
+from covercast.backtesting.staleness import freshened
 from covercast.calibration.calibration import Calibration
 from covercast.calibration.quantile import calibration_class
 from covercast.core.levels import check_count, check_levels
@@ -133,6 +134,8 @@ class ConformalForecaster(Calibrated):
         backtester = backtester.trained(panel) if learner.scores_out_of_bag else backtester
         backtest = backtester.run(panel, plan.origins, self.refit, plan.sample, self.progress)
         backtester = backtester if learner.scores_out_of_bag else backtester.trained(panel)
+        if learner.needs_training and not (learner.scores_out_of_bag or self.refit or self.n_windows or self.step_size):
+            backtest, plan = freshened(backtest, backtester, plan, self.progress)
         calibrations = calibrate(specification, target, backtest, plan.window, seed)
         self.state_ = FittedState(backtester, panel.end, plan, calibrations, self.gaps)
         return self

@@ -63,6 +63,8 @@ def _record_from_1(old: Record) -> Any:
     match tag:
         case "columns":
             new["id_is_feature"] = False
+        case "plan":
+            new["splits"] = None
         case "backtest":
             new |= {"predictions": _predictions(new["paths"]), "is_total": False}
         case "calibration" | "quantile-calibration":

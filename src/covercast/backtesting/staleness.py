@@ -1,0 +1,73 @@
+"""A backtest that speaks for the final learner.
+
+One fit on the first half of the history can know far less than the final one. Its staleness is its error over the final
+learner's on the same forecasts. The final learner has seen those outcomes, so a learner that overfits looks stale too;
+a refit tells the two apart, because only true staleness goes away.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from covercast import tuning
+from covercast.backtesting.backtester import Backtester
+from covercast.backtesting.plan import Plan
+from covercast.backtesting.result import Backtest
+from covercast.core.arrays import Ints
+
+
+def freshened(backtest: Backtest, final: Backtester, plan: Plan, progress: bool | None) -> tuple[Backtest, Plan]:
+    """The backtest as it is or, if it is stale, from refits as far back as they know what the final learner does."""
+    panel = backtest.panel
+    runs, n_needed = _runs(backtest)
+    if not runs or (stale := staleness(backtest, final)) < tuning.STALE:
+        return backtest, plan
+    sample = plan.sample
+    if sample.pairs is not None:
+        sample = replace(sample, pairs=sample.pairs * max(1, 2 * len(plan.origins) / sum(map(len, runs))))
+    parts = [final.run(panel, runs[0], False, sample, progress)]
+    fresh = staleness(parts[0], final)
+    if stale < tuning.STALE * fresh:
+        return backtest, plan
+    for number, origins in enumerate(runs[1:], start=1):
+        part = final.run(panel, origins, False, sample, progress)
+        if number >= n_needed and staleness(part, final) > tuning.STALE * fresh:
+            break
+        parts.append(part)
+    backtest = Backtest.joined(parts)
+    splits = np.sort([origins[0] for origins in runs[: len(parts)]])
+    return backtest, replace(plan, origins=np.unique(backtest.origin), splits=splits)
+
+
+def staleness(backtest: Backtest, final: Backtester) -> float:
+    """The backtest's absolute error over the final learner's, for the stalest model. Each series counts alike."""
+    size = tuning.STALENESS_CELLS // max(backtest.horizon, tuning.STALENESS_CELLS // tuning.STALENESS_PAIRS)
+    rows = np.unique(np.linspace(0, len(backtest) - 1, size).astype(np.int64))
+    theirs = backtest.take(rows)
+    ours, ratios = final.repeated(theirs), []
+    for model in theirs.predictions:
+        errors = np.abs(theirs.actual - np.array([theirs.point(model), ours.point(model)]))
+        by_series = np.array([np.bincount(theirs.series, each) for each in np.nansum(errors, axis=2)])
+        # Rounding errors are no evidence.
+        by_series += 1e-6 * np.bincount(theirs.series, np.nansum(np.abs(theirs.actual), axis=1)) + np.finfo(float).tiny
+        old, new = (by_series / by_series.sum(axis=0)) @ np.bincount(theirs.series)
+        ratios.append(old / new)
+    return float(max(ratios))
+
+
+def _runs(backtest: Backtest) -> tuple[list[Ints], int]:
+    """The origins that each refit would serve, and how many of those runs a backtest cannot do without.
+
+    The first run is the latest whose windows are complete. Later ones follow, and then earlier ones, going back.
+    """
+    keys, first, end = backtest.panel.keys, int(backtest.origin[0]), int(backtest.origin[-1]) + 1
+    spacing = -(-(end - first) // tuning.REFITS)
+    length = min(spacing, max(tuning.ORIGINS_A_REFIT, tuning.PAIRS_A_REFIT // len(keys)))
+    # Runs with gaps between them must not always fall on the same weekdays.
+    while length < spacing and math.gcd(spacing, keys.calendar.season) > 1:
+        spacing -= 1
+    latest = end - backtest.horizon - length + 1
+    later, earlier = range(latest, end - length // 2, spacing), range(latest - spacing, first - 1, -spacing)
+    runs = [np.arange(split, min(split + length, end)) for split in (*later, *earlier)]
+    return runs if latest > first else [], len(later)
