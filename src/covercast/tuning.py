@@ -24,8 +24,8 @@ MOST_HALVINGS = 40
 
 # A stale backtest
 
-STALE = 1.15
-"""A backtest whose error is this many times the final learner's is tried against a refit, which has to win by as much."""
+STALE = 4 / 3
+"""A backtest with this many times the final learner's error is tried against a refit, which must win by as much."""
 STALENESS_CELLS, STALENESS_PAIRS = 8_000, 1_000
 """That ratio is measured on no more forecasts than this."""
 REFITS, ORIGINS_A_REFIT, PAIRS_A_REFIT = 6, 8, 64
@@ -92,7 +92,7 @@ TOTAL_NOISE_POWER, DISAGREEMENT_SHARE = 0.4, 0.5
 LOG_OFFSET, DISTANCE_OFFSET, MOST_AGE = 0.02, 0.1, 24
 """What is added before a log, and to the learner's distance from the baselines; the oldest age that is told apart."""
 RANGE_TAIL, RANGE_SAMPLE, MOST_DEVIATIONS, LEAST_DEVIATION = 0.002, 5000, 4, 0.05
-"""Features are clipped to these tails of so many training cells, and to so many padded standard deviations."""
+"""Forecasts and features range to these tails, the latter of so many cells and so many padded deviations."""
 
 # The network and its training
 
@@ -111,7 +111,7 @@ ADAM_RATES, ADAM_EPSILON, BIAS_SPEED = (0.1, 0.02), 1e-3, 3
 TRAINING_CELLS, TRAINING_VALUES, FEWEST_PAIRS = 120_000, 4_000_000, 200
 """Training samples a large backtest: so many cells, or values of history and features, but no fewer pairs."""
 
-# Cross-fitting, and the choice between the combination and past volatility
+# Cross-fitting, and the choice between a network and past volatility
 
 DATE_SPANS, FOLDS = 9, 3
 """The backtest's dates are cut into spans, which are dealt to folds."""
@@ -135,23 +135,22 @@ STRATUM_SIZE, MOST_STRATA, BLOCK_SIZE = 2_000, 6, 4_000
 
 PATHS_FOR_SIGNS = 100
 """Symmetry: with fewer independent paths, skew is mostly luck, and both tails use absolute scores. Off: 0."""
-HISTORY_MARGIN, COMBINATION_MARGIN = 0.5, 1.5
+HISTORY_MARGIN, NETWORK_MARGIN = 0.5, 1.5
 """Margin: scores grow by this over the independent paths, as few understate the next error. Off: 0, 0."""
 AMPLE_PATHS, AMPLE_TOTALS, SHORTAGE_POWER = 300, 600, 0.75
 """Shrinkage: the network's weights decay harder by this power of the shortfall from so many paths. Off: power 0."""
 HINDSIGHT_PATHS = 2.0
-"""Hindsight: with this many paths, the combination has to halve the loss to be believed. Off: 0."""
-COMBINATION_GROWTH = (0, 1)
-"""Growth: the range of a power of the step, for the growth of errors that the network missed. Off: (0, 0)."""
+"""Hindsight: with this many paths, a network has to halve the loss to be believed. Off: 0."""
 YOUNG_QUANTILE, YOUNG_DOUBT, YOUNG_POWER = 0.1, 2, 0.5
 """Youth: series younger than this quantile of the backtest's widen, by this power of their doubt. Off: power 0."""
-HIGH_QUANTILE, HIGHEST_RATIO, HIGH_POWER = 0.999, 10, 0.75
-"""Height: forecasts past this quantile of the backtest's, up to so many times, widen by this power. Off: power 0."""
-HEDGE_REACH, HEDGE_SHIFT_DIVISOR, HEDGE_SPREAD_DIVISOR = 2, 2, 3
-"""Hedge: so many times a learner's excess over its range is divided into the centre and the spread. Off: reach 0."""
-LEAST_COUNT_SCALE = 0.1
-"""Count floor: a scale at which a quiet count can still move by a whole unit. Off: 0."""
-CHANCE_OF_WAKING = 1 / 300
-"""Waking: this share of the counts on that floor is scored as if it had sold one more. Off: 0."""
-BLUR = 0.015
-"""Blur: held-out centres are moved at random by this share of their unit. Off: 0."""
+
+# How errors follow the forecast
+
+COUNT_OFFSET, UNIT_OFFSET = 0.1, 0.05
+"""What is added to a forecast before a ratio is taken: to a count, and to anything else in rough errors."""
+USUAL_POWER, COUNT_POWER, POWER_PRIOR = 0.75, 0.5, 2
+"""Errors follow a power of the forecast: its prior, its least for counts, and the prior's weight for each step."""
+MOST_RETURNS = 0.1
+"""A series whose negative values add up to no more than this share of its sum is still an amount."""
+TAIL_RATIO = 4
+"""Around a learner's own forecast, one tail is at most this many times the other: its bias may have gone. Off: 1."""

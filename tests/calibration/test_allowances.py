@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import seeds
 from cases import naive_cases, weekly_sales
+from covercast.calibration.spreads.allowances import TrainingRange, blurred
 
 from covercast.backtesting.sample_size import independent_paths
-from covercast.calibration.spreads.allowances import TrainingRange, blurred
 from covercast.calibration.spreads.learned import LearnedSpread, _clearly_better
 from covercast.calibration.spreads.protocol import LocationScale
 from covercast.combination.mixing import Combination

@@ -8,8 +8,7 @@ import numpy as np
 
 from covercast import tuning
 from covercast.backtesting.result import Backtest
-from covercast.core.arrays import Floats, Ints
-from covercast.panel.target import Target
+from covercast.core.arrays import Floats, Ints, running_sums
 
 
 def window_length(season: int, horizon: int) -> int:
@@ -34,9 +33,10 @@ class Cases:
         origin: (P,) the origin, in periods on a calendar that all series share.
         season: periods in the calendar's shortest cycle, or 1 where there is none.
         discrete: whether the target is a count.
-        minimum: the target's floor, or minus infinity.
-        is_total: whether `point`, `actual` and `errors` are running totals over steps 1 to h.
+        minimum: (P, 1) or one for all: the floor of a single step, or minus infinity.
+        is_total: whether `point`, `actual` and `errors` are running totals over the steps up to h.
         weights: (P,) how much each pair is to count in a fit, or None for all alike.
+        skipped: how many of the first steps the totals leave out. They are NaN there.
 
     Examples:
         >>> import numpy as np
@@ -56,12 +56,13 @@ class Cases:
     origin: Ints
     season: int
     discrete: bool = False
-    minimum: float = -np.inf
+    minimum: Floats | float = -np.inf
     is_total: bool = False
     weights: Floats | None = None
+    skipped: int = 0
 
     @classmethod
-    def of(cls, pairs: Backtest, point: Floats, target: Target, future: Floats | None = None) -> Self:
+    def of(cls, pairs: Backtest, point: Floats, discrete: bool, minimum: Floats, future: Floats | None = None) -> Self:
         panel, horizon = pairs.panel, point.shape[1]
         length = window_length(panel.keys.calendar.season, horizon)
         # A forecast made after the history ends is sized by the last of it.
@@ -75,15 +76,20 @@ class Cases:
             (panel.keys.hashes[pairs.series] >> np.uint64(12)).astype(np.int64),
             pairs.origin,
             panel.keys.calendar.season,
-            target.is_discrete(panel),
-            float(target.floors(panel).min()),
+            discrete,
+            minimum,
             pairs.is_total,
+            skipped=pairs.skipped,
         )
 
     @cached_property
     def point(self) -> Floats:
         """(P, H) the forecasts whose spread is wanted: of single steps, or of running totals."""
         return self.accumulate(self.step_point)
+
+    @property
+    def floored(self) -> Floats:
+        return self.accumulate(np.maximum(self.step_point, self.minimum))
 
     @cached_property
     def actual(self) -> Floats:
@@ -101,7 +107,12 @@ class Cases:
         return self.accumulate(np.ones(self.step_point.shape[1]))
 
     def accumulate(self, steps: Any) -> Any:
-        return np.cumsum(steps, axis=-1) if self.is_total else steps
+        return running_sums(steps, self.skipped) if self.is_total else steps
+
+    def around(self, point: Floats) -> Self:
+        """With another forecast in the place of `point`."""
+        before = np.pad(point[:, self.skipped : -1], ((0, 0), (self.skipped + 1, 0))) if self.is_total else 0
+        return replace(self, step_point=np.where(np.isnan(self.periods), self.step_point, point - before))
 
     def hiding(self, cells: Any = True) -> Self:
         return replace(self, step_actual=np.where(cells, np.nan, self.step_actual))
@@ -111,4 +122,5 @@ class Cases:
             name: getattr(self, name)[rows] for name in ("history", "step_point", "step_actual", "series", "origin")
         }
         by_feature = {name: getattr(self, name)[:, rows] for name in ("past_features", "future_features")}
+        by_pair["minimum"] = np.broadcast_to(self.minimum, (len(self.series), 1))[rows]
         return replace(self, **by_pair, **by_feature, weights=None if self.weights is None else self.weights[rows])

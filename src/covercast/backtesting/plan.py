@@ -27,6 +27,8 @@ _FEWEST_SERIES = 30
 # However many groups there are, each gets the share of the sample that one of this many would.
 _FULL_GROUPS = 3
 _TRAINING_ROWS = 500_000
+# A local learner pays a fit for each series sampled, but one series' overlapping errors say little.
+_LOCAL_SERIES, _LOCAL_SHARE = 500, 0.25
 
 
 def choose_origins(
@@ -77,12 +79,12 @@ class Sample(Frozen):
     Attributes:
         pairs: the pairs wanted at each origin, or None for all.
         groups: static columns whose every group must be well represented.
-        whole_series: whether to keep to the same series at every origin.
+        series_share: the share of all series that the pairs are spread over. At 0, every origin has the same few.
     """
 
     pairs: float | None = None
     groups: tuple[str, ...] = ()
-    whole_series: bool = False
+    series_share: float = 1.0
     seed: int = 0
 
     def pairs_at(self, panel: Panel, origins: Ints) -> tuple[Ints, Ints]:
@@ -99,7 +101,10 @@ class Sample(Frozen):
             share = np.maximum(
                 share, self.pairs / np.bincount(group)[group][series] / min(group.max() + 1, _FULL_GROUPS)
             )
-        chosen = self._uniform(panel, series, 0 * origin if self.whole_series else origin) < share
+        among = np.maximum(share, self.series_share)
+        chosen = (self._uniform(panel, series, 0 * origin) < among) & (
+            self._uniform(panel, series, origin) < share / among
+        )
         return series[chosen], origin[chosen]
 
     def training_series(self, panel: Panel, rows: Ints) -> Bools:
@@ -134,7 +139,6 @@ class Plan(Frozen):
     nightly: Sample
     dense: Sample
     window: int
-    splits: Ints | None = None
 
 
 def plan_calibration(
@@ -145,6 +149,7 @@ def plan_calibration(
     step_size: int | None,
     kind: Sample,
     *,
+    local: bool,
     cheap: bool,
     whole: bool,
     in_sample: bool,
@@ -158,6 +163,7 @@ def plan_calibration(
         n_windows: the user's choice, which turns sampling off.
         step_size: the user's choice.
         kind: how to sample, apart from how much.
+        local: whether the learner is fitted series by series.
         cheap: whether one more origin costs no more than its pairs do.
         whole: whether the engine needs every series at every origin.
         in_sample: whether the learner scores its own training dates. Its pools then slide at their first size.
@@ -170,11 +176,12 @@ def plan_calibration(
     pairs = max(pairs, 1 if cheap else _FEWEST_SERIES)
     nightly = max(pairs, _NIGHTLY_CELLS / horizon, _FEWEST_SERIES)
     kept = _KEPT_CELLS // (horizon * (min(nightly, n_series) if sampled else n_series))
+    share = float(np.clip(_LOCAL_SERIES / n_series, _LOCAL_SHARE, 1)) if local else 1.0
     return Plan(
         origins,
-        replace(kind, pairs=pairs if sampled else None),
+        replace(kind, pairs=pairs if sampled else None, series_share=share),
         replace(kind, pairs=nightly if sampled else None),
-        replace(kind, pairs=_DENSE_CELLS / (_ORIGINS * horizon), groups=()),
+        replace(kind, pairs=_DENSE_CELLS / (_ORIGINS * horizon), groups=(), series_share=0.0 if local else 1.0),
         len(origins) if in_sample else max(len(origins), int(np.clip(kept, _ORIGINS, _MOST_KEPT_ORIGINS))),
     )
 

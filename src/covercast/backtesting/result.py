@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.arrays import Bools, Floats, Ints, running_sums
 from covercast.core.frozen import Frozen
 from covercast.learners.prediction import Predictions, map_arrays, to_columns
 from covercast.panel.frames import Frame
@@ -24,7 +24,8 @@ class Backtest(Frozen):
         series: the series of each pair.
         origin: the last period that each pair's forecast saw.
         predictions: each model's forecasts of single steps; NaN on steps that wait for their features.
-        is_total: whether step `h` stands for the sum of steps 1 to `h`.
+        is_total: whether step `h` stands for the sum of the steps up to `h`.
+        skipped: how many of the first steps such sums leave out.
         panel: the history of all series (internal).
 
     Examples:
@@ -40,6 +41,7 @@ class Backtest(Frozen):
     origin: Ints
     predictions: Predictions
     is_total: bool = False
+    skipped: int = 0
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -86,11 +88,11 @@ class Backtest(Frozen):
         return self.accumulate(self.predictions[model].point)
 
     def accumulate(self, steps: Floats) -> Floats:
-        return np.cumsum(steps, axis=-1) if self.is_total else steps
+        return running_sums(steps, self.skipped) if self.is_total else steps
 
-    def totals(self) -> Self:
+    def totals(self, skipped: int = 0) -> Self:
         """The backtest of running totals."""
-        return replace(self, is_total=True)
+        return replace(self, is_total=True, skipped=skipped)
 
     def take(self, pairs: Ints) -> Self:
         """These pairs alone."""

@@ -12,32 +12,32 @@ import numpy as np
 
 from covercast import tuning
 from covercast.backtesting.backtester import Backtester
-from covercast.backtesting.plan import Plan
+from covercast.backtesting.plan import Sample
 from covercast.backtesting.result import Backtest
 from covercast.core.arrays import Ints
 
 
-def freshened(backtest: Backtest, final: Backtester, plan: Plan, progress: bool | None) -> tuple[Backtest, Plan]:
+def freshened(backtest: Backtest, final: Backtester, sample: Sample, progress: bool | None) -> Backtest:
     """The backtest as it is or, if it is stale, from refits as far back as they know what the final learner does."""
-    panel = backtest.panel
+    panel, learner = backtest.panel, final.learner
     runs, n_needed = _runs(backtest)
-    if not runs or (stale := staleness(backtest, final)) < tuning.STALE:
-        return backtest, plan
-    sample = plan.sample
+    if not (runs and learner.needs_training) or learner.scores_out_of_bag:
+        return backtest
+    if (stale := staleness(backtest, final)) < tuning.STALE:
+        return backtest
     if sample.pairs is not None:
-        sample = replace(sample, pairs=sample.pairs * max(1, 2 * len(plan.origins) / sum(map(len, runs))))
+        fewer = len(np.unique(backtest.origin)) / sum(map(len, runs))
+        sample = replace(sample, pairs=sample.pairs * max(1, 2 * fewer))
     parts = [final.run(panel, runs[0], False, sample, progress)]
     fresh = staleness(parts[0], final)
     if stale < tuning.STALE * fresh:
-        return backtest, plan
+        return backtest
     for number, origins in enumerate(runs[1:], start=1):
         part = final.run(panel, origins, False, sample, progress)
         if number >= n_needed and staleness(part, final) > tuning.STALE * fresh:
             break
         parts.append(part)
-    backtest = Backtest.joined(parts)
-    splits = np.sort([origins[0] for origins in runs[: len(parts)]])
-    return backtest, replace(plan, origins=np.unique(backtest.origin), splits=splits)
+    return Backtest.joined(parts)
 
 
 def staleness(backtest: Backtest, final: Backtester) -> float:

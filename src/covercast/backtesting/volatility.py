@@ -49,5 +49,5 @@ def volatility(cases: Cases, dormant: float) -> Floats:
     """A positive volatility for each pair."""
     own = _own_volatility(cases)
     # Without any history, the size of the first forecast is all there is to go by.
-    size = np.abs(np.nan_to_num(cases.point[:, 0])) * np.isnan(cases.history).all(axis=1)
+    size = np.abs(np.nan_to_num(cases.step_point[:, 0])) * np.isnan(cases.history).all(axis=1)
     return np.where(own > 0, own, dormant + _by_size(size, cases))

@@ -11,14 +11,17 @@ from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.backtesting.result import Backtest
 from covercast.calibration.cells import Cells
+from covercast.calibration.placement import LateSpread, back_on_learner, cases_of, is_late, stand_in_gap
 from covercast.calibration.score_table import ScoreTable
 from covercast.calibration.specification import Specification
-from covercast.calibration.spreads.history import HistorySpread
+from covercast.calibration.spreads.combined import combined
+from covercast.calibration.spreads.learned import LearnedSpread
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
 from covercast.calibration.strata import Strata, choose_strata
+from covercast.calibration.support import Support, depth_below_zero
 from covercast.calibration.tracking import Outcomes, Tail, Tracking
 from covercast.core.arrays import Floats, Ints
-from covercast.core.columns import Bounds
+from covercast.core.columns import Bounds, raw_name
 from covercast.core.distribution import Distribution
 from covercast.core.frozen import Frozen
 from covercast.core.pools import ScorePools
@@ -33,15 +36,18 @@ class Calibration(Frozen):
     """A method's specification, carried out on one model's backtest.
 
     Attributes:
+        combine: whether the centre may mix baselines into the forecast.
         spread: the fitted spread model.
         held_out: each backtest forecast's centre and spread, from a spread model that never saw its outcome.
         window: how many of the latest origins each step's pool keeps.
         fitted_at: the last period that the spread model and the strata saw.
+        undershoot: the greatest `depth_below_zero` of the forecasts until then.
     """
 
     specification: Specification
     model: str
     target: Target
+    combine: bool
     backtest: Backtest
     spread: SpreadModel
     held_out: LocationScale
@@ -49,6 +55,7 @@ class Calibration(Frozen):
     window: int
     random_state: int
     fitted_at: int
+    undershoot: float
     tracking: Tracking | None = None
 
     gives_distributions = True
@@ -66,20 +73,39 @@ class Calibration(Frozen):
         specification: Specification,
         model: str,
         target: Target,
+        combine: bool,
         backtest: Backtest,
         window: int,
         random_state: int,
     ) -> Self:
         if not backtest.scored.any():
             raise InputError("The backtest has no forecast with an actual to calibrate on.")
-        keys, prediction = backtest.panel.keys, cls.models_in(backtest.predictions, specification)[model]
-        cases = Cases.of(backtest, _centre(prediction, specification.spread), target)
+        keys, prediction = backtest.panel.keys, cls._read(backtest, specification, model, combine)
+        undershoot = float(depth_below_zero(backtest, prediction.point).max())
+        cases = cases_of(backtest, prediction, Support.of(backtest, prediction.point, target, undershoot))
         if specification.weighted_refit and specification.weights is not None:
             cases = replace(cases, weights=weights_at(specification.weights, cases.origin.max() - cases.origin))
-        spread, held_out = specification.spread.cross_fit(cases, random_state)
+        if combine:
+            spread, held_out = combined(specification.spread, cases, random_state)
+        else:
+            spread, held_out = specification.spread.cross_fit(cases, random_state)
+            held_out = back_on_learner(held_out, stand_in_gap(backtest, prediction))
         group = keys.groups(specification.groups(keys.columns))[backtest.series]
         strata, now = cls._adjusted(choose_strata(specification, cases, held_out, group)), int(backtest.panel.end.max())
-        self = cls(specification, model, target, backtest, spread, held_out, strata, window, random_state, now)
+        self = cls(
+            specification,
+            model,
+            target,
+            combine,
+            backtest,
+            spread,
+            held_out,
+            strata,
+            window,
+            random_state,
+            now,
+            undershoot,
+        )
         if specification.tracker is None:
             return self
         tails = [tail for level in specification.tracked_levels for tail in self._tails(level)]
@@ -88,21 +114,24 @@ class Calibration(Frozen):
     def refitted(self, **changes: Any) -> Self:
         """Fitted afresh, with these fields changed."""
         new = replace(self, **changes)
-        return self.fit(new.specification, new.model, new.target, new.backtest, new.window, new.random_state)
+        return self.fit(
+            new.specification, new.model, new.target, new.combine, new.backtest, new.window, new.random_state
+        )
 
     def refreshed(self) -> Self:
         """Fitted again on the kept errors, if the spread model is old. A tracker warms up again on the new scores."""
-        is_old = self.spread.is_scaled and self.now - self.fitted_at >= tuning.PERIODS_TO_REFIT
-        return self.refitted() if is_old else self
+        is_old = self.now - self.fitted_at >= tuning.PERIODS_TO_REFIT
+        return self.refitted() if is_old and (self.is_scaled or self.combine) else self
 
     def updated(self, backtest: Backtest, kept: Ints) -> Self:
         """On a backtest that has been carried on, whose pairs were at `kept` (-1 if new). Nothing is fitted."""
         old = (kept >= 0)[:, None] & ~np.isnan(self.point(self.backtest))[kept]
         arrays = [np.where(old, values[kept], np.nan) for values in self.held_out.arrays]
         fresh = np.flatnonzero((~old & ~np.isnan(self.point(backtest))).any(axis=1))
-        if len(fresh):
-            for held, values in zip(arrays, self.locate(backtest.take(fresh)).arrays, strict=True):
-                held[fresh] = np.where(old[fresh], held[fresh], values)
+        for run in self.target.alike(backtest.panel, backtest.origin[fresh]):
+            rows = fresh[run]
+            for held, values in zip(arrays, self.locate(backtest.take(rows), as_issued=True).arrays, strict=True):
+                held[rows] = np.where(old[rows], held[rows], values)
         updated = replace(self, backtest=backtest, held_out=LocationScale(*arrays))
         if self.tracking is None:
             return updated
@@ -111,26 +140,22 @@ class Calibration(Frozen):
         restated = tracking.fed & (updated.scores[0] != self.scores[0][before])
         return replace(updated, tracking=tracking.advanced(updated._outcomes(), restated))
 
-    @cached_property
-    def of_totals(self) -> Self:
-        """The same on running totals, fitted when first asked for."""
-        return self.refitted(backtest=self.backtest.totals())
-
-    @cached_property
-    def without_shift(self) -> Self:
-        """For forecasts made after the history ends: the learned centre would pull them back to it."""
-        if not self.specification.spread.moves_centre:
-            return self
-        return self.refitted(specification=replace(self.specification, spread=HistorySpread()))
+    def of_totals(self, skipped: int = 0) -> Self:
+        """The same on running totals that leave out some first steps, fitted when first asked for."""
+        if skipped not in self._totals:
+            self._totals[skipped] = self.refitted(backtest=self.backtest.totals(skipped))
+        return self._totals[skipped]
 
     def own_backtest(self) -> Backtest:
         return self.backtest
 
     def on(self, backtest: Backtest, sizes: Ints) -> Self:
-        """The same on a backtest of groups of these sizes, which share one pool and one floor."""
+        """The same on a backtest of groups of these sizes, which share one pool and the widest of their limits."""
         target = self.target
         if target.minimum not in (None, "auto"):
             target = replace(target, minimum=float((target.minimum * sizes).min()))
+        if target.maximum is not None:
+            target = replace(target, maximum=float((target.maximum * sizes).max()))
         return self.refitted(specification=replace(self.specification, pool="panel"), target=target, backtest=backtest)
 
     def columns(self) -> list[str]:
@@ -138,14 +163,31 @@ class Calibration(Frozen):
         return [self.model]
 
     def prediction(self, pairs: Backtest) -> Prediction:
-        return pairs.predictions[self.model]
+        return self._read(pairs, self.specification, self.model, self.combine)
 
     def point(self, pairs: Backtest) -> Floats:
         return pairs.accumulate(self.prediction(pairs).point)
 
-    def locate(self, pairs: Backtest, future: Floats | None = None) -> LocationScale:
+    def support(self, pairs: Backtest, as_issued: bool = False) -> Support:
+        return Support.of(pairs, self.prediction(pairs).point, self.target, self.undershoot, as_issued)
+
+    def cases(self, pairs: Backtest, future: Floats | None = None, as_issued: bool = False) -> Cases:
+        return cases_of(pairs, self.prediction(pairs), self.support(pairs, as_issued), future)
+
+    def locate(self, pairs: Backtest, future: Floats | None = None, as_issued: bool = False) -> LocationScale:
         """The centre and spread of new forecasts."""
-        return self.spread.locate(Cases.of(pairs, _centre(self.prediction(pairs), self.spread), self.target, future))
+        cases, late = self.cases(pairs, future, as_issued), is_late(pairs)
+        located = self.spread.locate(cases)
+        if late.any() and (self.combine or isinstance(self.specification.spread, LearnedSpread)):
+            located = located.where(~late, self._late_spread.locate(cases, located.stratum))
+        return located if self.combine else back_on_learner(located, stand_in_gap(pairs, self.prediction(pairs)))
+
+    def centres(self, pairs: Backtest, located: LocationScale) -> dict[str, Floats]:
+        """(pairs, horizon) the point forecasts that users see, by column."""
+        if not self.combine:
+            return {self.model: self.point(pairs)}
+        point = np.minimum(located.location, self.target.ceiling * pairs.periods)
+        return {self.model: point, raw_name(self.model): self.point(pairs)}
 
     def past(self, first: int, last: int) -> Cells:
         """The scored forecasts from a run of the backtest's origins, as they were issued."""
@@ -197,6 +239,7 @@ class Calibration(Frozen):
 
     @cached_property
     def tables(self) -> list[ScoreTable]:
+        centre = self.gives_distributions and self.is_scaled and self.specification.symmetric == "auto"
         shared = (
             self.cell_pools,
             self.backtest.origin,
@@ -205,12 +248,16 @@ class Calibration(Frozen):
             self.window,
             self.specification.weights,
         )
-        return [ScoreTable(scores, *shared, mirror=self.mirrors) for scores in self.scores]
+        return [ScoreTable(scores, *shared, mirror=self.mirrors, centre=centre) for scores in self.scores]
 
     @property
     def mirrors(self) -> bool:
         """Whether the pools hold absolute scores, on both sides of zero."""
         return self.strata.symmetric
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.specification.spread.is_scaled
 
     @property
     def now(self) -> int:
@@ -220,6 +267,11 @@ class Calibration(Frozen):
     def pools(self) -> list[ScorePools]:
         """Today's pools for each channel."""
         return [table.pools(np.array([self.now])) for table in self.tables]
+
+    @classmethod
+    def _read(cls, pairs: Backtest, specification: Specification, model: str, combine: bool) -> Prediction:
+        prediction = cls.models_in(pairs.predictions, specification)[model]
+        return prediction if combine or specification.spread.is_scaled else replace(prediction, stand_in=None)
 
     @staticmethod
     def _adjusted(strata: Strata) -> Strata:
@@ -232,13 +284,20 @@ class Calibration(Frozen):
         keys = pairs.panel.keys
         return self.groups if len(keys) == len(self.groups) else keys.groups(self.specification.groups(keys.columns))
 
+    @cached_property
+    def _totals(self) -> dict[int, Self]:
+        return {}
+
+    @cached_property
+    def _late_spread(self) -> LateSpread:
+        return LateSpread.fit(self.specification.spread, self.cases(self.backtest), self.held_out, self.random_state)
+
     def _distribution(self, cells: Cells, pools: ScorePools, pool: Ints) -> Distribution:
-        panel = cells.pairs.panel
-        floor = self.target.floors(panel)[cells.series] * self.backtest.periods[cells.step]
-        location, scale = cells.of(cells.located.location), cells.of(cells.located.scale)
-        return Distribution(
-            pools, pool, location, scale, floor, self.target.is_discrete(panel), self.specification.narrowest
-        )
+        support, periods = self.support(cells.pairs, cells.as_issued), self.backtest.periods[cells.step]
+        floor, ceiling = support.floor[cells.pair, 0] * periods, support.ceiling * periods
+        location, scale, _, skew = map(cells.of, cells.located.arrays)
+        narrowest = self.specification.narrowest
+        return Distribution(pools, pool, location, scale, floor, support.discrete, narrowest, skew, ceiling)
 
     def _tails(self, level: float) -> list[Tail]:
         alpha = (100 - level) / 100
@@ -254,9 +313,3 @@ class Calibration(Frozen):
         slot = owners[self.backtest.series, None] * horizon + np.arange(horizon)
         n_slots = int(owners.max() + 1) * horizon
         return Outcomes(self.backtest.origin, slot, n_slots, self.cell_pools, self.scores, self.tables)
-
-
-def _centre(prediction: Prediction, spread: SpreadModel) -> Floats:
-    """What a spread model takes as the forecast: the point, unless the series was too young for the learner."""
-    stand_in = prediction.stand_in if spread.is_scaled else None
-    return prediction.point if stand_in is None else np.where(np.isnan(stand_in), prediction.point, stand_in)

@@ -9,6 +9,7 @@ import numpy as np
 from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
 from covercast.calibration.cells import Cells
+from covercast.calibration.placement import stand_in_gap
 from covercast.calibration.specification import Specification
 from covercast.calibration.spreads.protocol import LocationScale
 from covercast.calibration.strata import Strata
@@ -18,7 +19,7 @@ from covercast.core.columns import Bounds, bound_name, canonical, parse_bound
 from covercast.core.distribution import Distribution
 from covercast.core.levels import nearest_level, tails
 from covercast.errors import InputError
-from covercast.learners.prediction import Prediction, Predictions, from_columns, intervals_of, to_columns
+from covercast.learners.prediction import Predictions, from_columns, intervals_of, to_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +51,6 @@ class QuantileCalibration(Calibration):
     def columns(self) -> list[str]:
         own = _named_columns(self.specification).values() or to_columns({self.model: self.prediction(self.backtest)})
         return [name for name in self.backtest.models if name in (self.model, *own)]
-
-    def prediction(self, pairs: Backtest) -> Prediction:
-        return self.models_in(pairs.predictions, self.specification)[self.model]
 
     @cached_property
     def levels(self) -> list[float]:
@@ -98,11 +96,17 @@ class QuantileCalibration(Calibration):
         return replace(strata, block=np.arange(len(strata.block)), edges=strata.edges[1::2])
 
     def _anchors(self, pairs: Backtest, located: LocationScale) -> tuple[Floats, Floats]:
-        """(levels, pairs, horizon) lower and upper forecasts, sorted so that none cross, and moved with the centre."""
+        """(levels, pairs, horizon) lower and upper forecasts, sorted so that none cross.
+
+        They move with a combined centre. Otherwise they only reach out to a young series' recent mean.
+        """
         prediction = self.prediction(pairs)
         ordered = np.sort(np.concatenate(list(intervals_of(prediction.quantiles).values())), axis=0)
-        lows, highs = np.split(ordered + (located.location - prediction.point), 2)
-        return lows[::-1], highs
+        if self.combine:
+            lows, highs = np.split(ordered + (located.location - prediction.point), 2)
+            return lows[::-1], highs
+        (lows, highs), gap = np.split(ordered, 2), stand_in_gap(pairs, prediction)
+        return lows[::-1] + np.minimum(gap, 0), highs + np.maximum(gap, 0)
 
     def _tails(self, level: float) -> list[Tail]:
         alpha = (100 - level) / 100

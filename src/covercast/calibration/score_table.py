@@ -24,6 +24,7 @@ class ScoreTable:
         window: int,
         weights: Weights | None,
         mirror: bool,
+        centre: bool,
     ) -> None:
         """
         Args:
@@ -35,10 +36,11 @@ class ScoreTable:
             window: how many of the latest origins each step keeps.
             weights: the weight of a score by its age, or None for all alike.
             mirror: whether to rank absolute scores and use them for both tails.
+            centre: whether signed pools lose their bias.
         """
         self._origins, rank = np.unique(origin, return_inverse=True)
         self._steps = np.arange(1, scores.shape[1] + 1)
-        self._window, self._weights, self._mirror = window, weights, mirror
+        self._window, self._weights, self._mirror, self._centre = window, weights, mirror, centre
         pair, step = np.nonzero(~np.isnan(scores))
         values, pools = np.abs(scores[pair, step]) if mirror else scores[pair, step], pool[pair, step]
         self.n_pools = n_groups * strata.pools_in_group
@@ -78,7 +80,9 @@ class ScoreTable:
     def pools(self, periods: Ints) -> ScorePools:
         """For each rising period in turn, the `n_pools` pools that serve forecasts issued then."""
         tiers = [self.own_pools(periods, tier) for tier in range(len(self._tiers))]
-        pools, *wider = [tier.mirrored() for tier in tiers] if self._mirror else tiers
+        pools, *wider = [
+            tier.mirrored() if self._mirror else tier.centred() if self._centre else tier for tier in tiers
+        ]
         for (width, *_), tier in zip(self._tiers[1:], wider, strict=True):
             pools = pools.extended(tier.thinned(), np.arange(len(pools)) // width)
         return pools

@@ -11,6 +11,26 @@ from covercast.combination.window import Singles, Window, fading, moving_average
 # The memories of the smoothed levels.
 SHORTEST, SHORT, MEDIUM, LONG, LONGEST = range(5)
 _HOURS, _DAYS = 24, 7
+# In the order of `make_baselines`. The last two are for hourly data.
+BASELINE_NAMES = (
+    "latest-level",
+    "recent-level",
+    "medium-level",
+    "long-level",
+    "longest-level",
+    "trend",
+    "level-without-spikes",
+    "recent-level-mixed-season",
+    "medium-level-mixed-season",
+    "panel-season",
+    "recent-season",
+    "no-season",
+    "last-cycle",
+    "last-cycle-with-drift",
+    "last-value",
+    "last-week",
+    "weekly-season",
+)
 
 
 @dataclass(frozen=True)

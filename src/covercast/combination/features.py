@@ -1,6 +1,6 @@
 """Unit-free features of each forecast, all known at its origin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,15 +30,29 @@ class CellFeatures:
 
     Attributes:
         features: (D, P, H) unit-free features.
-        candidates: (B, P, H) forecasts as `(forecast - centre) / unit`; the learner's is first.
+        candidates: (B, P, H) forecasts as `(forecast - centre) / unit`.
         centre: (P, H) the mean of the baselines, in the target's units.
         unit: (P, H) a rough, positive size of the error, in the target's units.
+        noise: (P, H) the part of that which is not the baselines' disagreement.
     """
 
     features: Singles
     candidates: Singles
     centre: Floats
     unit: Floats
+    noise: Floats
+
+    def with_learner(self, point: Floats, widening: Floats | float = 1.0) -> "CellFeatures":
+        """With a learner's forecasts as the first candidate and their distance from the baselines as features."""
+        distance = ((point - self.centre) / self.noise).astype(np.float32)
+        features = [np.arcsinh(distance), _log(np.abs(distance) + np.float32(tuning.DISTANCE_OFFSET))]
+        candidates = np.concatenate([[(point - self.centre) / self.unit], self.candidates], dtype=np.float32)
+        return replace(
+            self,
+            features=np.concatenate([self.features, features]),
+            candidates=candidates / np.asarray(widening, np.float32),
+            unit=self.unit * widening,
+        )
 
 
 def _log(values: Singles) -> Singles:
@@ -115,7 +129,7 @@ class Featurizer:
         return cls(dormant, float(np.median(window.unit)), cycle, profile, effects)
 
     def describe(self, cases: Cases) -> CellFeatures:
-        """The features, candidate forecasts and unit of every cell."""
+        """The features, baseline forecasts and unit of every cell, which owe nothing to the learner."""
         length, horizon = cases.history.shape[1], cases.point.shape[1]
         steps, periods = np.arange(1, horizon + 1, dtype=np.float32), cases.periods.astype(np.float32)
 
@@ -127,15 +141,13 @@ class Featurizer:
         shared = self.profile[(cases.origin[:, None] + 1 + np.arange(-length, horizon)) % self.cycle]
         baselines = make_baselines(window, effect, shared, self.cycle)
         usual, record = _track_record(window, baselines, self.cycle, horizon)
-        point = window.to_units(cases.step_point)
-        forecasts = np.concatenate([point[None], baselines.forecasts])
-        forecasts[:, ~window.seen.any(axis=1)] = point[~window.seen.any(axis=1)]
+        forecasts, blank = baselines.forecasts, ~window.seen.any(axis=1)
+        forecasts[:, blank] = window.to_units(cases.step_point)[blank]
         forecasts = so_far(np.maximum(forecasts, window.to_units(cases.minimum)))
 
-        # The learner stays out of the centre and the unit: in a backtest it is staler than in use.
-        centre = forecasts[1:].mean(axis=0)
+        centre = forecasts.mean(axis=0)
         forecasts -= centre
-        disagreement = np.abs(forecasts[1:]).mean(axis=0)
+        disagreement = np.abs(forecasts).mean(axis=0)
         noise = usual + tuning.LEAST_NOISE + (tuning.COUNT_NOISE * cases.discrete / window.unit).astype(np.float32)
         noise = noise * periods**-tuning.TOTAL_NOISE_POWER
         unit = noise + disagreement * tuning.DISAGREEMENT_SHARE
@@ -157,8 +169,6 @@ class Featurizer:
             *so_far(known_future[:, :, length:].clip(-tuning.MOST_DEVIATIONS, tuning.MOST_DEVIATIONS)),
             _log(centre / noise),
             _log(disagreement / noise),
-            np.arcsinh(forecasts[0] / noise),
-            _log(np.abs(forecasts[0]) / noise + tuning.DISTANCE_OFFSET),
         ]
         features = np.stack(np.broadcast_arrays(*columns), dtype=np.float32)
         return CellFeatures(
@@ -166,4 +176,5 @@ class Featurizer:
             forecasts / unit,
             (window.zero + window.unit * centre) * periods,
             window.unit * unit * periods,
+            window.unit * noise * periods,
         )

@@ -13,7 +13,9 @@ from covercast.combination.window import Singles
 from covercast.core.arrays import Floats, Ints
 
 _QUANTILES = np.array(tuning.LOSS_QUANTILES, np.float32)[:, None]
-_SPREAD = tuning.LOGISTIC_SCALE * np.log(_QUANTILES / (1 - _QUANTILES))
+_LOGISTIC = tuning.LOGISTIC_SCALE * np.log(_QUANTILES / (1 - _QUANTILES))
+# (quantiles, 2) each quantile's distance from the centre, in lower and in upper scales.
+_SPREAD = np.hstack([np.minimum(_LOGISTIC, 0), np.maximum(_LOGISTIC, 0)])
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,13 @@ class Batch:
 
 @dataclass(frozen=True)
 class Network:
-    """One hidden layer, whose outputs are a logit for each candidate and a log scale.
+    """One hidden layer, whose outputs are a logit for each candidate and a log scale for each tail.
 
     Attributes:
         inner: (F, hidden, D) weights into the hidden layer.
         inner_bias: (F, hidden, 1) its biases.
-        outer: (F, B + 1, hidden) weights into the outputs.
-        outer_bias: (F, B + 1, 1) their biases.
+        outer: (F, B + 2, hidden) weights into the outputs.
+        outer_bias: (F, B + 2, 1) their biases.
     """
 
     inner: Singles
@@ -46,9 +48,12 @@ class Network:
     outer_bias: Singles
 
     def predict(self, batch: Batch) -> Singles:
-        """(3, F, N) each fold's location, scale, and weight on the first candidate."""
-        _, mix, location, scale = self._forward(batch)
-        return np.array([location[:, 0], scale[:, 0], mix[:, 0]])
+        """(F, 3, N) each fold's location, and its scales below and above."""
+        return np.concatenate(self._forward(batch)[2:], axis=1)
+
+    def weights(self, batch: Batch) -> Singles:
+        """(B, N) each candidate's share of the folds' mean location."""
+        return self._forward(batch)[1].mean(axis=0)
 
     def _forward(self, batch: Batch) -> tuple[Singles, Singles, Singles, Singles]:
         hidden = self.inner @ batch.features
@@ -56,10 +61,10 @@ class Network:
         np.maximum(hidden, 0, out=hidden)
         outputs = self.outer @ hidden
         outputs += self.outer_bias
-        mix = np.exp(outputs[:, :-1].clip(*tuning.LOGIT_RANGE))
+        mix = np.exp(outputs[:, :-2].clip(*tuning.LOGIT_RANGE))
         mix /= mix.sum(axis=1, keepdims=True)
         location = (mix * batch.candidates).sum(axis=1, keepdims=True)
-        scale = np.exp(outputs[:, -1:].clip(*tuning.LOG_SCALE_RANGE)) + tuning.LEAST_SCALE
+        scale = np.exp(outputs[:, -2:].clip(*tuning.LOG_SCALE_RANGE)) + tuning.LEAST_SCALE
         return hidden, mix, location, scale
 
     def gradients(self, batch: Batch, target: Singles) -> list[Singles]:
@@ -68,19 +73,19 @@ class Network:
         Plain pinball loss (p = 0) would let the scale of a quiet series collapse, and its rare large
         scores would then widen every interval in its pool.
         """
-        hidden, mix, location, scale = self._forward(batch)
-        excess = location + scale * _SPREAD - target
+        hidden, mix, location, tails = self._forward(batch)
+        scale = tails.mean(axis=1, keepdims=True)
+        excess = location + _SPREAD @ tails - target
         slope = (excess > 0) - _QUANTILES
         loss = (slope * excess).sum(axis=1, keepdims=True)
         # One wild outcome may not steer a whole batch.
         weight = scale**-tuning.LOSS_POWER * np.minimum(1, tuning.MOST_LOSS * scale / (loss + 1e-6))
         slope *= weight
-        by_scale = (slope * _SPREAD).sum(axis=1, keepdims=True)
-        by_scale += tuning.LOSS_POWER * weight * (tuning.EXPECTED_LOSS - loss / scale)
+        by_tail = _SPREAD.T @ slope + tuning.LOSS_POWER * weight * (tuning.EXPECTED_LOSS - loss / scale) / 2
         by_output = np.concatenate(
             [
                 slope.sum(axis=1, keepdims=True) * mix * (batch.candidates - location),
-                by_scale * (scale - tuning.LEAST_SCALE),
+                by_tail * (tails - tuning.LEAST_SCALE),
             ],
             axis=1,
         )
@@ -113,7 +118,7 @@ def train(cells: Batch, target: Singles, chances: Floats, decay: float, rng: np.
     """
     folds, (mean_rate, square_rate) = len(chances), tuning.ADAM_RATES
     draws = np.stack([_draw(chance, rng) for chance in chances], axis=1)
-    inputs, outputs = len(cells.features), len(cells.candidates) + 1
+    inputs, outputs = len(cells.features), len(cells.candidates) + 2
     weights = [
         rng.normal(0, inputs**-0.5, (folds, tuning.HIDDEN_UNITS, inputs)).astype(np.float32),
         np.zeros((folds, tuning.HIDDEN_UNITS, 1), np.float32),

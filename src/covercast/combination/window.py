@@ -40,7 +40,7 @@ class Window:
         unit = volatility(cases, dormant)[:, None]
         seen = np.isfinite(cases.history)
         lowest = np.fmin.reduce(cases.history, axis=1, keepdims=True)
-        lowest = np.nan_to_num(np.where(np.isnan(lowest), cases.point[:, :1], lowest))
+        lowest = np.nan_to_num(np.where(np.isnan(lowest), cases.step_point[:, :1], lowest))
         # Far above zero, factors act as sums do, which suits series that go negative.
         # Series that are farther still come down, to keep their digits in single precision.
         zero = np.where(

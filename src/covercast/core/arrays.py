@@ -43,3 +43,9 @@ def run_order(run: Ints, values: Floats) -> Ints:
     # A stable sort of small integers is a radix sort, several times as fast as `lexsort`.
     narrow = run.astype(np.min_scalar_type(int(run.max(initial=0))))
     return by_value[np.argsort(narrow[by_value], kind="stable")]
+
+
+def running_sums(steps: Floats, skipped: int = 0) -> Floats:
+    """Sums along the last axis that leave out the first steps, where they are NaN."""
+    sums = np.cumsum(steps[..., skipped:], axis=-1)
+    return np.concatenate([np.full_like(steps[..., :skipped], np.nan), sums], axis=-1) if skipped else sums

@@ -69,3 +69,8 @@ def chosen_model(models: list[str], model: str | None) -> str:
     if model is None or model not in models:
         raise InputError(f"Choose one of the models {models} with model=, not {model!r}.")
     return model
+
+
+def raw_name(model: str) -> str:
+    """The column of a learner's own forecast, beside a combined one."""
+    return f"{model}-raw"

@@ -1,7 +1,7 @@
 """A batch of conformal predictive distributions."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,9 +16,14 @@ _EXACT_TERMS = 2_000_000
 _CRPS_QUANTILES = 200
 
 
+def two_piece(values: Floats, skew: Floats | float) -> Floats:
+    """Positive values times `skew`, and negative ones over it."""
+    return values * np.where(values > 0, skew, 1 / skew)
+
+
 @dataclass(frozen=True)
 class Distribution:
-    """One distribution a row: `max(minimum, location + scale * S)`, with `S` from a shared pool.
+    """One distribution a row: `location + scale * two_piece(S, skew)` within its limits, with `S` from a shared pool.
 
     Counts are rounded to the nearest whole number. Memory is rows plus scores. A quantile beyond what
     the pool supports is infinite; `cdf`, means and draws put that mass on the pool's extreme scores.
@@ -31,6 +36,8 @@ class Distribution:
         minimum: (n,) each row's floor, or minus infinity.
         discrete: whether outcomes are whole numbers.
         narrowest: whether intervals may split their miss rate unevenly to be narrower.
+        skew: (n,) or one for all: how far each row leans upwards.
+        maximum: (n,) or one for all: each row's ceiling.
     """
 
     pools: ScorePools
@@ -40,29 +47,27 @@ class Distribution:
     minimum: Floats
     discrete: bool = False
     narrowest: bool = False
+    skew: Floats | float = 1.0
+    maximum: Floats | float = np.inf
 
     def __len__(self) -> int:
         return len(self.pool)
 
     def take(self, rows: Ints) -> Self:
         """These rows, in this order; rows may repeat."""
-        return replace(
-            self,
-            pool=self.pool[rows],
-            location=self.location[rows],
-            scale=self.scale[rows],
-            minimum=self.minimum[rows],
-        )
+        by_row = ("pool", "location", "scale", "minimum", "skew", "maximum")
+        taken: dict[str, Any] = {name: np.broadcast_to(getattr(self, name), len(self))[rows] for name in by_row}
+        return replace(self, **taken)
 
     def outcome(self, scores: Floats) -> Floats:
         """The outcome that a score stands for in each row."""
-        return self.settled(self.location + self.scale * scores)
+        return self.settled(self.location + self.scale * two_piece(scores, self.skew))
 
     def settled(self, values: Floats) -> Floats:
-        """A value for each row, rounded if it is a count, and floored."""
+        """A value for each row, rounded if it is a count, and held within its limits."""
         if self.discrete:
             values = np.ceil(values - _HALF) + 0.0
-        return np.maximum(values, self.minimum)
+        return np.minimum(np.maximum(values, self.minimum), self.maximum)
 
     def ppf(self, q: Floats | float) -> Floats:
         """The quantile at one probability, or at one for each row."""
@@ -89,7 +94,8 @@ class Distribution:
             # The slack absorbs rounding, so that cdf(ppf(q)) is never under q.
             size = np.abs(np.nan_to_num(x, posinf=0.0, neginf=0.0)) + np.abs(self.location)
             edge = x + 4 * np.finfo(float).eps * size
-        return np.where(x < self.minimum, 0.0, self.pools.cdf(self.pool, self._score(edge)))
+        inside = self.pools.cdf(self.pool, self._score(edge))
+        return np.where(x < self.minimum, 0.0, np.where(x >= self.maximum, 1.0, inside))
 
     def below(self, x: Floats | float) -> Floats:
         """P(Y < x)."""
@@ -136,11 +142,21 @@ class Distribution:
         return 2 * total / _CRPS_QUANTILES
 
     def _score(self, values: Floats | float) -> Floats:
-        return (values - self.location) / self.scale
+        return two_piece((values - self.location) / self.scale, 1 / self.skew)
 
     def _range(self) -> tuple[Floats, Floats]:
         smallest, largest = self.pools.extremes(np.nan)
         return self.outcome(smallest[self.pool]), self.outcome(largest[self.pool])
 
     def _unrounded_shortage(self, stock: Floats) -> Floats:
-        return self.scale * self.pools.excess(self.pool, self._score(stock))
+        if np.isinf(self.maximum).all():
+            return self._excess(stock)
+        return self._excess(np.minimum(stock, self.maximum)) - self._excess(self.maximum + 0 * stock)
+
+    def _excess(self, stock: Floats) -> Floats:
+        """The mean of `max(Y - stock, 0)`, were there no limits and no rounding."""
+        score = self._score(stock)
+        whole = self.pools.excess(self.pool, score)
+        above_zero = self.pools.excess(np.arange(len(self.pools)), np.zeros(len(self.pools)))
+        positive = np.where(score > 0, whole, above_zero[self.pool])
+        return self.scale * (positive * self.skew + (whole - positive) / self.skew)

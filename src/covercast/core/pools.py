@@ -1,6 +1,6 @@
 """Sorted pools of conformity scores and their exact quantiles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -91,6 +91,17 @@ class ScorePools(Frozen):
         sign = np.repeat(np.tile([-1.0, 1.0], len(self)), sizes)
         reach = (1 + sign * self.upper[source]) / 2
         return type(self)(sign * self.values[source], 2 * self.offsets, reach, reach)
+
+    def centred(self) -> Self:
+        """Each pool without its bias, which is any distance from zero that its mean and its median agree on.
+
+        The bias may last or not, so both outer quarters end at least as far out as they would with it or without it.
+        """
+        every, sizes = np.arange(len(self)), np.maximum(self.sizes, 1)
+        mean, median = np.bincount(self._pool, self.values, len(self)) / sizes, self.finite_quantile(every, 0.5)
+        bias = np.nan_to_num(np.median([mean, median, 0 * mean], axis=0))[self._pool]
+        outwards = np.sign(bias) * ((self.upper + self.lower) / 2 - 0.5)
+        return replace(self, values=self.values - bias * (1 - np.clip(4 * outwards, 0, 1)))
 
     def thinned(self) -> Self:
         """Each pool as its quantiles on `GRID`."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from covercast.calibration.calibration import Calibration
+from covercast.calibration.pool_names import band_names
 from covercast.core.arrays import Floats, Ints
 from covercast.core.columns import bound_columns, bound_name
 from covercast.core.levels import label, tails
@@ -22,9 +23,10 @@ def issued(calibration: Calibration, origins: Ints, levels: Sequence[float], pit
     With `pit`, a distribution also gives its randomised PIT.
     """
     backtest, model = calibration.backtest, calibration.model
-    out = {model: calibration.point(backtest)}
+    out = calibration.centres(backtest, calibration.held_out)
     random = np.random.default_rng(calibration.random_state)
-    for batch in calibration.tables[0].batches(origins):
+    runs = calibration.target.alike(backtest.panel, origins)
+    for batch in [batch for run in runs for batch in calibration.tables[0].batches(origins[run])]:
         cells = calibration.past(batch[0], batch[-1])
         if not len(cells.pair):
             continue
@@ -47,7 +49,7 @@ def issued(calibration: Calibration, origins: Ints, levels: Sequence[float], pit
 def backtest_intervals(
     calibrations: Sequence[Calibration], origins: Ints, levels: Sequence[float], warm: bool = False
 ) -> Frame:
-    """`issued` for each model, in the cross-validation strata. `warm` starts where all bounds are first finite."""
+    """`issued` for each model, in the cross-validation layout. `warm` starts where all bounds are first finite."""
     backtest = calibrations[0].backtest
     columns = {name: v for each in calibrations for name, v in issued(each, origins, levels, pit=True).items()}
     if warm:
@@ -66,11 +68,6 @@ def pool_summary(calibration: Calibration) -> pd.DataFrame:
     reach = calibration.pools[0].support()[1][pool]
     one_sided = strata.symmetric and not calibration.mirrors
 
-    names = pd.Series("panel", index=range(len(keys)))
-    for i, column in enumerate(calibration.specification.groups(keys.columns)):
-        names = (names + ", " if i else "") + f"{column}=" + keys.static(column).astype(str)
-    names = names.to_numpy()[np.unique(calibration.groups, return_index=True)[1]]
-    bands = np.array([f", band {i + 1} of {n_bands}" if n_bands > 1 else "" for i in range(n_bands)], object)
     scored = pd.DataFrame(backtest.scored).groupby(backtest.series).any().reindex(range(len(keys)), fill_value=False)
     unscored = (~scored).groupby(calibration.groups).sum().to_numpy()
 
@@ -89,7 +86,7 @@ def pool_summary(calibration: Calibration) -> pd.DataFrame:
         {
             "model": calibration.model,
             "step": step + 1,
-            "pool": names[group] + bands[band],
+            "pool": band_names(calibration)[group, band],
             "n_scores": own.sizes[pool],
             "max_level": np.floor(1e6 * np.maximum(reach if one_sided else 2 * reach - 1, 0) + 1e-6) / 1e4,
             "n_recent": n_recent,

@@ -15,6 +15,8 @@ from covercast.core.distribution import Distribution
 from covercast.core.levels import check_count, check_levels, check_probabilities, label
 from covercast.errors import InputError
 from covercast.forecast import paths, totals
+from covercast.forecast.adjustment import Adjustment, read_changes
+from covercast.forecast.explanation import explanation
 from covercast.forecast.points import PointForecasts, interval_columns, warn_if_infinite
 from covercast.limits import MAX_VALUES
 from covercast.panel.frames import Frame, is_frame, numeric_column
@@ -66,14 +68,14 @@ class Forecast:
 
     @property
     def point(self) -> Floats:
-        """The learner's own forecast of each row."""
-        return self.cells.of(self.calibration.point(self.points.pairs))
+        """Each row's `{model}`."""
+        return self._centres()[self.model]
 
     def to_frame(self) -> Frame:
         """The point forecast, and the distribution's mean and median.
 
         Returns:
-            The keys, `{model}`, `{model}-mean` and `{model}-q-50`.
+            The keys, `{model}`, `{model}-raw` if it is combined, `{model}-mean` and `{model}-q-50`.
 
         Examples:
             >>> from covercast import ConformalForecaster
@@ -83,7 +85,7 @@ class Forecast:
             ['unique_id', 'ds', 'lgbm', 'lgbm-mean', 'lgbm-q-50']
         """
         summary = {"mean": self.distribution.mean(), "q-50": self.distribution.ppf(0.5)}
-        return self.points.frame({self.model: self.point, **self._named(summary)})
+        return self.points.frame(self._centres() | self._named(summary))
 
     def interval(self, level: ArrayLike = (80, 95), joint: bool = False) -> Frame:
         """The point forecast and closed intervals.
@@ -93,7 +95,8 @@ class Forecast:
             joint: whether the band is to hold each series' whole path, and not each date by itself.
 
         Returns:
-            The keys, `{model}`, and a pair such as `{model}-lo-80` and `{model}-hi-80` at each level.
+            The keys, `{model}`, `{model}-raw` if it is combined, and a pair such as `{model}-lo-80` and
+            `{model}-hi-80` at each level.
 
         Raises:
             InputError: a level is not a percentage.
@@ -113,7 +116,7 @@ class Forecast:
             bounds = paths.joint_bands(self.calibration, self.cells, self.distribution, levels)
         else:
             bounds = {value: self.distribution.interval(value) for value in levels}
-        return self.points.frame(interval_columns(self.model, self.point, bounds))
+        return self.points.frame(self._centres() | interval_columns(self.model, bounds))
 
     def ppf(self, q: ArrayLike) -> Frame:
         """Quantiles.
@@ -256,9 +259,10 @@ class Forecast:
 
         Args:
             steps: how many of the first steps to add up: one lead time, or one a series as a mapping, a keyed
-                frame or a column's name. A total's time is that of its last step.
+                frame or a column's name. A pair such as `(8, 14)` is a later window, both ends included; its last step
+                may be by series too. A total's time is that of its last step.
             by: static columns whose groups of series to add up, or "all". Without `steps`, there is a total
-                for each group and date.
+                for each group and date. A group's mean is the sum of its series' means.
 
         Returns:
             A `Forecast` with a row for each total. The id of a group is its value, or "total" for "all".
@@ -281,12 +285,66 @@ class Forecast:
             groups = totals.Groups.of(self.points, by)
             backtest = groups.backtest(self.complete_backtest(), self.model)
             calibration = self.calibration.on(backtest, np.bincount(groups.of_series[groups.of_series >= 0]))
-            forecast = Forecast(calibration, groups.points(self.model), calibration.own_backtest)
+            forecast = Forecast(
+                calibration, groups.points(self.model, self.distribution.mean()), calibration.own_backtest
+            )
             if steps is None:
                 return forecast
-        lead_times = None if steps is None else forecast.values(steps, "steps")
-        points = totals.over_steps(forecast.points, lead_times)
-        return Forecast(forecast.calibration.of_totals, points, forecast._complete)
+        skipped, last = totals.window_of(steps)
+        points = totals.over_steps(forecast.points, None if last is None else forecast.values(last, "steps"), skipped)
+        return Forecast(forecast.calibration.of_totals(skipped), points, forecast._complete)
+
+    def adjust(self, table: Frame) -> "Forecast":
+        """The forecast with a planner's changes, which reach its totals, draws and orders.
+
+        A factor multiplies a row's whole distribution, so 0 is certainly nothing. A value takes the place of
+        `{model}`, with the spread that such a forecast would have. No backtest has checked either.
+
+        Args:
+            table: the id, the time, and in each row a `factor` or a `value`. A table of only ids holds for all dates,
+                and one of only times for all series.
+
+        Returns:
+            A new `Forecast` with the same rows. A second adjustment comes on top of the first.
+
+        Raises:
+            InputError: a row of the table repeats, matches no row of the forecast, or has not exactly one of a factor
+                and a value; a factor is negative; or this is a total.
+
+        Examples:
+            >>> import pandas as pd
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> closed = pd.DataFrame({"ds": [pd.Timestamp("2018-01-01")], "factor": 0})
+            >>> forecast.adjust(closed).total(steps=1).ppf(0.9)["lgbm-q-90"].tolist()
+            [0.0, 0.0]
+        """
+        if self.points.is_sum:
+            raise InputError("This is a total. Adjust the forecast that it came from, and then take the total.")
+        columns, cells, floor = self.keys.columns, self.cells, self.distribution.minimum
+        factor, value = read_changes(table, self.points.table({})[[columns.id, columns.time]])
+        centre = self.calibration.centres(cells.pairs, cells.located)[self.model]
+        adjustment = (self.points.adjustment or Adjustment.none(centre)).then(cells, factor, value, floor)
+        return Forecast(self.calibration, replace(self.points, adjustment=adjustment), self._complete)
+
+    def explain(self) -> Frame:
+        """How each row's centre and spread came about.
+
+        Returns:
+            The keys, `{model}` and the learner's own `{model}-raw`. Then each member's share of the centre:
+            `weight-learner` and, if combined, one such as `weight-last-cycle` for each baseline; and `adjustment`, what
+            a planner has added. Then `spread`, the rough size of an error, and the same for each side, `spread-below`
+            and `spread-above`. A bound is the centre plus that times a quantile of the `n_scores` scores in `pool`.
+
+        Examples:
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
+            >>> list(forecast.explain())[:5]
+            ['unique_id', 'ds', 'lgbm', 'lgbm-raw', 'weight-learner']
+        """
+        return self.points.frame(explanation(self.calibration, self.points, self.cells))
 
     def realised(self, actuals: Frame) -> Floats:
         """What each row turned out to be.
@@ -341,7 +399,10 @@ class Forecast:
         raise InputError(f"{name}='{value}' is not a column of X_df or a static column; those are {known}.")
 
     def complete_backtest(self) -> Backtest:
-        return replace(self._complete(), is_total=self.points.pairs.is_total)
+        return replace(self._complete(), is_total=self.points.pairs.is_total, skipped=self.points.pairs.skipped)
+
+    def _centres(self) -> dict[str, Floats]:
+        return self.points.centres(self.calibration, self.cells)
 
     def _at(self, x: Any, name: str, function: Callable[[Any], Floats]) -> Frame:
         if self.points.is_sum and is_frame(x) and self.keys.columns.target in x.columns and len(x) > len(self):

@@ -78,7 +78,7 @@ def sample(
 
 def _templates(calibration: Calibration, backtest: Backtest, cells: Cells, random: np.random.Generator) -> Floats:
     """(origins, rows) each row's score at past origins; where its series has none, another series stands in."""
-    complete = backtest.take(np.flatnonzero(backtest.scored[:, : cells.step.max() + 1].all(axis=1)))
+    complete = backtest.take(np.flatnonzero(backtest.scored[:, backtest.skipped : cells.step.max() + 1].all(axis=1)))
     if not len(complete):
         raise InputError("The backtest has no complete window to take the dependence between steps from.")
     origins = np.unique(complete.origin)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from covercast.core.frozen import Frozen
 from covercast.core.levels import label, tails
 from covercast.core.ranks import scores_needed
 from covercast.errors import InputError, TooFewScoresWarning
+from covercast.forecast.adjustment import Adjustment
 from covercast.panel.frames import Frame
 
 # A total's frame looks like one date's, so pandas frames carry this in `attrs` for `evaluate` to see.
@@ -35,6 +36,8 @@ class PointForecasts(Frozen):
         shows_cutoff: whether frames name each row's origin.
         members: for groups of series, the forecast that they add up.
         member_of: the group of each of that forecast's pairs.
+        member_means: (pairs, horizon) the sums of that forecast's means.
+        adjustment: a planner's changes.
     """
 
     pairs: Backtest
@@ -45,6 +48,8 @@ class PointForecasts(Frozen):
     shows_cutoff: bool = False
     members: "PointForecasts | None" = None
     member_of: Ints | None = None
+    member_means: Floats | None = None
+    adjustment: Adjustment | None = None
 
     @property
     def is_sum(self) -> bool:
@@ -52,7 +57,21 @@ class PointForecasts(Frozen):
         return self.pairs.is_total or self.members is not None
 
     def cells(self, calibration: Calibration) -> Cells:
-        return Cells(self.pairs, calibration.locate(self.pairs, self.future), self.pair, self.step)
+        if self.adjustment is None:
+            located = calibration.locate(self.pairs, self.future)
+        else:
+            located = self.adjustment.locate(calibration, self.pairs, self.future)
+        cells = Cells(self.pairs, located, self.pair, self.step)
+        if self.member_means is None:
+            return cells
+        return _with_means(calibration, cells, cells.of(self.pairs.accumulate(self.member_means)))
+
+    def centres(self, calibration: Calibration, cells: Cells) -> dict[str, Floats]:
+        """Each row's point forecasts, by column."""
+        centres = calibration.centres(self.pairs, cells.located)
+        if self.adjustment is not None and not calibration.combine:
+            centres[calibration.model] = self.pairs.accumulate(self.adjustment.point)
+        return {name: cells.of(values) for name, values in centres.items()}
 
     def table(self, answers: Mapping[str, Any]) -> pd.DataFrame:
         """The keys of each row and the answers, in pandas."""
@@ -70,8 +89,8 @@ class PointForecasts(Frozen):
         answers: dict[str, Floats] = {}
         for calibration in calibrations:
             cells = self.cells(calibration)
-            point = cells.of(calibration.point(self.pairs))
-            answers |= interval_columns(calibration.model, point, calibration.intervals(cells, levels))
+            answers |= self.centres(calibration, cells)
+            answers |= interval_columns(calibration.model, calibration.intervals(cells, levels))
         return self.frame(answers)
 
     @cached_property
@@ -87,17 +106,26 @@ def check_comparable(predictions: pd.DataFrame, id_col: str, actual_ids: pd.Seri
         raise InputError("These are totals, but actuals has single dates. Pass the Forecast, which adds them up.")
 
 
+def _with_means(calibration: Calibration, cells: Cells, means: Floats) -> Cells:
+    """Moved so that their distributions have these means. A floor holds part of each move back, so it takes a few."""
+    for _ in range(3):
+        location = cells.located.location.copy()
+        location[cells.pair, cells.step] += np.nan_to_num(means - calibration.distribution(cells).mean())
+        cells = replace(cells, located=replace(cells.located, location=location))
+    return cells
+
+
 def chosen(calibrations: Sequence[Calibration], model: str | None) -> Calibration:
     """The calibration of the model named, or of the only one."""
     by_name = {calibration.model: calibration for calibration in calibrations}
     return by_name[chosen_model(list(by_name), model)]
 
 
-def interval_columns(model: str, point: Floats, bounds: Bounds) -> dict[str, Floats]:
-    """The point forecast and its bounds, with a warning if any is infinite."""
+def interval_columns(model: str, bounds: Bounds) -> dict[str, Floats]:
+    """The bounds by column, with a warning if any is infinite."""
     for level, (low, high) in bounds.items():
         warn_if_infinite(f"{label(level)}% interval of {model}", tails(level)[1], np.maximum(-low, high))
-    return {model: point, **bound_columns(model, bounds)}
+    return bound_columns(model, bounds)
 
 
 def warn_if_infinite(what: str, probability: float, values: Floats) -> None:

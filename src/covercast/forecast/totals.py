@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,9 @@ from scipy import sparse
 
 from covercast.backtesting.result import Backtest
 from covercast.core.arrays import Bools, Floats, Ints, offsets_of
+from covercast.core.levels import check_count
 from covercast.errors import InputError
+from covercast.forecast.adjustment import Adjustment
 from covercast.forecast.points import PointForecasts
 from covercast.learners.prediction import Prediction
 from covercast.panel.frames import Frame, as_numbers, to_pandas
@@ -25,7 +27,18 @@ _RECENT = 28
 _PRIOR_SERIES = 10
 
 
-def over_steps(points: PointForecasts, lead_times: Floats | None) -> PointForecasts:
+def window_of(steps: Any) -> tuple[int, Any]:
+    """How many first steps a total leaves out, and its last step in whatever form that was given."""
+    if isinstance(steps, range) and steps.step == 1:
+        steps = steps.start, steps.stop - 1
+    if not isinstance(steps, tuple | list | range):
+        return 0, steps
+    if isinstance(steps, range) or len(steps) != 2:
+        raise InputError(f"A window of steps is its first and its last, such as (8, 14), not {steps!r}.")
+    return check_count(steps[0], "The first step, which all series share,") - 1, steps[1]
+
+
+def over_steps(points: PointForecasts, lead_times: Floats | None, skipped: int) -> PointForecasts:
     """The last row of each pair's lead time, which is given row for row. None is all the steps."""
     keys, series = points.pairs.panel.keys, points.pairs.series[points.pair]
     available = np.bincount(points.pair)[points.pair]
@@ -33,23 +46,26 @@ def over_steps(points: PointForecasts, lead_times: Floats | None) -> PointForeca
     first_row = np.arange(len(series)) - points.step
     if (points.step >= available).any():
         raise InputError("A total over steps needs every step from the first on.")
-    wrong = ~((steps >= 1) & (steps <= available) & (steps % 1 == 0)) | (steps != steps[first_row])
+    wrong = ~((steps > skipped) & (steps <= available) & (steps % 1 == 0)) | (steps != steps[first_row])
     if wrong.any():
         raise InputError(
-            f"steps must be one whole number from 1 to {available.max()} for each series, "
+            f"steps must be one whole number from {skipped + 1} to {available.max()} for each series, "
             f"but is {steps[wrong][0]:g} for {keys.describe(series[wrong])}."
         )
     rows = np.flatnonzero(points.step == steps - 1)
     extras = points.extras.iloc[rows].reset_index(drop=True)
-    return replace(points, pairs=points.pairs.totals(), pair=points.pair[rows], step=points.step[rows], extras=extras)
+    return replace(
+        points, pairs=points.pairs.totals(skipped), pair=points.pair[rows], step=points.step[rows], extras=extras
+    )
 
 
 def realised(points: PointForecasts, actuals: Frame) -> Floats:
     """The outcome of each row."""
     asked = np.zeros((len(points.pairs), points.pairs.horizon))
     asked[points.pair, points.step] = 1
-    # A total needs every step before its own.
-    needed = points.pairs.accumulate(asked[:, ::-1])[:, ::-1] > 0
+    # A total needs every step of its window.
+    needed = (asked[:, ::-1].cumsum(axis=1)[:, ::-1] if points.pairs.is_total else asked) > 0
+    needed[:, : points.pairs.skipped] = False
     return points.pairs.accumulate(_realised_steps(points, actuals, needed))[points.pair, points.step]
 
 
@@ -123,8 +139,8 @@ class Groups:
         }
         return replace(empty, y=y.astype(float), features=pd.DataFrame(features, index=pd.RangeIndex(len(y))))
 
-    def points(self, model: str) -> PointForecasts:
-        """The summed point forecasts."""
+    def points(self, model: str, expected: Floats) -> PointForecasts:
+        """The summed point forecasts, given the mean of each of the members' rows."""
         pairs, n_groups = self.members.pairs, len(self.keys)
         group = self.of_series[pairs.series]
         point = _sums(group, pairs.point(model), n_groups)
@@ -133,7 +149,27 @@ class Groups:
         summed = Backtest(self.panel, np.arange(n_groups), self.origin, {model: Prediction(point)})
         extras = pd.DataFrame(index=pd.RangeIndex(len(row)))
         future = np.reshape(means, (len(means), *point.shape))
-        return PointForecasts(summed, future, self.keys.order[row], step, extras, members=self.members, member_of=group)
+        by_cell = np.full(pairs.actual.shape, np.nan)
+        by_cell[self.members.pair, self.members.step] = expected
+        return PointForecasts(
+            *(summed, future, self.keys.order[row], step, extras),
+            members=self.members,
+            member_of=group,
+            member_means=_sums(group, by_cell, n_groups),
+            adjustment=self._adjustment(group),
+        )
+
+    def _adjustment(self, group: Ints) -> Adjustment | None:
+        """The members' changes as one factor for the spread, and the value that makes the sum right."""
+        if (own := self.members.adjustment) is None:
+            return None
+        centre, point, squares, weight, n_changed = (
+            _sums(group, each, len(self.keys))
+            for each in (own.centre, own.point, own.factor**2 * own.weight, own.weight, 1.0 * (own.point != own.centre))
+        )
+        factor = np.sqrt(squares / weight)
+        value = np.divide(point, factor, where=(n_changed > 0) & (factor > 0), out=np.full_like(point, np.nan))
+        return Adjustment(centre, factor, value)
 
     def backtest(self, backtest: Backtest, model: str) -> Backtest:
         """Summed forecasts against whole groups' actuals.

@@ -14,9 +14,11 @@ from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
 from covercast.calibration.quantile import calibration_class
 from covercast.calibration.specification import Specification
+from covercast.core.columns import raw_name
 from covercast.core.levels import check_count, check_levels
 from covercast.errors import InputError, StateError
 from covercast.evaluation import track_record
+from covercast.learners.adapters import Auto, checked_learner
 from covercast.panel.frames import Columns, Frame
 from covercast.panel.target import Target
 from covercast.storage import archive
@@ -32,13 +34,22 @@ def check_seed(random_state: Any) -> int:
     return int(random_state)
 
 
+def combines(combine: Any, learner: Any = None) -> bool:
+    """Whether to combine, which "auto" always does."""
+    if not isinstance(combine, bool | np.bool_):
+        raise InputError(f"combine must be True or False, not {combine!r}.")
+    return bool(combine) or (learner is not None and isinstance(checked_learner(learner), Auto))
+
+
 def calibrate(
-    specification: Specification, target: Target, backtest: Backtest, window: int, seed: int
+    specification: Specification, target: Target, combine: bool, backtest: Backtest, window: int, seed: int
 ) -> tuple[Calibration, ...]:
     """A calibration for each model in a backtest, keeping `window` origins unless the specification says otherwise."""
     kind, window = calibration_class(specification), specification.window or window
     models = kind.models_in(backtest.predictions, specification)
-    return tuple(kind.fit(specification, model, target, backtest, window, seed) for model in models)
+    if taken := [raw_name(model) for model in models if combine and raw_name(model) in models]:
+        raise InputError(f"A model cannot be named {taken[0]!r}, as a column of the combined results is. Rename it.")
+    return tuple(kind.fit(specification, model, target, combine, backtest, window, seed) for model in models)
 
 
 class Calibrated(BaseEstimator):
@@ -108,9 +119,9 @@ class Calibrated(BaseEstimator):
 
         Returns:
             A row for each origin, series and step whose actual is known: the id, the time, `cutoff`, the target, and
-            for each model `{model}`, a pair such as `{model}-lo-80` and `{model}-hi-80` at each level, and its
-            randomised PIT, `{model}-pit`. `TSCQR` has no PIT. A bound with too few scores is infinite, without a
-            warning.
+            for each model `{model}`, `{model}-raw` if it is combined, a pair such as `{model}-lo-80` and
+            `{model}-hi-80` at each level, and its randomised PIT, `{model}-pit`. `TSCQR` has no PIT. A bound with too
+            few scores is infinite, without a warning.
 
         Raises:
             InputError: a level is not a percentage, or `last` is not a whole number of at least 1.

@@ -16,7 +16,7 @@ from covercast.errors import InputError
 from covercast.forecast.forecast import Forecast
 from covercast.forecast.points import PointForecasts, chosen
 from covercast.methods.method import Method, specification_of
-from covercast.models.calibrated import Calibrated, calibrate, check_seed
+from covercast.models.calibrated import Calibrated, calibrate, check_seed, combines
 from covercast.panel.frames import Columns, Frame, holds_dates, is_polars, to_pandas
 from covercast.panel.read import extend_panel
 from covercast.panel.target import Target
@@ -28,8 +28,10 @@ class Calibrator(Calibrated):
 
     Args:
         method: the engine; by default `MSCP()`. EnbPI and `weighted_refit` need a learner, so they are refused.
+        combine: as in `ConformalForecaster`.
         discrete: as in `ConformalForecaster`.
         minimum: as in `ConformalForecaster`.
+        maximum: as in `ConformalForecaster`.
         random_state: the seed of every random choice.
 
     Examples:
@@ -42,9 +44,11 @@ class Calibrator(Calibrated):
     """
 
     method: Method | None = None
+    combine: bool = False
     _: KW_ONLY
     discrete: bool | str = "auto"
     minimum: float | str | None = "auto"
+    maximum: float | None = None
     random_state: int = 0
 
     _saved_as = "calibrator"
@@ -87,7 +91,8 @@ class Calibrator(Calibrated):
             >>> Calibrator().fit(cv, history=sales).models_
             ['lgbm']
         """
-        specification, target = specification_of(self.method), Target(self.discrete, self.minimum)
+        specification, target = specification_of(self.method), Target(self.discrete, self.minimum, self.maximum)
+        combine = combines(self.combine)
         if specification.changes_training:
             raise InputError("EnbPI and weighted_refit train a learner, so they need a ConformalForecaster.")
         backtest = backtest_or_cv_frame
@@ -99,7 +104,7 @@ class Calibrator(Calibrated):
             names = Columns(id_col, time_col, target_col)
             backtest = read_cross_validation(backtest, history, names, specification.groups(names), models, freq)
         n_origins = len(np.unique(backtest.origin))
-        self.state_ = calibrate(specification, target, backtest, n_origins, check_seed(self.random_state))
+        self.state_ = calibrate(specification, target, combine, backtest, n_origins, check_seed(self.random_state))
         return self
 
     def predict_interval(self, point_df: Frame, level: ArrayLike = (80, 95), history: Frame | None = None) -> Frame:
@@ -110,8 +115,8 @@ class Calibrator(Calibrated):
                 Otherwise they count from the end of the history, or from the first row of a series whose rows go
                 further past it than the horizon.
             level: one or more levels, in percent.
-            history: actuals since `fit`. Forecasts that start later than the history ends are still calibrated,
-                but by past volatility and not the learned scale.
+            history: actuals since `fit`. A series whose forecast starts later than its history ends is still
+                calibrated, but by past volatility, and is not combined.
 
         Returns:
             A row for each row of `point_df`: the id, the time, any `cutoff`, and for each model `{model}` and a pair
@@ -135,7 +140,7 @@ class Calibrator(Calibrated):
         """
         levels = check_levels(level)
         points = self._points(point_df, self._calibrations, history)
-        return points.intervals([_suited(calibration, points) for calibration in self._calibrations], levels)
+        return points.intervals(self._calibrations, levels)
 
     def predict_distribution(self, point_df: Frame, model: str | None = None, history: Frame | None = None) -> Forecast:
         """One model's predictive distributions.
@@ -164,7 +169,7 @@ class Calibrator(Calibrated):
         """
         calibration = chosen(self._calibrations, model)
         points = self._points(point_df, [calibration], history)
-        return Forecast(_suited(calibration, points), points, calibration.own_backtest)
+        return Forecast(calibration, points, calibration.own_backtest)
 
     @property
     def _calibrations(self) -> Sequence[Calibration]:
@@ -183,9 +188,3 @@ class Calibrator(Calibrated):
         extras = table.drop(columns=[columns.id, columns.time, *needed]).iloc[rows].reset_index(drop=True)
         future = np.zeros((0, len(pairs), backtest.horizon))
         return PointForecasts(pairs, future, pair[rows], step[rows], extras, "cutoff" in table)
-
-
-def _suited(calibration: Calibration, points: PointForecasts) -> Calibration:
-    pairs, panel = points.pairs, points.pairs.panel
-    stale = (pairs.origin > panel.end[pairs.series]) & (panel.sizes[pairs.series] > 0)
-    return calibration.without_shift if stale.any() else calibration

@@ -3,16 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from covercast import tuning
 from covercast.backtesting.backtester import Backtester
 from covercast.backtesting.plan import Sample, choose_origins, pairs_to_compare
 from covercast.backtesting.result import Backtest
 from covercast.backtesting.run import prepare
+from covercast.backtesting.staleness import freshened
+from covercast.calibration.specification import Specification
 from covercast.core.levels import check_levels
 from covercast.errors import InputError
 from covercast.evaluation.scoring import By, evaluate
@@ -23,7 +26,7 @@ from covercast.methods.method import Method, specification_of
 from covercast.methods.mscp import MSCP
 from covercast.methods.nexcp import NexCP
 from covercast.methods.pid import PID
-from covercast.models.calibrated import calibrate, check_seed
+from covercast.models.calibrated import calibrate, check_seed, combines
 from covercast.panel.frames import Columns, Frame, to_native, to_pandas
 from covercast.panel.target import Target
 
@@ -36,6 +39,7 @@ def compare(
     horizon: int,
     methods: Sequence[Method] | Mapping[str, Method] | None = None,
     *,
+    combine: bool | Literal["both"] | None = None,
     level: ArrayLike = (80, 95),
     by: By = None,
     n_windows: int | None = None,
@@ -62,11 +66,13 @@ def compare(
         df: a long pandas or Polars frame.
         horizon: the steps to forecast.
         methods: engines, as a list or by name. By default MSCP with each scale, NexCP, ACI and PID.
+        combine: as in `ConformalForecaster`; "both" scores each engine a second time, combined, as "name, combined".
+            By default engines wrap the learner, and the first of the default ones is scored combined too.
         level: the levels to score, in percent.
         by: "step", "series" or "date", to split the scores.
         n_windows: as in `backtest`.
         step_size: as in `backtest`.
-        refit: as in `backtest`.
+        refit: as in `ConformalForecaster`.
         static_features: as in `backtest`.
         gaps: as in `backtest`.
         id_col: as in `backtest`.
@@ -79,7 +85,8 @@ def compare(
 
     Returns:
         A row for each method, model, level and group: `method`, and then the columns of `evaluate`. A lower
-        `interval_score` is better.
+        `interval_score` is better. Beside a wrapped engine, its combined twin has `saved_by_combining`, the share of
+        that score that it saved.
 
     Raises:
         InputError: `methods` is empty, there are too few windows to compare on, or the learner, `df` or an option is
@@ -93,12 +100,15 @@ def compare(
         ['default', 'recent']
     """
     levels, seed = check_levels(level), check_seed(random_state)
+    is_default = methods is None
     if methods is None:
         methods = [MSCP(), MSCP(scale="history"), NexCP(), ACI(), PID()]
     named = dict(methods) if isinstance(methods, Mapping) else {" ".join(repr(m).split()): m for m in methods}
     if not named:
         raise InputError("methods is empty: give at least one engine.")
     specifications = {name: specification_of(method) for name, method in named.items()}
+    always = combines(False if combine in (None, "both") else combine, learner)
+    twinned = [] if always else list(named) if combine == "both" else list(named)[: is_default and combine is None]
     options, names = AdapterOptions(learner_fit_options, n_jobs), Columns(id_col, time_col, target_col)
     plain, panel = prepare(learner, df, horizon, options, names, static_features, gaps)
     bounds = sorted({value for each in specifications.values() for value in each.quantile_levels})
@@ -110,24 +120,34 @@ def compare(
             "It takes an origin at least one horizon after the first to compare: use more windows or history."
         )
     whole = n_windows is not None or any(each.needs_every_series for each in specifications.values())
-    sample = Sample(None if whole else pairs_to_compare(len(origins), horizon), whole_series=True, seed=seed)
+    sample = Sample(None if whole else pairs_to_compare(len(origins), horizon), series_share=0.0, seed=seed)
 
     @cache
     def backtest_of(backtester: Backtester) -> Backtest:
         fitted = backtester.trained(panel, split) if backtester.learner.scores_out_of_bag else backtester
-        return fitted.run(panel, origins, refit, sample, progress)
+        backtest = fitted.run(panel, origins, refit, sample, progress)
+        if refit or n_windows or step_size or backtester.learner.scores_out_of_bag:
+            return backtest
+        # A stale learner would flatter combining, and whichever engine adapts fastest.
+        if freshened(backtest, backtester.trained(panel), sample, progress) is backtest:
+            return backtest
+        return fitted.run(panel, origins, -(-len(origins) // tuning.REFITS), sample, progress)
 
-    tables = []
-    for name, specification in specifications.items():
+    def scores_of(specification: Specification, combined: bool) -> pd.DataFrame:
         backtester = specification.configure(plain, seed) if specification.changes_training else plain
         backtest = backtest_of(backtester)
         early, scored = backtest.until(split), np.unique(backtest.origin)
         window = len(np.unique(early.origin) if backtester.learner.scores_out_of_bag else scored)
-        kept = backtest.positions_in(early)
-        calibrations = [
-            each.updated(backtest, kept) for each in calibrate(specification, Target(), early, window, seed)
-        ]
+        fitted, kept = calibrate(specification, Target(), combined, early, window, seed), backtest.positions_in(early)
+        calibrations = [each.updated(backtest, kept) for each in fitted]
         intervals = backtest_intervals(calibrations, scored[scored >= split], levels)
-        scores = evaluate(intervals, by=by, id_col=id_col, time_col=time_col, target_col=target_col)
-        tables.append(pd.DataFrame({"method": name, **to_pandas(scores, "scores")}))
+        return to_pandas(evaluate(intervals, by=by, id_col=id_col, time_col=time_col, target_col=target_col), "scores")
+
+    tables = []
+    for name, specification in specifications.items():
+        tables.append(pd.DataFrame({"method": name, **(scores := scores_of(specification, always))}))
+        if name in twinned:
+            twin = scores_of(specification, True)
+            saved = 1 - twin["interval_score"] / scores["interval_score"]
+            tables.append(pd.DataFrame({"method": f"{name}, combined", **twin, "saved_by_combining": saved}))
     return to_native(pd.concat(tables, ignore_index=True), panel.keys.columns.polars)

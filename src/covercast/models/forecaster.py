@@ -1,5 +1,6 @@
 """A learner with its calibration."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
@@ -21,7 +22,7 @@ from covercast.forecast.points import PointForecasts, chosen
 from covercast.learners.adapters import AdapterOptions
 from covercast.learners.prediction import from_columns
 from covercast.methods.method import Method, specification_of
-from covercast.models.calibrated import Calibrated, calibrate, check_seed
+from covercast.models.calibrated import Calibrated, calibrate, check_seed, combines
 from covercast.models.state import FittedState
 from covercast.panel.frames import Columns, Frame, to_pandas
 from covercast.panel.read import extend_panel
@@ -36,12 +37,17 @@ class ConformalForecaster(Calibrated):
         learner: `"auto"`, an MLForecast, a StatsForecast or a `covercast.learners.Learner`. It is never changed.
         horizon: the most steps to forecast.
         method: the engine; by default `MSCP()`.
+        combine: False keeps the learner's forecast as the centre. True mixes it with baselines where that proves
+            better: `{model}` is then the combined forecast, and `{model}-raw` the learner's. `"auto"` always combines.
         n_windows: the backtest's number of complete windows, each run for every series. By default there are
             enough origins for the data at hand, and a large panel is sampled.
         step_size: the periods between the backtest's origins.
-        refit: False trains the backtest's learner once, True at every origin, and `k` at every k-th.
+        refit: True trains the backtest's learner at every origin, and `k` at every k-th. False trains it once, and
+            again only if that proves stale and the windows are not yours.
         discrete: whether the target is a count; "auto" if every value so far is whole.
-        minimum: the target's floor, or None; "auto" is 0 until the history goes below it.
+        minimum: the target's floor, or None; "auto" is 0 until the history goes below it, or a continuous
+            target's forecast does.
+        maximum: the target's ceiling, such as 100 for a percentage, or None.
         gaps: "error", or "zero" to fill each series' missing dates, up to the panel's last, with zero.
         n_jobs: workers for StatsForecast models and for EnbPI's members.
         random_state: the seed of every random choice.
@@ -61,11 +67,13 @@ class ConformalForecaster(Calibrated):
     horizon: int
     _: KW_ONLY
     method: Method | None = None
+    combine: bool = False
     n_windows: int | None = None
     step_size: int | None = None
     refit: bool | int = False
     discrete: bool | str = "auto"
     minimum: float | str | None = "auto"
+    maximum: float | None = None
     gaps: str = "error"
     n_jobs: int | None = None
     random_state: int = 0
@@ -109,9 +117,9 @@ class ConformalForecaster(Calibrated):
             >>> ConformalForecaster("auto", horizon=3).fit(sales, static_features=["department"]).models_
             ['lgbm']
         """
-        specification, target = specification_of(self.method), Target(self.discrete, self.minimum)
+        specification, target = specification_of(self.method), Target(self.discrete, self.minimum, self.maximum)
         options, names = AdapterOptions(learner_fit_options, self.n_jobs), Columns(id_col, time_col, target_col)
-        seed = check_seed(self.random_state)
+        seed, combine = check_seed(self.random_state), combines(self.combine, self.learner)
         backtester, panel = prepare(
             self.learner, df, self.horizon, options, names, static_features, self.gaps, self.input_size
         )
@@ -126,7 +134,8 @@ class ConformalForecaster(Calibrated):
             learner.warm_up,
             self.n_windows,
             self.step_size,
-            Sample(groups=specification.groups(panel.keys.columns), whole_series=learner.is_local, seed=seed),
+            Sample(groups=specification.groups(panel.keys.columns), seed=seed),
+            local=learner.is_local,
             cheap=learner.is_batched and not (learner.is_local or self.refit or specification.tracker),
             whole=specification.needs_every_series,
             in_sample=learner.scores_out_of_bag,
@@ -134,9 +143,9 @@ class ConformalForecaster(Calibrated):
         backtester = backtester.trained(panel) if learner.scores_out_of_bag else backtester
         backtest = backtester.run(panel, plan.origins, self.refit, plan.sample, self.progress)
         backtester = backtester if learner.scores_out_of_bag else backtester.trained(panel)
-        if learner.needs_training and not (learner.scores_out_of_bag or self.refit or self.n_windows or self.step_size):
-            backtest, plan = freshened(backtest, backtester, plan, self.progress)
-        calibrations = calibrate(specification, target, backtest, plan.window, seed)
+        if not (self.refit or self.n_windows or self.step_size):
+            backtest = freshened(backtest, backtester, plan.sample, self.progress)
+        calibrations = calibrate(specification, target, combine, backtest, plan.window, seed)
         self.state_ = FittedState(backtester, panel.end, plan, calibrations, self.gaps)
         return self
 
@@ -152,8 +161,8 @@ class ConformalForecaster(Calibrated):
             ids: the series to forecast, to leave discontinued ones out; by default all.
 
         Returns:
-            A row for each series and step: the id, the time, and for each model `{model}` and a pair such as
-            `{model}-lo-80` and `{model}-hi-80` at each level.
+            A row for each series and step: the id, the time, and for each model `{model}`, `{model}-raw` if it is
+            combined, and a pair such as `{model}-lo-80` and `{model}-hi-80` at each level.
 
         Raises:
             InputError: a level is not a percentage, `h` is past the horizon, an id is unknown, or `X_df` lacks a
@@ -377,6 +386,14 @@ class ConformalForecaster(Calibrated):
         first = panel.start if last is None else np.maximum(panel.start, panel.end - check_count(last, "last") + 1)
         table = panel.table(series, first[series], panel.end[series])
         return keys.to_native(table.astype(dict.fromkeys(keys.columns.text, object)))
+
+    @property
+    def learner_(self) -> Any:
+        """The learner as it was last trained: a fitted MLForecast or StatsForecast, or your own `Learner`.
+
+        It is a copy, whose history ends where training did. `update` does not move it, and `retrain` does.
+        """
+        return copy.deepcopy(self._state.backtester.learner.unwrapped())
 
     @property
     def _state(self) -> FittedState:

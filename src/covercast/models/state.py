@@ -10,6 +10,7 @@ import pandas as pd
 from covercast.backtesting.backtester import Backtester
 from covercast.backtesting.plan import Plan, Sample, choose_origins
 from covercast.backtesting.result import Backtest
+from covercast.backtesting.staleness import freshened
 from covercast.calibration.calibration import Calibration
 from covercast.core.arrays import Ints
 from covercast.core.frozen import Frozen
@@ -104,4 +105,5 @@ class FittedState(Frozen):
         if self.plan.sample.pairs is None or len(backtest) >= np.maximum(live, 0).sum():
             return backtest
         origins = choose_origins(panel, backtest.horizon, self.backtester.learner.warm_up, None, None)
-        return self.backtester.run(panel, origins, False, self.plan.dense, None)
+        complete = self.backtester.run(panel, origins, False, self.plan.dense, None)
+        return freshened(complete, self.backtester, self.plan.dense, None)

@@ -17,14 +17,14 @@ from covercast.panel.read import check_features, check_statics
 _ALSO_CALLED = {"steps": "lead_time"}
 
 
-def match_rows(wanted: pd.DataFrame, table: pd.DataFrame, name: str, every: bool = True) -> Ints:
+def match_rows(wanted: pd.DataFrame, table: pd.DataFrame, name: str, every: bool = True, by_time: bool = False) -> Ints:
     """The row of `table` for each row of `wanted`, which holds an id and perhaps a time. Other rows are ignored.
 
-    Unless `every` one must be there, a row that is missing is -1.
+    Unless `every` one must be there, a row that is missing is -1. With `by_time`, it holds only a time.
     """
     keys, rows = list(wanted), np.arange(len(table))
     ours, theirs = np.zeros(len(wanted), np.int64), np.zeros(len(table), np.int64)
-    for column, distinct in zip(keys, (pd.factorize, distinct_times), strict=False):
+    for column, distinct in zip(keys, (distinct_times,) if by_time else (pd.factorize, distinct_times), strict=False):
         (codes, values), (given_codes, given) = distinct(wanted[column]), distinct(table[column].iloc[rows])
         at = np.append(positions_of(given, values, f"In {name}, values of '{column}'"), -1)[given_codes]
         ours, theirs, rows = ours * len(values) + codes, (theirs * len(values) + at)[at >= 0], rows[at >= 0]

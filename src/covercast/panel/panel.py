@@ -40,14 +40,19 @@ class Panel(Frozen):
         return self.start + self.sizes - 1
 
     @cached_property
-    def is_integer(self) -> bool:
-        return not (np.abs(self.y - np.rint(self.y)) > 0).any()
+    def first_fraction(self) -> float:
+        """The first period with a value that is not whole, or infinity."""
+        return float(self._first_period(np.abs(self.y - np.rint(self.y)) > 0).min(initial=np.inf))
 
     @cached_property
-    def has_negatives(self) -> Bools:
-        """Whether each series has been below zero."""
-        series = np.searchsorted(self.offsets, np.flatnonzero(self.y < 0), side="right") - 1
-        return np.bincount(series, minlength=len(self.keys)) > 0
+    def first_negative(self) -> Floats:
+        """The first period in which each series was below zero, or infinity."""
+        return self._first_period(self.y < 0)
+
+    def _first_period(self, marked: Bools) -> Floats:
+        rows = np.flatnonzero(marked)
+        first = np.append(rows, len(self.y))[np.searchsorted(rows, self.offsets[:-1])]
+        return np.where(first < self.offsets[1:], self.start + first - self.offsets[:-1], np.inf)
 
     def rows(self, series: Ints, first: Ints, sizes: Ints) -> Ints:
         """The positions of `sizes` periods of each series, from `first` on."""

@@ -4,22 +4,23 @@ import pickle
 import pkgutil
 from typing import Any
 
+import numpy as np
+
 from covercast.learners.prediction import from_columns
 from covercast.storage.schema import Record, map_records
 
 # Format 1 named records after classes. These keep their contents: the new tag, and any `old>new` field names.
 _RENAMED = {
-    "Blend": "combination recipe>featurizer reach>learner_range",
+    "Blend": "combination recipe>featurizer",
     "Calibration": "calibration recipe>specification scale>spread shape>held_out layout>strata",
     "QuantileCalibration": "quantile-calibration recipe>specification scale>spread shape>held_out layout>strata",
     "Edge": "tail",
     "EnsembleLearner": "ensemble",
-    "Experience": "training-range youngest>least_age tallest>most_height",
     "FeatureRecipe": "featurizer",
     "FittedState": "forecaster",
     "HistoryScale": "history",
     "Layout": "strata bands>edges",
-    "LearnedScale": "widened experience>training_range",
+    "LearnedScale": "widened",
     "LevelTracker": "level-tracker",
     "MLLearner": "mlforecast",
     "RawErrors": "raw",
@@ -30,6 +31,7 @@ _RENAMED = {
     "ThresholdTracker": "threshold-tracker",
     "Tracking": "tracking edges>tails",
 }
+_LOG_STEP = 20
 
 
 class Unpickler(pickle.Unpickler):
@@ -52,25 +54,44 @@ def _from_1(tree: Any) -> Any:
     fitted = options.pop("state_", None) or options.pop("calibrations_", None)
     if isinstance(fitted, Record) and (learner := fitted.fields["backtester"].fields["learner"].fields).get("relative"):
         options["learner"] = Record("auto", {"freq": learner["template"].freq})
+    calibrations = fitted.fields["calibrations"] if isinstance(fitted, Record) else fitted
+    options |= {
+        "combine": calibrations[0].fields["combine"] if calibrations else _is_learned(options["method"]),
+        "maximum": None,
+    }
     return {"kind": "forecaster" if "learner" in options else "calibrator", "options": options, "fitted": fitted}
 
 
 def _record_from_1(old: Record) -> Any:
-    if old.tag in ("Source", "Training"):
+    if old.tag in ("Source", "Training", "Experience"):
         return old.fields  # Their owners take these over.
     tag, *renames = _RENAMED.get(old.tag, old.tag.lower()).split()
     new = {dict(each.split(">") for each in renames).get(name, name): value for name, value in old.fields.items()}
     match tag:
         case "columns":
             new["id_is_feature"] = False
-        case "plan":
-            new["splits"] = None
+        case "sample":
+            new["series_share"] = 0.0 if new["whole_series"] else 1.0
+        case "target":
+            new["maximum"] = None
+        case "location-scale":
+            new["skew"] = 1.0
+        case "widened":
+            new["least_age"] = new["experience"]["youngest"]
         case "backtest":
-            new |= {"predictions": _predictions(new["paths"]), "is_total": False}
+            new |= {"predictions": _predictions(new["paths"]), "is_total": False, "skipped": 0}
         case "calibration" | "quantile-calibration":
-            new["model"] = new["source"]["name"]
+            combine = new["specification"].fields["spread"].tag == "learned"
+            new |= {"model": new["source"]["name"], "combine": combine, "undershoot": np.inf}
         case "combination":
-            return Record("combined", {"combination": Record(tag, new), "growth": new["growth"]})
+            low, high = map(float, new["reach"])
+            new |= {
+                "network": _network(new["network"].fields, new["limits"], new["growth"]),
+                "forecast_range": Record("forecast-range", {"low": min(low, 0), "high": max(high, 0), "power": 0.75}),
+                "unit_power": 0.0,
+                "has_baselines": True,
+            }
+            return Record("networked", {"combination": Record(tag, new)})
         case "specification":
             scale, training = new["scale"], new["training"]
             named = {"learned": "learned", "history": "history", "None": "raw"}.get(str(scale), "regressor")
@@ -96,6 +117,28 @@ def _record_from_1(old: Record) -> Any:
             learners = {"learner": new["learner"], "untrained": None}
             new["backtester"] = Record("backtester", {**learners, "horizon": horizon, **shown})
     return Record(tag, new)
+
+
+def _is_learned(method: Record | None) -> bool:
+    """Whether an engine has the scale that in format 1 always combined."""
+    if method is None:
+        return True
+    return _is_learned(method.fields["base"]) if "base" in method.fields else method.fields["scale"] == "learned"
+
+
+def _network(old: dict[str, Any], limits: Any, growth: float) -> Record:
+    """Format 1 had one scale for both tails, and multiplied it by a power of the step.
+
+    The log of the step is a feature, so one more hidden unit, which passes it on, does that inside the network.
+    """
+    inner, inner_bias, outer, outer_bias = (old[name] for name in ("inner", "inner_bias", "outer", "outer_bias"))
+    inner, inner_bias = (np.pad(each, ((0, 0), (0, 1), (0, 0))) for each in (inner, inner_bias))
+    outer, outer_bias = np.pad(outer, ((0, 0), (0, 0), (0, 1))), outer_bias.copy()
+    _, highest, mean, deviation = limits[:, _LOG_STEP, 0]
+    inner[:, -1, _LOG_STEP], inner_bias[:, -1], outer[:, -1, -1] = deviation, mean, growth
+    outer_bias[:, -1] -= np.log(np.mean(np.arange(1, round(np.exp(highest)) + 1) ** growth))
+    outer, outer_bias = (np.concatenate([each, each[:, -1:]], axis=1) for each in (outer, outer_bias))
+    return Record("network", {"inner": inner, "inner_bias": inner_bias, "outer": outer, "outer_bias": outer_bias})
 
 
 def _decay(rate: float | None) -> Record | None:

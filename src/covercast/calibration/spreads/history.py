@@ -26,7 +26,7 @@ class HistorySpread(SpreadModel):
     description = "errors over past volatility"
 
     def locate(self, cases: Cases) -> LocationScale:
-        steps = np.arange(1, cases.point.shape[1] + 1)
+        steps = cases.periods if cases.is_total else np.arange(1, cases.point.shape[1] + 1)
         unit = volatility(cases, self.dormant)[:, None]
         stratum = row_mean(np.abs(cases.history))[:, None] / unit
         return LocationScale(cases.point, unit * steps**self.growth, np.repeat(stratum, len(steps), axis=1))
@@ -35,12 +35,13 @@ class HistorySpread(SpreadModel):
         """One power is too little to overfit, so nothing is held out."""
         dormant = dormant_volatility(cases)
         least, most = tuning.TOTAL_GROWTH if cases.is_total else tuning.STEP_GROWTH
-        growth = growth_with_step(cases.errors / volatility(cases, dormant)[:, None], least + tuning.GROWTH_GUESS)
+        errors = cases.errors[:, cases.skipped :] / volatility(cases, dormant)[:, None]
+        growth = _growth_with_step(errors, least + tuning.GROWTH_GUESS)
         model = HistorySpread(dormant, float(np.clip(growth, least, most)))
         return model, model.locate(cases)
 
 
-def growth_with_step(errors: Floats, default: float) -> float:
+def _growth_with_step(errors: Floats, default: float) -> float:
     """The power of the step by which (P, H) errors grow, or `default` where they cannot tell."""
     sizes, known = np.abs(errors), np.isfinite(errors)
     if not known.any():

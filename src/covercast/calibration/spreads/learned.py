@@ -1,88 +1,136 @@
-"""The default: the combination's forecast and expected error, where they prove better than past volatility."""
+"""The default spread: a network's scale for each tail, where that proves better than past volatility."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.backtesting.sample_size import date_spans, disjoint_paths, independent_paths
-from covercast.calibration.spreads.allowances import TrainingRange, blurred, for_scoring
-from covercast.calibration.spreads.history import HistorySpread, growth_with_step
+from covercast.backtesting.volatility import row_mean
+from covercast.calibration.spreads.history import HistorySpread
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
+from covercast.combination.forecast_range import Expectation, ForecastRange
 from covercast.combination.mixing import Combination
 from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.metrics import pinball
 
 
 @dataclass(frozen=True)
 class LearnedSpread(SpreadModel):
     """What `scale="learned"` stands for."""
 
-    moves_centre = True
-
     def cross_fit(self, cases: Cases, random_state: int) -> tuple[SpreadModel, LocationScale]:
-        def paths_in(located: LocationScale) -> float:
-            return independent_paths(cases, located.scores(cases.actual))
+        return best_spread(cases, random_state, has_baselines=[False])
 
-        rng, margin = np.random.default_rng(random_state), tuning.HISTORY_MARGIN
-        model: SpreadModel
-        model, located = HistorySpread().cross_fit(cases, random_state)
-        known = np.isfinite(cases.actual - cases.point)
-        paths = disjoint_paths(cases, known)
-        if known.sum() >= tuning.FEWEST_CELLS and paths >= tuning.FEWEST_PATHS:
-            # Whole spans of dates are held out, because series share the shocks of a date.
-            span = date_spans(cases.origin, known)
-            if span.max() + 1 >= tuning.FEWEST_SPANS:
-                paths = min(paths, tuning.PATHS_TOGETHER * paths_in(located))
-                combined, held_out = _cross_fit(cases, known, span % tuning.FOLDS, paths, rng)
-                if _clearly_better(held_out, located, cases.actual, known, span, paths_in(held_out)):
-                    model, located, margin = combined, held_out, tuning.COMBINATION_MARGIN
-        scoring = for_scoring(located, cases.discrete, margin / max(paths_in(located), 1), rng)
-        return WidenedSpread(model, TrainingRange.of(cases, known)), scoring
+
+def best_spread(cases: Cases, random_state: int, has_baselines: Sequence[bool]) -> tuple[SpreadModel, LocationScale]:
+    """The first of these networks that beats the plain spread, or else that; and its held-out answers."""
+
+    def paths_in(located: LocationScale) -> float:
+        return independent_paths(cases, located.scores(cases.actual))
+
+    rng, margin = np.random.default_rng(random_state), tuning.HISTORY_MARGIN
+    known = np.isfinite(cases.errors)
+    model: SpreadModel = PlainSpread.of(cases)
+    located, paths = model.locate(cases), disjoint_paths(cases, known)
+    # Whole spans of dates are held out, because series share the shocks of a date.
+    span = date_spans(cases.origin, known) if known.sum() >= tuning.FEWEST_CELLS else np.zeros(1, np.int64)
+    if paths >= tuning.FEWEST_PATHS and span.max() + 1 >= tuning.FEWEST_SPANS:
+        paths, fold = min(paths, tuning.PATHS_TOGETHER * paths_in(located)), span % tuning.FOLDS
+        for mixes in has_baselines:
+            network = NetworkSpread(Combination.fit(cases, known, fold, paths, mixes, rng))
+            held_out = network.locate(cases, fold)
+            if _clearly_better(held_out, located, cases.actual, known, span, paths_in(held_out)):
+                model, located, margin = network, held_out, tuning.NETWORK_MARGIN
+                break
+    scoring = replace(located, scale=located.scale / (1 + margin / max(paths_in(located), 1)))
+    return WidenedSpread(model, float(np.quantile(_ages(cases), tuning.YOUNG_QUANTILE))), scoring
 
 
 @dataclass(frozen=True)
 class WidenedSpread(SpreadModel):
-    """Whichever model `LearnedSpread` chose, widened beyond the range of its backtest."""
+    """A model, widened for series younger than `least_age`, as few in its backtest were."""
 
     model: SpreadModel
-    training_range: TrainingRange
+    least_age: float
 
     @property
     def description(self) -> str:
-        return self.model.description + ("" if self.model.moves_centre else " (a learned scale did not prove better)")
+        return self.model.description
 
     def locate(self, cases: Cases) -> LocationScale:
-        return self.training_range.widened(self.model.locate(cases), cases)
+        def doubt(age: Floats | float) -> Floats:
+            # A young series' volatility is unsure, and so is its level, whose error repeats in a total.
+            return ((1 + tuning.YOUNG_DOUBT / age) * (1 + cases.periods / age)) ** tuning.YOUNG_POWER
+
+        located = self.model.locate(cases)
+        return replace(located, scale=located.scale * np.maximum(doubt(_ages(cases)) / doubt(self.least_age), 1))
+
+    def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
+        return self.model.baseline_weights(cases)
 
 
 @dataclass(frozen=True)
-class CombinedSpread(SpreadModel):
-    """The combination's expected error, times the power `growth` of the step, around its forecast."""
+class PlainSpread(SpreadModel):
+    """Past volatility, which rises and falls with the forecast."""
 
-    combination: Combination
-    growth: float
+    history: HistorySpread
+    forecast_range: ForecastRange
 
-    moves_centre = True
-    description = "errors around a learned centre, over a learned scale"
+    description = "errors over past volatility (a learned scale did not prove better)"
+
+    @classmethod
+    def of(cls, cases: Cases) -> "PlainSpread":
+        history, located = HistorySpread().cross_fit(cases, 0)
+        known = np.isfinite(cases.errors)
+        return cls(history, ForecastRange.fit(_recent_mean(cases, located.scale), known))
 
     def locate(self, cases: Cases) -> LocationScale:
-        return self.stretched(*self.combination.predict(cases)[:2])
+        located = self.history.locate(cases)
+        expected = _recent_mean(cases, located.scale)
+        point, inside, factor = self.forecast_range.nearest(expected)
+        # Volatility was measured at the level of the whole window.
+        factor *= expected.growth(inside, _mean(cases, cases.history)) ** self.forecast_range.power
+        return replace(located, location=point, scale=located.scale * factor)
 
-    def stretched(self, point: Floats, error: Floats) -> LocationScale:
-        stretch = np.arange(1.0, error.shape[1] + 1) ** self.growth
-        return LocationScale.by_size(point, error * stretch / stretch.mean())
+
+@dataclass(frozen=True)
+class NetworkSpread(SpreadModel):
+    """The combination's forecast, and its scale for each tail."""
+
+    combination: Combination
+
+    @property
+    def description(self) -> str:
+        return "errors " + "around a combined forecast, " * self.combination.has_baselines + "over a learned scale"
+
+    def locate(self, cases: Cases, fold: Ints | None = None) -> LocationScale:
+        point, below, above = self.combination.predict(cases, fold)
+        if self.combination.has_baselines:
+            # A combined centre has no bias to lean against.
+            return LocationScale.by_size(point, np.sqrt(below * above))
+        below, above = np.maximum(below, above / tuning.TAIL_RATIO), np.maximum(above, below / tuning.TAIL_RATIO)
+        return LocationScale.of_tails(point, below, above)
+
+    def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
+        return self.combination.weights(cases)
 
 
-def _cross_fit(
-    cases: Cases, known: Bools, fold: Ints, paths: float, rng: np.random.Generator
-) -> tuple[CombinedSpread, LocationScale]:
-    combination = Combination.fit(cases, known, fold, paths, rng)
-    point, error, unit = combination.predict(cases, fold)
-    point = blurred(point, unit, rng)
-    growth = growth_with_step((cases.actual - point) / error, default=0.0)
-    model = CombinedSpread(combination, float(np.clip(growth, *tuning.COMBINATION_GROWTH)))
-    return model, model.stretched(point, error)
+def _ages(cases: Cases) -> Floats:
+    """(P, 1) how many periods of history each pair has, counting none as one."""
+    return np.maximum(np.isfinite(cases.history).sum(axis=1, keepdims=True), 1.0)
+
+
+def _mean(cases: Cases, history: Floats) -> Floats:
+    """(P, H) the mean of some history as a forecast; without any, the learner's."""
+    blank = np.isnan(history).all(axis=1, keepdims=True)
+    return np.where(blank, cases.point, row_mean(history)[:, None] * cases.periods)
+
+
+def _recent_mean(cases: Cases, unit: Floats) -> Expectation:
+    return Expectation(cases, _mean(cases, cases.history[:, -max(cases.season, tuning.TREND_WIDTH) :]), unit)
 
 
 def _clearly_better(
@@ -109,5 +157,9 @@ def _loss(located: LocationScale, actual: Floats, known: Bools) -> Floats:
     """
     levels = np.array(tuning.CHOICE_LEVELS)[:, None]
     sizes = np.abs(located.scores(actual))[known]
-    excess = np.quantile(sizes, levels) - sizes
-    return ((1 - levels) * sizes + ((excess > 0) - levels) * excess).sum(axis=0) * located.scale[known]
+    bounds, scale, skew = np.quantile(sizes, levels), located.scale[known], located.arrays[-1][known]
+    errors = (actual - located.location)[known]
+    tail = (1 - levels) / 2
+    return (pinball(errors, bounds * scale * skew, 1 - tail) + pinball(errors, -bounds * scale / skew, tail)).sum(
+        axis=0
+    )

@@ -8,7 +8,8 @@ import numpy as np
 from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.backtesting.sample_size import date_spans
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Bools, Floats
+from covercast.core.distribution import two_piece
 from covercast.errors import InputError
 
 
@@ -19,23 +20,37 @@ class LocationScale:
     Attributes:
         stratum: a unit-free number that orders forecasts by the shape of their errors, such as slow against
             fast sellers. Large pools are split by its quantiles.
+        skew: errors above the centre are sized by `scale * skew`, and those below by `scale / skew`.
     """
 
     location: Floats
     scale: Floats
     stratum: Floats
+    skew: Floats | float = 1.0
 
     @classmethod
-    def by_size(cls, location: Floats, scale: Floats) -> "LocationScale":
+    def by_size(cls, location: Floats, scale: Floats, skew: Floats | float = 1.0) -> "LocationScale":
         """Told apart by how many scales they are from zero."""
-        return cls(location, scale, np.abs(location) / scale)
+        return cls(location, scale, np.abs(location) / scale, skew)
 
     @property
-    def arrays(self) -> tuple[Floats, Floats, Floats]:
-        return self.location, self.scale, self.stratum
+    def arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self.location, self.scale, self.stratum, np.broadcast_to(self.skew, self.scale.shape)
+
+    @classmethod
+    def of_tails(cls, location: Floats, below: Floats, above: Floats) -> "LocationScale":
+        return cls.by_size(location, np.sqrt(below * above), np.sqrt(above / below))
+
+    @property
+    def tails(self) -> tuple[Floats, Floats]:
+        """The sizes of errors below the centre and above it."""
+        return self.scale / self.skew, self.scale * self.skew
+
+    def where(self, kept: Bools, others: "LocationScale") -> "LocationScale":
+        return LocationScale(*(np.where(kept, *pair) for pair in zip(self.arrays, others.arrays, strict=True)))
 
     def scores(self, actual: Floats) -> Floats:
-        return (actual - self.location) / self.scale
+        return two_piece((actual - self.location) / self.scale, 1 / self.skew)
 
 
 class SpreadModel:
@@ -56,7 +71,6 @@ class SpreadModel:
 
     # Raw errors cannot be compared across steps, and so cannot be pooled across them or borrowed.
     is_scaled = True
-    moves_centre = False
 
     def fit(self, cases: Cases) -> "SpreadModel":
         """Learn from a backtest's `cases.errors`, which are NaN where unknown or held out. This is called on a copy.
@@ -113,6 +127,10 @@ class SpreadModel:
                 f"{type(self).__name__}.predict gave a spread that is missing, infinite or not above zero."
             )
         return LocationScale.by_size(cases.point, scale)
+
+    def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
+        """(P, H) each baseline's share of the centre, by its name. The learner has the rest."""
+        return {}
 
     def cross_fit(self, cases: Cases, random_state: int) -> tuple["SpreadModel", LocationScale]:
         """The fitted model, and the centre and spread of the cases, each from a model that did not see its date."""

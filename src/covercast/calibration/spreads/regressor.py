@@ -77,5 +77,6 @@ class RegressedSpread(SpreadModel):
         """(pairs, horizon, features) with no missing values."""
         step = np.arange(1, cases.point.shape[1] + 1)
         series = np.searchsorted(self.series, cases.series)[:, None]
-        columns = np.broadcast_arrays(*self.featurizer.describe(cases).features, step, series)
+        cells = self.featurizer.describe(cases).with_learner(cases.floored)
+        columns = np.broadcast_arrays(*cells.features, step, series)
         return np.nan_to_num(np.stack(columns, axis=-1))
