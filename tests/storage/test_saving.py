@@ -4,6 +4,7 @@ import pickle
 import zipfile
 from pathlib import Path
 
+import pandas as pd
 import polars as pl
 import pytest
 import sklearn
@@ -36,18 +37,22 @@ def test_nothing_of_ours_is_pickled(learner, method, tmp_path):
     assert_format_2(tmp_path / "state")
 
 
-def test_the_versions_of_the_libraries_in_it_are_recorded_and_named_when_it_will_not_open(tmp_path):
+@pytest.mark.parametrize("unreadable", [b"cpandas\nGone\n.", b"cpandas\nStringDtype\n(NNNNtR."], ids=["name", "call"])
+@pytest.mark.parametrize(
+    ("libraries", "message"), [({"pandas": "0.1"}, r"saved with pandas 0.1 \(here"), ({}, f"pandas {pd.__version__}")]
+)
+def test_versions_are_recorded_and_named_when_a_whole_file_will_not_open(unreadable, libraries, message, tmp_path):
     MODEL.save(tmp_path / "state")
     manifest = assert_format_2(tmp_path / "state")
     assert manifest["libraries"]["sklearn"] == sklearn.__version__
     assert {"python", "covercast", "pandas", "mlforecast"} <= set(manifest["libraries"])
-    manifest["libraries"]["pandas"] = "0.1"
     with zipfile.ZipFile(tmp_path / "state") as good, zipfile.ZipFile(tmp_path / "old", "w") as old:
         for name in good.namelist():
-            parts = {".json": json.dumps(manifest), ".pickle": b"cpandas\nGone\n."}
+            parts = {".json": json.dumps(manifest | {"libraries": libraries}), ".pickle": unreadable}
             old.writestr(name, parts.get(Path(name).suffix) or good.read(name))
-    with pytest.raises(StateError, match=r"saved with pandas 0.1 \(here"):
+    with pytest.raises(StateError, match=message) as refusal:
         ConformalForecaster.load(tmp_path / "old")
+    assert "damaged" not in str(refusal.value)
 
 
 def test_a_tabular_estimator_as_the_scale_is_the_users_own_object(tmp_path):
@@ -61,7 +66,10 @@ def test_an_unfitted_model_saves_its_options(tmp_path):
     assert repr(ConformalForecaster.load(tmp_path)) == repr(ConformalForecaster(Auto("D"), 3, method=NexCP(decay=0.9)))
 
 
-@pytest.mark.parametrize("path", ["{}", "{}/new/folder/state", "memory://bucket/state"])
+@pytest.mark.parametrize(
+    "path",
+    ["{}", "{}/new/folder[1]/state", "memory://bucket/state", "memory://bucket/run[1]/state[2]", "memory://a*b?"],
+)
 def test_folders_and_remote_paths(path, tmp_path):
     path = path.format(tmp_path)
     MODEL.save(path)

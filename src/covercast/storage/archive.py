@@ -4,12 +4,14 @@ import io
 import json
 import os
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import fsspec
 
 from covercast.errors import StateError
-from covercast.storage.codec import Decoder, Encoder, build, versions
+from covercast.storage.codec import CORE_LIBRARIES, Decoder, Encoder, build, versions
 from covercast.storage.migrations import MIGRATIONS, Unpickler
 from covercast.storage.schema import FORMAT_VERSION, map_records
 
@@ -39,29 +41,50 @@ def dumps(value: Any, compress: bool = True) -> bytes:
 
 def loads(data: bytes, name: str) -> Any:
     """What `dumps` gave, in this release or an earlier one. Errors call it `name`."""
-    saved: dict[str, str] = {}
+    with _as_damage(name):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        manifest = json.loads(archive.read(_MANIFEST))
+        check_version(manifest["version"], name)
+        state, saved = manifest["state"], dict(manifest.get("libraries", {}))
+
+    def get(part: str) -> bytes:
+        with _as_damage(name):
+            return archive.read(part)
+
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            manifest = json.loads(archive.read(_MANIFEST))
-            check_version(manifest["version"], name)
-            saved = manifest.get("libraries", {})
-            tree = Decoder(archive.read, Unpickler).decode(manifest["state"])
+        tree = Decoder(get, Unpickler).decode(state)
         for version in range(manifest["version"], FORMAT_VERSION):
             tree = MIGRATIONS[version](tree)
         return map_records(build, tree)
     except StateError:
         raise
     except Exception as error:
-        changed = [
-            f"{lib} {saved[lib]} (here {now})" for lib, now in versions(saved).items() if saved.get(lib, now) != now
-        ]
-        cause = (
-            "needs a library that is not installed, or a class that has been moved or renamed"
-            if isinstance(error, ImportError | AttributeError)
-            else "is damaged, or is not a saved covercast model"
-        )
-        hint = f" It was saved with {', '.join(changed)}: open it with those versions." if changed else ""
-        raise StateError(f"{name} {cause}: {error!r}.{hint}") from error
+        raise StateError(f"{name} {_why_unreadable(error, saved)} The error was {error!r:.200}.") from error
+
+
+@contextmanager
+def _as_damage(name: str) -> Iterator[None]:
+    """Around reading bytes. Each part has a checksum, so what fails after that is not damage."""
+    try:
+        yield
+    except StateError:
+        raise
+    except Exception as error:
+        raise StateError(f"{name} is damaged, or is not a saved covercast model: {error!r}.") from error
+
+
+def _why_unreadable(error: Exception, saved: dict[str, str]) -> str:
+    """Why a whole file does not open, given the versions that it records."""
+    cause = (
+        "needs a library that is not installed, or a class that has been moved or renamed"
+        if isinstance(error, ImportError | AttributeError)
+        else "does not open with the libraries installed here"
+    )
+    here = versions(saved or CORE_LIBRARIES)
+    if changed := [f"{lib} {saved[lib]} (here {now})" for lib, now in here.items() if saved.get(lib, now) != now]:
+        return f"{cause}. It was saved with {', '.join(changed)}: open it with those versions, or fit again."
+    installed = ", ".join(f"{lib} {now}" for lib, now in here.items())
+    return f"{cause}. Here there are {installed}: open it where it was saved, or fit again."
 
 
 def check_version(version: int, name: str) -> None:

@@ -67,10 +67,19 @@ def write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
     draft = f"{target}.{uuid.uuid4().hex}.draft"
     try:
         files.pipe_file(draft, data)
-        files.mv(draft, target)
+        _replace(files, draft, target)
     finally:
         if files.exists(draft):
             files.rm_file(draft)
+
+
+def _replace(files: fsspec.AbstractFileSystem, draft: str, target: str) -> None:
+    # Where files cannot be renamed, `mv` copies them, and reads brackets and stars in the path as a pattern.
+    if glob.has_magic(target):
+        with suppress(NotImplementedError):
+            files.cp_file(draft, target)
+            return
+    files.mv(draft, target)
 
 
 def _sync(path: Path) -> None:

@@ -15,6 +15,7 @@ import pandas as pd
 
 from covercast.storage.schema import SCHEMA, Record, attributes
 
+CORE_LIBRARIES = ("covercast", "cloudpickle", "numpy", "pandas", "pyarrow")
 _TAGS = {f"covercast.{record['class']}": tag for tag, record in SCHEMA.items()}
 
 
@@ -46,7 +47,7 @@ class Encoder:
     def __init__(self, put: Callable[[str, bytes], None]) -> None:
         self._put, self._n_parts = put, 0
         self._seen: dict[int, int] = {}
-        self.libraries = {"covercast", "cloudpickle", "numpy", "pandas", "pyarrow"}
+        self.libraries = set(CORE_LIBRARIES)
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
