@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from lightgbm import LGBMRegressor
 from seeds import seed, slack
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
@@ -126,6 +127,60 @@ def test_a_frozen_model_is_only_calibrated_and_gives_the_score(regression):
     model = clone(ConformalRegressor(FrozenEstimator(fitted))).fit(X[100:300], y[100:300])
     assert model.n_scores_ == 200
     assert model.score(X, y) == pytest.approx(fitted.score(X, y))
+
+
+def test_a_pair_or_pipeline_of_frozen_models_is_calibrated_on_all_rows(regression):
+    X, y = (values[:300] for values in regression)
+    pair = [QuantileRegressor(quantile=q, alpha=0).fit(X[:100], y[:100]) for q in (0.05, 0.95)]
+    model = clone(ConformalQuantileRegressor(tuple(map(FrozenEstimator, pair)))).fit(X[100:], y[100:])
+    expected = ConformalQuantileRegressor(pair).calibrate(X[100:], y[100:])
+    assert model.n_scores_ == 200
+    np.testing.assert_array_equal(model.predict_interval(X), expected.predict_interval(X))
+    steps = make_pipeline(StandardScaler(), Ridge()).fit(X[:100], y[:100])
+    assert ConformalRegressor(make_pipeline(*map(FrozenEstimator, steps))).fit(X[100:], y[100:]).n_scores_ == 200
+    # What still has to be trained needs rows of its own.
+    assert ConformalQuantileRegressor((FrozenEstimator(pair[0]), pair[1])).fit(X[100:], y[100:]).n_scores_ == 50
+
+
+@pytest.mark.parametrize("name", ["sample_weight", "alias"])
+@pytest.mark.parametrize("asker", ["estimator", "conformal"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda ask: ConformalRegressor(ask(Ridge()), cv=2),
+        lambda ask: ConformalRegressor(ask(Ridge()), cv="full"),
+        lambda ask: ConformalPredictiveSystem(ask(Ridge()), cv=2),
+        lambda ask: ConformalQuantileRegressor(ask(QuantileRegressor(alpha=0))),
+        lambda ask: ConformalQuantileRegressor([ask(QuantileRegressor(quantile=q, alpha=0)) for q in (0.1, 0.9)]),
+        lambda ask: ConformalClassifier(ask(LogisticRegression())),
+    ],
+)
+def test_sample_weights_arrive_under_metadata_routing(make, asker, name, regression):
+    X, y = (values[:120] for values in regression)
+    weight, plain = np.arange(1.0, 121) ** 2, make(clone)
+    y = y > np.median(y) if is_classifier(plain) else y
+    expected = answer(plain.fit(X, y, sample_weight=weight), X)
+
+    def ask(estimator):
+        return estimator.set_fit_request(sample_weight=name == "sample_weight" or name)
+
+    with config_context(enable_metadata_routing=True):
+        model = make(ask) if asker == "estimator" else ask(make(clone))
+        pipeline = clone(make_pipeline("passthrough", model)).fit(X, y, **{name: weight})
+        np.testing.assert_allclose(answer(pipeline[-1], X), expected)
+        np.testing.assert_allclose(answer(make(clone).fit(X, y, sample_weight=weight), X), expected)
+
+
+def test_a_search_routes_weights_and_the_default_estimator_gets_them(regression):
+    X, y = (values[:120] for values in regression)
+    weight = np.arange(1.0, 121) ** 2
+    with config_context(enable_metadata_routing=True):
+        inner = make_pipeline(Ridge().set_fit_request(sample_weight=True))
+        search = GridSearchCV(ConformalRegressor(inner), {"shuffle": [False]}, scoring=width_scorer(80), cv=2)
+        fitted = search.fit(X, y, sample_weight=weight).best_estimator_.estimator_
+        np.testing.assert_allclose(fitted[0].coef_, Ridge().fit(X[:90], y[:90], weight[:90]).coef_)
+        fitted = make_pipeline(ConformalRegressor(shuffle=False)).fit(X, y, sample_weight=weight)[0].estimator_
+        np.testing.assert_allclose(fitted.coef_, LinearRegression().fit(X[:90], y[:90], weight[:90]).coef_)
 
 
 def test_preprocessing_and_sample_weights_see_only_training_rows(regression):

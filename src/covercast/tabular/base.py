@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -21,7 +20,16 @@ from covercast.core.arrays import Bools, Floats, Ints, run_index
 from covercast.core.levels import label
 from covercast.core.ranks import scores_needed
 from covercast.errors import InputError, TooFewScoresWarning
-from covercast.tabular.models import Member, Precomputed, as_columns, out_of_bag_rows, with_out_of_bag
+from covercast.tabular.models import (
+    Member,
+    Precomputed,
+    as_columns,
+    fit_router,
+    is_frozen,
+    out_of_bag_rows,
+    routed,
+    with_out_of_bag,
+)
 from covercast.tabular.rows import (
     Features,
     GroupBy,
@@ -46,6 +54,8 @@ class ConformalEstimator(BaseEstimator, ABC):
     """Fits models, collects their outputs on rows that they did not see, and hands those to `_store`."""
 
     _strategies: ClassVar[tuple[str, ...]] = ("split", "loo", "oob", "prefit")
+    # Offers `set_fit_request(sample_weight=...)` here too, though `fit` takes the weights among its other keywords.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False}
 
     estimator: Any = None
     _: KW_ONLY
@@ -141,6 +151,22 @@ class ConformalEstimator(BaseEstimator, ABC):
     def evaluate(self, X: Features, y: ArrayLike, level: float = 90) -> dict[str, Any]:
         """Score the intervals or sets on rows that neither trained nor calibrated the model."""
 
+    def get_metadata_routing(self) -> Any:
+        """What scikit-learn's metadata routing should pass: this estimator's requests, and those of the one it trains.
+
+        Returns:
+            A `MetadataRouter`.
+
+        Examples:
+            >>> from covercast.tabular import ConformalRegressor
+            >>> ConformalRegressor().get_metadata_routing().consumes("fit", ["sample_weight"])
+            set()
+        """
+        # Weights requested here go to the estimator whether or not it requests them too.
+        asks_itself = self._get_metadata_request().fit.requests["sample_weight"]
+        trained = [] if asks_itself or self._is_prefit() else [self._prefit_model()]
+        return fit_router(self, *trained).add_self_request(self)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         inner = self._estimator()
@@ -211,7 +237,7 @@ class ConformalEstimator(BaseEstimator, ABC):
         return isinstance(self.estimator, str)
 
     def _is_prefit(self) -> bool:
-        return self._uses("prefit") or self._is_precomputed() or isinstance(self.estimator, FrozenEstimator)
+        return self._uses("prefit") or self._is_precomputed() or is_frozen(self.estimator)
 
     def _uses(self, strategy: str) -> bool:
         return isinstance(self.cv, str) and self.cv == strategy
@@ -226,7 +252,7 @@ class ConformalEstimator(BaseEstimator, ABC):
     def _fit(self, X: Features, target: ArrayLike, groups: Any, weights: Any, params: dict[str, Any]) -> None:
         X, y = self._check_data(X, target)
         self._prepare(X, y, None)
-        self._train(X, y, self._calibration_rows(X, groups, weights), params)
+        self._train(X, y, self._calibration_rows(X, groups, weights), routed(self._prefit_model(), params))
         self._trained = True
         validate_data(self, X, skip_check_array=True)
 

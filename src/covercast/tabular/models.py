@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
 
 from covercast.core.arrays import Floats, Ints
 from covercast.errors import InputError
@@ -55,6 +58,30 @@ def final_input(estimator: Any, X: Features) -> Features:
     if not isinstance(estimator, Pipeline):
         return X
     return final_input(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+
+
+def is_frozen(estimator: Any) -> bool:
+    """Whether training would change nothing: a `FrozenEstimator`, or a tuple or pipeline of them."""
+    if isinstance(estimator, Pipeline):
+        estimator = [step for _, step in estimator.steps if step not in (None, "passthrough")]
+    if isinstance(estimator, list | tuple):
+        return all(map(is_frozen, estimator))
+    return isinstance(estimator, FrozenEstimator)
+
+
+def fit_router(owner: Any, *models: Any) -> MetadataRouter:
+    """Tells scikit-learn that the owner's `fit` takes what these models' `fit` requests."""
+    named = {f"model_{number}": model for number, model in enumerate(models)}
+    return MetadataRouter(owner).add(**named, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+
+
+def routed(model: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """Fit parameters under the names that the model takes: with metadata routing, it may request them by an alias."""
+    if not get_config()["enable_metadata_routing"]:
+        return params
+    aliases = get_routing_for_object(model).consumes("fit", params)
+    (requested,) = fit_router("fit", model).route_params(caller="fit", params={a: params[a] for a in aliases}).values()
+    return {name: value for name, value in params.items() if name not in aliases} | requested.fit
 
 
 def with_out_of_bag(estimator: Any) -> Any:

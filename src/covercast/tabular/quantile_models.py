@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from covercast.core.arrays import Floats
 from covercast.errors import InputError
 from covercast.estimators import at_quantile, final_step
+from covercast.tabular.models import fit_router, routed
 from covercast.tabular.rows import Features
 
 
@@ -21,8 +22,12 @@ class QuantileModels(BaseEstimator):
     def fit(self, X: Features, y: Floats, **params: Any) -> Self:
         """Fit each model in place."""
         for model in self.models:
-            model.fit(X, y, **params)
+            model.fit(X, y, **routed(model, params))
         return self
+
+    def get_metadata_routing(self) -> Any:
+        """What the models request."""
+        return fit_router(self, *self.models)
 
     def predict(self, X: Features) -> Floats:
         """(n, models) the quantiles."""
