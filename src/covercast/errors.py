@@ -1,5 +1,15 @@
 """The errors and warnings that covercast raises on its own account."""
 
+import inspect
+import itertools
+import traceback
+
+
+def caller_stacklevel() -> int:
+    """The `stacklevel` at which a warning names the user's line, however deep in covercast it is raised."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return len(list(itertools.takewhile(lambda name: name.startswith("covercast."), modules)))
+
 
 class InputError(ValueError):
     """The data or an option cannot be used; the message names the cause and the mend.

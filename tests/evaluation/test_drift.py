@@ -89,3 +89,11 @@ def test_forecasts_without_their_cutoffs_are_refused():
     nights = pd.DataFrame({"unique_id": "a", "ds": range(30), "m-lo-80": 2, "m-hi-80": 6, "y": 9})
     with pytest.raises(InputError, match="cutoff"):
         detect_drift(nights)
+
+
+@pytest.mark.parametrize("name", ["step", "level", "model", "n", "coverage", "date"])
+@pytest.mark.parametrize(("role", "column"), [("time_col", "ds"), ("id_col", "unique_id"), ("target_col", "y")])
+def test_columns_may_be_named_as_the_scores_are(role, column, name):
+    past = pd.DataFrame({"unique_id": "a", "ds": range(1, 41), "cutoff": range(40), "m-lo-80": 2, "m-hi-80": 6})
+    past = past.assign(y=[4] * 30 + [9] * 10)
+    assert detect_drift(past.rename(columns={column: name}), **{role: name}) == detect_drift(past) is not None

@@ -65,3 +65,8 @@ def test_our_frames_work_in_utilsforecast():
         *(each.drop(columns="crps") for each in (model.evaluate(test, by="step"), evaluate(intervals, test, "step")))
     )
     assert all(len(axes.collections) == 2 for axes in plot_series(train, intervals, level=[80, 95]).axes)
+
+
+def test_a_group_cannot_take_the_place_of_a_result_column():
+    with pytest.raises(InputError, match=r"by \['level'\]"):
+        evaluate(BOUNDS, ACTUALS.rename(columns={"aisle": "level"}), by="level")

@@ -13,7 +13,7 @@ from covercast.cli.state import State
 
 SCORES = "scores.parquet"
 # Private names, which no column of the user's can share.
-_STEP = "__step"
+_DATE, _STEP = "__date", "__step"
 _KEYS = ["date", "step", "model", "level"]
 _MEANS = ["coverage", "width", "interval_score"]
 
@@ -90,8 +90,10 @@ def score(state: State, layout: Layout, history: pd.DataFrame, dates: pd.Index) 
 def _evaluate(rows: pd.DataFrame, actuals: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     # Levels that only other nights asked for are empty here.
     rows = rows.dropna(axis=1, how="all").reset_index(drop=True)
-    table = covercast.evaluate(rows, actuals, by=[layout.time, _STEP], **layout.roles)
-    return table.rename(columns={layout.time: "date", _STEP: "step"})
+    # With only their own dates' actuals, forecasts that ran high cannot be taken for totals.
+    actuals = actuals.merge(rows[[layout.id, layout.time]])
+    table = covercast.evaluate(rows.assign(**{_DATE: rows[layout.time]}), actuals, by=[_DATE, _STEP], **layout.roles)
+    return table.rename(columns={_DATE: "date", _STEP: "step"})
 
 
 def pooled(scores: pd.DataFrame, by: list[str]) -> pd.DataFrame:

@@ -12,8 +12,8 @@ from itertools import accumulate
 import numpy as np
 import pandas as pd
 
-from covercast.evaluation.scoring import evaluate
-from covercast.panel.frames import Frame, to_pandas
+from covercast.evaluation.scoring import scores_by_date_and_step
+from covercast.panel.frames import Columns, Frame, to_pandas
 
 STAKE = 0.75
 ALARM = np.log(1000)
@@ -132,5 +132,4 @@ def detect_drift(
     """
     # Without cutoffs, every night's forecast would count as a further step of the first.
     table = to_pandas(predictions, "predictions", [id_col, time_col, "cutoff"])
-    scores = evaluate(table, actuals, ["date", "step"], id_col=id_col, time_col=time_col, target_col=target_col)
-    return drift_in(scores.rename(columns={time_col: "date"}))
+    return drift_in(scores_by_date_and_step(table, actuals, Columns(id_col, time_col, target_col)))

@@ -10,8 +10,8 @@ from covercast.core.arrays import Floats
 from covercast.core.columns import chosen_model, find_intervals
 from covercast.core.levels import check_levels, label
 from covercast.errors import InputError
+from covercast.evaluation.comparable import check_comparable
 from covercast.forecast.forecast import Forecast
-from covercast.forecast.points import check_comparable
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import Columns, Frame, numeric_column, to_pandas
 from covercast.panel.lookup import match_rows
@@ -56,10 +56,12 @@ def read_intervals(
 ) -> Intervals:
     """One model's intervals, beside those actuals that have arrived."""
     if not isinstance(predictions, Forecast):
-        return _from_frame(predictions, actuals, model, level, columns)
+        return _from_frame(predictions, actuals, model, level, columns, may_be_totals=True)
     forecast, columns = predictions, predictions.keys.columns
     frame = forecast.interval((80, 95) if level is None else level)
-    intervals = _from_frame(frame, None if forecast.points.is_sum else actuals, model, None, columns)
+    intervals = _from_frame(
+        frame, None if forecast.points.is_sum else actuals, model, None, columns, may_be_totals=False
+    )
     if actuals is not None:
         if forecast.points.is_sum:
             intervals.table["y"] = forecast.realised(actuals)
@@ -70,7 +72,13 @@ def read_intervals(
 
 
 def _from_frame(
-    frame: Frame, actuals: Frame | None, model: str | None, level: ArrayLike | None, columns: Columns
+    frame: Frame,
+    actuals: Frame | None,
+    model: str | None,
+    level: ArrayLike | None,
+    columns: Columns,
+    *,
+    may_be_totals: bool,
 ) -> Intervals:
     source = to_pandas(frame, "predictions", [columns.id, columns.time])
     if source.empty:
@@ -88,10 +96,11 @@ def _from_frame(
     table = pd.DataFrame({"id": source[columns.id], **times, "y": np.nan, **numbers})
     if actuals is not None:
         truth = read_targets(actuals, columns, "actuals")
-        check_comparable(source, columns.id, truth["id"])
         rows = match_rows(table[["id", "time"]], truth, "actuals", every=False)
         if (rows < 0).all():
             first, last = table["time"].agg(["min", "max"])
             raise InputError(f"actuals has no row for any series and time forecast, which run from {first} to {last}.")
+        if may_be_totals:
+            check_comparable(source, to_pandas(actuals, "actuals"), rows, columns)
         table["y"] = np.where(rows < 0, np.nan, truth["y"].to_numpy()[rows])
     return Intervals(table, levels, columns)

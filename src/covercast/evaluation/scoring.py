@@ -13,8 +13,8 @@ from covercast.core.columns import Bounds, find_intervals
 from covercast.core.levels import check_levels, tails
 from covercast.core.metrics import interval_scores, pinball
 from covercast.errors import InputError
+from covercast.evaluation.comparable import check_comparable
 from covercast.forecast.forecast import Forecast
-from covercast.forecast.points import check_comparable
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import (
     Columns,
@@ -61,8 +61,8 @@ def evaluate(
         and `crps`, and `n`. A frame's CRPS is that of the distribution interpolated through its bounds.
 
     Raises:
-        InputError: `predictions` has no intervals at any of the levels, an actual is missing or repeated, or `by` is
-            unknown.
+        InputError: `predictions` has no intervals at any of the levels, an actual is missing or repeated, `by` is
+            unknown, or a frame holds totals and `actuals` single dates.
 
     Examples:
         >>> import pandas as pd
@@ -74,21 +74,55 @@ def evaluate(
     if isinstance(predictions, Forecast):
         return evaluate_forecasts([predictions], actuals, by, (80, 95) if level is None else level)
     columns = Columns(id_col, time_col, target_col)
-    table = to_pandas(predictions, "predictions", [id_col, time_col])
-    truth = to_pandas(table if actuals is None else actuals, "actuals", [id_col, time_col, target_col])
-    check_comparable(table, id_col, truth[id_col])
-    if actuals is not None:
-        keys = [id_col, time_col]
-        if "cutoff" not in table and (twice := table.duplicated(keys)).any():
-            raise InputError(f"predictions has duplicate rows for {a_few_rows(table, twice, keys)}.")
-        truth = truth.iloc[match_rows(table[keys], truth, "actuals")].reset_index(drop=True)
+    table, truth = _beside_actuals(predictions, actuals, columns)
+    names = _group_names(by, columns)
+    sources = {**truth, **table}
+    if "step" in names and "step" not in sources:
+        sources["step"] = _steps(table, columns)
+    scores = _score_frame(table, truth, columns, _groups(names, sources), level)
+    dated = [time_col] if time_col in names and is_polars(predictions) and holds_dates(predictions, time_col) else []
+    return to_native(scores, is_polars(predictions), dated)
+
+
+def scores_by_date_and_step(predictions: Frame, actuals: Frame | None, columns: Columns) -> pd.DataFrame:
+    """As `evaluate`, with the groups under `date` and `step` whatever the frames' own columns are called."""
+    table, truth = _beside_actuals(predictions, actuals, columns)
+    states_steps = "step" in table and "step" not in (columns.id, columns.time, columns.target)
+    groups = {"date": table[columns.time], "step": table["step"] if states_steps else _steps(table, columns)}
+    return _score_frame(table, truth, columns, pd.DataFrame(groups), None)
+
+
+def _beside_actuals(predictions: Frame, actuals: Frame | None, columns: Columns) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The predictions, and their actuals row for row."""
+    keys = [columns.id, columns.time]
+    table = to_pandas(predictions, "predictions", keys)
+    truth = to_pandas(table if actuals is None else actuals, "actuals", [*keys, columns.target])
+    if actuals is None:
+        return table, truth
+    if "cutoff" not in table and (twice := table.duplicated(keys)).any():
+        raise InputError(f"predictions has duplicate rows for {a_few_rows(table, twice, keys)}.")
+    rows = match_rows(table[keys], truth, "actuals")
+    check_comparable(table, truth, rows, columns)
+    return table, truth.iloc[rows].reset_index(drop=True)
+
+
+def _steps(table: pd.DataFrame, columns: Columns) -> pd.Series:
+    """Each row's place in its own forecast, from 1."""
+    forecast = [table[column] for column in (columns.id, "cutoff") if column in table]
+    codes, times = distinct_times(table[columns.time])
+    return pd.Series(times.argsort().argsort()[codes]).groupby(forecast, observed=True).rank().astype(int)
+
+
+def _score_frame(
+    table: pd.DataFrame, truth: pd.DataFrame, columns: Columns, groups: pd.DataFrame, level: ArrayLike | None
+) -> pd.DataFrame:
     y = checked_targets(truth, columns, "actuals")
     found: dict[str, Bounds] = {}
     for model, pairs in find_intervals(table).items():
         for value, pair in pairs.items():
             low, high = (numeric_column(table, name, "predictions") for name in pair)
             if np.isnan([low, high]).any():
-                rows = a_few_rows(table, np.isnan(low) | np.isnan(high), [id_col, time_col])
+                rows = a_few_rows(table, np.isnan(low) | np.isnan(high), [columns.id, columns.time])
                 raise InputError(f"The columns {pair} are missing at {rows}.")
             found.setdefault(model, {})[value] = low, high
     crps = {model: _interpolated_crps(y, bounds) for model, bounds in found.items()}
@@ -96,17 +130,7 @@ def evaluate(
         found = {model: {v: bounds[v] for v in check_levels(level) if v in bounds} for model, bounds in found.items()}
         if not any(found.values()):
             raise InputError(f"predictions has no pair of columns at the levels {level}: {list(table)}.")
-    names = _group_names(by, columns)
-    sources = {**truth, **table}
-    if "step" in names and "step" not in sources:
-        forecast = [table[column] for column in (id_col, "cutoff") if column in table]
-        codes, times = distinct_times(table[time_col])
-        sources["step"] = (
-            pd.Series(times.argsort().argsort()[codes]).groupby(forecast, observed=True).rank().astype(int)
-        )
-    scores = _score_table(y, found, crps, _groups(names, sources))
-    dated = [time_col] if time_col in names and is_polars(predictions) and holds_dates(predictions, time_col) else []
-    return to_native(scores, is_polars(predictions), dated)
+    return _score_table(y, found, crps, groups)
 
 
 def evaluate_forecasts(forecasts: Sequence[Forecast], actuals: Frame | None, by: By, level: ArrayLike) -> Frame:
@@ -135,6 +159,8 @@ def _score_table(
         for level, (low, high) in sorted(by_level.items()):
             scores = {**interval_scores(y, low, high, level), "crps": crps[model]}
             means = {name: np.bincount(code, values) / n for name, values in scores.items()}
+            if taken := [name for name in labels if name in ("model", "level", "n", *means)]:
+                raise InputError(f"Cannot score by {taken}, as the result has such a column of its own. Rename it.")
             parts.append(pd.DataFrame({"model": model, "level": level, **labels, **means, "n": n}))
     return pd.concat(parts, ignore_index=True)
 

@@ -17,11 +17,11 @@ from covercast.core.columns import Bounds, bound_columns, chosen_model
 from covercast.core.frozen import Frozen
 from covercast.core.levels import label, tails
 from covercast.core.ranks import scores_needed
-from covercast.errors import InputError, TooFewScoresWarning
+from covercast.errors import TooFewScoresWarning, caller_stacklevel
 from covercast.panel.frames import Frame
 
 # A total's frame looks like one date's, so pandas frames carry this in `attrs` for `evaluate` to see.
-_TOTAL_MARK = "total_over_steps"
+TOTAL_MARK = "total_over_steps"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class PointForecasts(Frozen):
         """The keys of each row and the answers, in pandas."""
         table = pd.DataFrame({**self._keys.copy(), **answers}, copy=False)
         if self.pairs.is_total:
-            table.attrs[_TOTAL_MARK] = True
+            table.attrs[TOTAL_MARK] = True
         return table
 
     def frame(self, answers: Mapping[str, Any]) -> Frame:
@@ -79,12 +79,6 @@ class PointForecasts(Frozen):
         keys, origin = self.pairs.panel.keys, self.pairs.origin[self.pair]
         cutoff = {"cutoff": keys.calendar.times(origin)} if self.shows_cutoff else {}
         return keys.table(self.pairs.series[self.pair], origin + 1 + self.step, cutoff)
-
-
-def check_comparable(predictions: pd.DataFrame, id_col: str, actual_ids: pd.Series) -> None:
-    """Refuse to hold a frame of totals against the actuals of single dates."""
-    if predictions.attrs.get(_TOTAL_MARK) and predictions[id_col].is_unique and not actual_ids.is_unique:
-        raise InputError("These are totals, but actuals has single dates. Pass the Forecast, which adds them up.")
 
 
 def chosen(calibrations: Sequence[Calibration], model: str | None) -> Calibration:
@@ -108,5 +102,5 @@ def warn_if_infinite(what: str, probability: float, values: Floats) -> None:
             f"{scores_needed(probability):,} scores in a pool (more with recency weights, or after a run of misses "
             "in an adaptive engine). Use more windows, a wider pool or a lower level; summary() shows each pool.",
             TooFewScoresWarning,
-            stacklevel=5,
+            stacklevel=caller_stacklevel(),
         )
