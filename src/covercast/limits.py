@@ -4,5 +4,5 @@ MAX_HORIZON = 1_000
 MAX_ROWS = 200_000_000
 # Rows that `gaps="zero"` may add in one call.
 MAX_FILLED_ROWS = 50_000_000
-# Numbers in one backtest, sample, table of marginal benefits or set of adaptive states.
+# Numbers in one forecast (series by horizon), backtest, sample, table of marginal benefits or set of adaptive states.
 MAX_VALUES = 200_000_000

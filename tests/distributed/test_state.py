@@ -144,3 +144,36 @@ def test_a_loaded_state_is_not_quietly_run_on_the_driver(fitted_folder, tmp_path
         DistributedForecaster.load(fitted_folder).predict_interval()
     with pytest.raises(StateError, match="call fit first"):
         DistributedForecaster.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("function", "columns", "message"),
+    [
+        (lambda forecast: forecast.ppf(0.9), ["q90"], r"lacks the columns \['q90'\]; it has .*'lgbm-q-90'"),
+        (lambda forecast: forecast.ppf(0.9).drop(columns="ds"), ["lgbm-q-90"], r"lacks the columns \['ds'\]"),
+        (lambda forecast: forecast.ppf(0.9), ["ds", "lgbm-q-90"], "without the keys"),
+        (lambda forecast: forecast.ppf(0.9), ["lgbm-q-90"] * 2, "once"),
+        (lambda forecast: forecast.ppf(0.9), [0.9], "must name"),
+        (lambda forecast: forecast.ppf(0.9).assign(note="high"), ["note"], "must hold numbers"),
+        (lambda forecast: forecast.point, ["lgbm"], "DataFrame, not ndarray"),
+    ],
+)
+def test_a_query_with_wrong_columns_is_refused(cluster, function, columns, message):
+    with pytest.raises(InputError, match=message):
+        cluster.query(function, columns)
+
+
+def test_a_query_takes_one_name_and_either_kind_of_frame(cluster):
+    expected = cluster.query(lambda forecast: forecast.ppf(0.9), ["lgbm-q-90"])
+    found = cluster.query(lambda forecast: pl.from_pandas(forecast.ppf(0.9)), "lgbm-q-90")
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_steps_are_not_taken_for_a_level(cluster):
+    with pytest.raises(InputError, match=r"Did you mean h=3\?"):
+        cluster.predict_interval(3)
+
+
+def test_a_remote_folder_may_have_brackets_in_its_name(table, make_model):
+    cluster = DistributedForecaster(make_model(), "memory://runs/week[1]", partition_by="store")
+    assert cluster.fit(table[table.ds < CUT]).update(table[table.ds == CUT]).predict_interval().ds.min() > CUT

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from covercast.backtesting.backtester import Backtester
 from covercast.backtesting.plan import Sample, choose_origins
 from covercast.backtesting.result import Backtest
-from covercast.core.levels import check_count, check_levels
+from covercast.core.levels import check_count, check_forecast_size, check_levels
 from covercast.errors import InputError
 from covercast.learners.adapters import AdapterOptions, adapt, checked_learner
 from covercast.limits import MAX_HORIZON
@@ -101,4 +101,5 @@ def prepare(
         raise InputError(f'gaps must be "error" or "zero", not {gaps!r}.')
     learner = checked_learner(learner)
     panel = read_panel(df, replace(names, weight=options.fit.get("weight_col")), learner.freq, static_features, gaps)
+    check_forecast_size(len(panel.keys), horizon, "Shorten the horizon, or split the series as a cluster does.")
     return Backtester(adapt(learner, options, panel, len(df[names.time].unique())), horizon, input_size), panel

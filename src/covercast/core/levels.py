@@ -1,11 +1,18 @@
 """Levels (percentages) and probabilities (fractions): their checks and their column names."""
 
-from numbers import Real
+from collections.abc import Callable
+from functools import wraps
+from numbers import Integral, Real
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from covercast.errors import InputError
+from covercast.limits import MAX_VALUES
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_USUAL_LEVELS = {*range(50, 90, 5), *range(90, 100)}
 
 
 def label(number: float) -> str:
@@ -35,6 +42,27 @@ def one_level(level: float) -> float:
     if np.ndim(level) != 0:
         raise InputError(f"level must be one percentage here, not {level!r}.")
     return check_levels(level)[0]
+
+
+def refuses_steps_as_level(horizon_of: Callable[[Any], int]) -> Callable[[_Method], _Method]:
+    """Guard a method of `(level, h, ...)` against `method(14)`, which in Nixtla's libraries asks for 14 steps.
+
+    It takes a wrapper to tell that from `method(level=14)`.
+    """
+
+    def guard(method: _Method) -> _Method:
+        @wraps(method)
+        def guarded(self: Any, *args: Any, **options: Any) -> Any:
+            if len(args) == 1 and options.get("h") is None and isinstance(args[0], Integral):
+                number = int(args[0])
+                if number not in _USUAL_LEVELS and 1 <= number <= max(min(_USUAL_LEVELS), horizon_of(self)):
+                    as_level = f" For a {number}% interval, pass level={number}." if number < 100 else ""
+                    raise InputError(f"The first argument is the level, in percent. Did you mean h={number}?{as_level}")
+            return method(self, *args, **options)
+
+        return cast(_Method, guarded)
+
+    return guard
 
 
 def nearest_level(levels: ArrayLike, level: float) -> int:
@@ -71,3 +99,12 @@ def check_count(value: object, name: str, at_most: float = np.inf) -> int:
         allowed = f"from 1 to {at_most:,}" if np.isfinite(at_most) else "of at least 1"
         raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")
     return int(value)
+
+
+def check_forecast_size(n_forecasts: int, horizon: int, mend: str) -> None:
+    """Refuse forecasts that are too many to hold. Each takes room for the whole horizon, whatever steps are wanted."""
+    if n_forecasts * int(horizon) > MAX_VALUES:
+        raise InputError(
+            f"{n_forecasts:,} forecasts with a horizon of {horizon:,} are over the limit of {MAX_VALUES:,} values. "
+            f"{mend}"
+        )

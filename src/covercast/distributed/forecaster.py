@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from covercast.core.columns import ORDER_COLUMNS, bound_columns
-from covercast.core.levels import check_count, check_levels
+from covercast.core.levels import check_count, check_levels, refuses_steps_as_level
 from covercast.distributed import routing, tasks
 from covercast.distributed.state import ClusterState
 from covercast.errors import InputError, StateError
@@ -25,7 +25,7 @@ from covercast.learners.adapters import checked_learner
 from covercast.models.calibrated import check_seed
 from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.calendar import distinct_times
-from covercast.panel.frames import a_few, is_frame
+from covercast.panel.frames import a_few, is_frame, numeric_column, to_pandas
 from covercast.panel.frequency import frequency_of
 from covercast.storage.store import absolute
 
@@ -227,11 +227,12 @@ class DistributedForecaster:
         state = _fitted_state(self._path)
         return self._advance(self._engine([]), state, None, retrain=True)
 
+    @refuses_steps_as_level(lambda self: self.model.horizon)
     def predict_interval(self, level: ArrayLike = (80, 95), h: int | None = None, X_df: Any = None) -> Any:
         """Each model's point forecast and closed intervals.
 
         Args:
-            level: one or more levels, in percent.
+            level: one or more levels, in percent, as in `ConformalForecaster.predict_interval`.
             h: the steps to forecast; by default the horizon.
             X_df: the known-future features, with any partition column.
 
@@ -321,15 +322,22 @@ class DistributedForecaster:
             A frame of the engine with the function's rows: any partition column, the id, the time and `columns`.
 
         Raises:
-            InputError: there is no engine, as in `retrain`. A partition's own errors come from the engine, when it
-                computes the frame.
+            InputError: `columns` names a key or repeats a name, or there is no engine, as in `retrain`. A partition's
+                own errors, such as an answer that lacks a column, come from the engine, when it computes the frame.
             StateError: the folder has no fitted state.
         """
+        state = _fitted_state(self._path)
+        answers = _answer_names(columns, fugue.Schema(state.notes["keys"]).names)
 
         def question(fitted: ConformalForecaster, tables: routing.Tables) -> pd.DataFrame:
-            return function(fitted.predict_distribution(h, tables.get("X_df"), model))
+            result = function(fitted.predict_distribution(h, tables.get("X_df"), model))
+            if is_frame(result) and not len(result):
+                return pd.DataFrame()
+            name = "the function's result"
+            table = to_pandas(result, name, [fitted.columns_.id, fitted.columns_.time, *answers])
+            return table.assign(**{column: numeric_column(table, column, name) for column in answers})
 
-        return self._ask(_fitted_state(self._path), question, columns, X_df, {})
+        return self._ask(state, question, answers, X_df, {})
 
     def partitions(self) -> pd.DataFrame:
         """What the state holds. `ConformalForecaster.load` opens the path of a partition that is not waiting.
@@ -403,6 +411,13 @@ def _partitioning(state: ClusterState) -> routing.Partitioning:
     return routing.Partitioning(
         state.notes["partition_by"] or state.notes["fit"]["id_col"], state.notes["n_partitions"]
     )
+
+
+def _answer_names(columns: Any, keys: Sequence[str]) -> list[str]:
+    names = list(columns) if pd.api.types.is_list_like(columns) else [columns]
+    if not all(isinstance(name, str) and name for name in names) or len({*keys, *names}) < len(keys) + len(names):
+        raise InputError(f"columns must name each numeric answer once, without the keys {keys}, not {columns!r}.")
+    return names
 
 
 def _first_of(reasons: Mapping[str, str]) -> str:

@@ -12,7 +12,7 @@ from covercast.backtesting.run import prepare
 from covercast.backtesting.staleness import freshened
 from covercast.calibration.calibration import Calibration
 from covercast.calibration.quantile import calibration_class
-from covercast.core.levels import check_count, check_levels
+from covercast.core.levels import check_count, check_levels, refuses_steps_as_level
 from covercast.errors import InputError
 from covercast.evaluation.scoring import By, evaluate, evaluate_forecasts
 from covercast.evaluation.track_record import backtest_intervals
@@ -140,13 +140,14 @@ class ConformalForecaster(Calibrated):
         self.state_ = FittedState(backtester, panel.end, plan, calibrations, self.gaps)
         return self
 
+    @refuses_steps_as_level(lambda self: self.horizon)
     def predict_interval(
         self, level: ArrayLike = (80, 95), h: int | None = None, X_df: Frame | None = None, ids: Any = None
     ) -> Frame:
         """Each model's point forecast and closed intervals.
 
         Args:
-            level: one or more levels, in percent.
+            level: one or more levels, in percent. A lone number that looks like steps, such as 14, needs `level=`.
             h: the steps to forecast; by default the horizon.
             X_df: the known-future features of each row of `future_frame`, in any order.
             ids: the series to forecast, to leave discontinued ones out; by default all.
