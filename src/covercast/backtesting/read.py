@@ -1,6 +1,6 @@
 """Read forecasts that were made elsewhere."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from covercast.backtesting.result import Backtest
+from covercast.backtesting.roles import MEDIAN, as_bounds, bookkeeping, gather_quantiles, quantile_columns
 from covercast.core.arrays import Ints, ranges, run_index
-from covercast.core.levels import check_count
+from covercast.core.columns import canonical, parse_bound
+from covercast.core.levels import check_count, check_forecast_size
 from covercast.errors import InputError
 from covercast.learners.prediction import from_columns
 from covercast.limits import MAX_HORIZON
@@ -22,17 +24,31 @@ from covercast.panel.read import admit_series, checked_targets, extend_panel, re
 
 
 def read_cross_validation(
-    frame: Frame, history: Frame | None, names: Columns, groups: Sequence[str], models: Sequence[str] | None, freq: Any
+    frame: Frame,
+    history: Frame | None,
+    names: Columns,
+    groups: Sequence[str],
+    models: Sequence[str] | None,
+    freq: Any,
+    as_named: Collection[str] = (),
 ) -> Backtest:
-    """A backtest from Nixtla's cross-validation layout. Its targets stand in for any history that is missing."""
+    """A backtest from Nixtla's cross-validation layout. Its targets stand in for any history that is missing.
+
+    Quantile columns are gathered into their model, apart from those that a method asks for `as_named`.
+    """
     keys = [names.id, names.time]
     table = to_pandas(frame, "The cross-validation frame", [*keys, "cutoff", names.target])
+    table = _with_text_names(table)
     checked_targets(table, names, "the cross-validation frame")
     past = table if history is None else to_pandas(history, "history", [*keys, names.target])
     extra = [column for column in table if column not in (*keys, "cutoff", names.target)]
     if models is None:
         described = {*groups, *([] if history is None else past)}
         models = [c for c in extra if c not in described and pd.api.types.is_numeric_dtype(table[c])]
+        counters = bookkeeping(table, models, names)
+        models, extra = ([column for column in each if column not in counters] for each in (models, extra))
+    models = [str(model) for model in models]
+    to_pandas(table, "The cross-validation frame", models)
     if not models:
         raise InputError("The cross-validation frame has no forecast column.")
     statics = [column for column in extra if column not in models]
@@ -51,7 +67,28 @@ def read_cross_validation(
         _check_agreement(given, panel)
     native = replace(panel.keys.columns, polars=is_polars(frame), dates=holds_dates(frame, names.time))
     panel = replace(panel, keys=replace(panel.keys, columns=native))
-    return read_forecasts(panel, table, models, "the cross-validation frame")[0]
+    sources = gather_quantiles(table, models, as_named)
+    table = table.assign(**{name: table[column] for name, column in sources.items()})
+    return read_forecasts(panel, table, list(sources), "the cross-validation frame")[0]
+
+
+def read_point_table(frame: Frame, fitted: Backtest) -> pd.DataFrame:
+    """New forecasts, with their columns also under the names that `fitted` has for them."""
+    table = _with_text_names(to_pandas(frame, "point_df")).rename(columns=canonical)
+    bounded = {model for model, q in map(parse_bound, table) if q is not None}
+    unbounded = [model for model, each in fitted.predictions.items() if each.quantiles and model not in bounded]
+    for model, quantiles in quantile_columns(list(table), fitted.models).items():
+        owner = model or (unbounded[0] if len(unbounded) == 1 else MEDIAN)
+        named = as_bounds(owner, quantiles).items()
+        # A median does not stand in for a point forecast that had a name of its own.
+        wanted = {*fitted.models} - {*table} - ({owner} if model is None and owner != MEDIAN else set())
+        table = table.assign(**{name: table[column] for name, column in named if name in wanted})
+    return table
+
+
+def _with_text_names(table: pd.DataFrame) -> pd.DataFrame:
+    """Quantile columns may be labelled with numbers."""
+    return table.rename(columns=str)
 
 
 def _check_agreement(history: Panel, merged: Panel) -> None:
@@ -93,6 +130,7 @@ def read_forecasts(
     longest = check_count(int(step.max(initial=-1)) + 1, f"The horizon of {name}", horizon or MAX_HORIZON)
     horizon = horizon or longest
     _, first, pair = np.unique(origins * len(keys) + series, return_index=True, return_inverse=True)
+    check_forecast_size(len(first), horizon, f"Give {name} fewer series or cutoffs.")
     twice = pd.Index(pair * horizon + step).duplicated()
     if twice.any():
         raise InputError(f"There are duplicate rows in {name}: {keys.describe(series[twice], periods[twice])}.")

@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covercast.backtesting.read import read_cross_validation, read_forecasts
+from covercast.backtesting.read import read_cross_validation, read_forecasts, read_point_table
 from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
-from covercast.core.columns import canonical
 from covercast.core.levels import check_levels
 from covercast.errors import InputError
 from covercast.forecast.forecast import Forecast
@@ -66,7 +65,8 @@ class Calibrator(Calibrated):
             backtest_or_cv_frame: a `Backtest`, or a frame of id, time, `cutoff`, target and forecast columns.
             history: the series themselves, with any static columns. Scales are sharper with it; without it they
                 see only the frame's own targets.
-            models: the frame's forecast columns; by default its numeric ones that `history` lacks.
+            models: the frame's forecast columns; by default its numeric ones that `history` lacks, apart from
+                counters such as `fold`. Columns such as `0.1` to `0.9` are one model's quantiles.
             freq: the frame's frequency. It is inferred, but a custom calendar has to be given.
             id_col: the id column of a frame.
             time_col: the time column of a frame.
@@ -97,7 +97,9 @@ class Calibrator(Calibrated):
             backtest = replace(backtest, panel=panel)
         else:
             names = Columns(id_col, time_col, target_col)
-            backtest = read_cross_validation(backtest, history, names, specification.groups(names), models, freq)
+            bounds = [column for pair in (specification.intervals or {}).values() for column in pair]
+            groups = specification.groups(names)
+            backtest = read_cross_validation(backtest, history, names, groups, models, freq, bounds)
         n_origins = len(np.unique(backtest.origin))
         self.state_ = calibrate(specification, target, backtest, n_origins, check_seed(self.random_state))
         return self
@@ -173,8 +175,7 @@ class Calibrator(Calibrated):
     def _points(self, point_df: Frame, calibrations: Sequence[Calibration], history: Frame | None) -> PointForecasts:
         backtest, columns = self.backtest_, self.columns_
         needed = [name for each in calibrations for name in each.columns()]
-        table = to_pandas(point_df, "point_df").rename(columns=canonical)
-        table = to_pandas(table, "point_df", [columns.id, columns.time, *needed])
+        table = to_pandas(read_point_table(point_df, backtest), "point_df", [columns.id, columns.time, *needed])
         panel = backtest.panel if history is None else extend_panel(backtest.panel, history, "missing", "history")
         columns = replace(columns, polars=is_polars(point_df), dates=holds_dates(point_df, columns.time))
         panel = replace(panel, keys=replace(panel.keys, columns=columns))
