@@ -19,6 +19,8 @@ _QUANTILE_OPTIONS: dict[str, tuple[str, dict[str, str]]] = {
     "LGBMRegressor": ("alpha", {"objective": "quantile"}),
     "XGBRegressor": ("quantile_alpha", {"objective": "reg:quantileerror"}),
 }
+# LightGBM lets any of these overrule `objective`.
+_OBJECTIVE_ALIASES = ("objective_type", "app", "application", "loss")
 
 
 def final_step(estimator: Any) -> Any:
@@ -32,8 +34,10 @@ def at_quantile(estimator: Any, q: float) -> Any:
     known = [_QUANTILE_OPTIONS[cls.__name__] for cls in type(step).__mro__ if cls.__name__ in _QUANTILE_OPTIONS]
     if not known or np.size(step.get_params().get(known[0][0])) > 1:
         return None
-    model = clone(estimator)
-    final_step(model).set_params(**known[0][1], **{known[0][0]: q})
+    model, (parameter, loss) = clone(estimator), known[0]
+    if "objective" in loss:
+        loss = loss | {alias: loss["objective"] for alias in _OBJECTIVE_ALIASES if alias in step.get_params()}
+    final_step(model).set_params(**loss, **{parameter: q})
     return model
 
 

@@ -14,7 +14,7 @@ from covercast.core.arrays import Bools, Floats, Ints, offsets_of
 from covercast.errors import InputError
 from covercast.forecast.points import PointForecasts
 from covercast.learners.prediction import Prediction
-from covercast.panel.frames import Frame, as_numbers, to_pandas
+from covercast.panel.frames import Frame, to_pandas
 from covercast.panel.keys import Keys
 from covercast.panel.lookup import match_rows
 from covercast.panel.panel import Panel
@@ -118,7 +118,7 @@ class Groups:
         )
         y, count = np.bincount(into, source.y[rows], offsets[-1]), np.bincount(into, minlength=offsets[-1])
         features = {
-            column: np.bincount(into, as_numbers(source.features[column])[rows], len(y)) / np.maximum(count, 1)
+            column: np.bincount(into, source.numbers(source.features[column])[rows], len(y)) / np.maximum(count, 1)
             for column in self.keys.columns.dynamic
         }
         return replace(empty, y=y.astype(float), features=pd.DataFrame(features, index=pd.RangeIndex(len(y))))

@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.ensemble import VotingRegressor
 from utilsforecast.processing import to_numpy
 
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
-from covercast.learners.ml import MLLearner, predict_complete
+from covercast.learners.ml import MLLearner
 from covercast.learners.protocol import Learner
 from covercast.panel.panel import Panel
 
@@ -56,14 +57,15 @@ class EnsembleLearner(MLLearner):
     scores_out_of_bag = True
 
     def _train(self, mlf: Any, table: pd.DataFrame, options: dict[str, Any], panel: Panel, horizon: int) -> Self:
-        if options.get("max_horizon"):
-            raise InputError("EnbPI needs a recursive MLForecast: leave max_horizon out.")
+        if options.get("max_horizon") or options.get("horizons"):
+            raise InputError("EnbPI needs a recursive MLForecast: pass max_horizon=None, and leave horizons out.")
         accepted = inspect.signature(mlf.preprocess).parameters
         rows = mlf.preprocess(table, **{name: value for name, value in options.items() if name in accepted})
         periods = panel.keys.periods(rows, "df")
         first, n_periods = int(periods.min()), int(np.ptp(periods)) + 1
         counts = self._draw(n_periods, self.bootstrap.block_length or max(1, min(horizon, n_periods // _FEWEST_BLOCKS)))
-        X, y = mlf._extract_X_y(rows, options["target_col"], options.get("weight_col"))
+        weight = [options["weight_col"]] if options.get("weight_col") else []
+        X, y = rows[[*weight, *mlf.ts.features_order_]], rows[options["target_col"]].to_numpy()
 
         def member(times_drawn: Ints) -> dict[str, Any]:
             sample = np.repeat(np.arange(len(y)), times_drawn[periods - first])
@@ -93,6 +95,12 @@ class EnsembleLearner(MLLearner):
         shares = self.left_out / self.left_out.sum(axis=0)
         return np.column_stack([shares, shares.mean(axis=1)])
 
+    def _as_one(self, regressors: Any) -> Any:
+        voters = [(f"member{place}", member) for place, member in enumerate(regressors)]
+        average = VotingRegressor(voters, weights=self._weights[:, -1].tolist())
+        average.estimators_, average.named_estimators_ = regressors, dict(voters)
+        return average
+
     def _predict(self, name: str, X: Any, step: int, periods: Ints) -> Floats:
         at = periods - self.first_period
         at = np.where((at >= 0) & (at < self.left_out.shape[1]), at, -1)
@@ -100,5 +108,5 @@ class EnsembleLearner(MLLearner):
         for model, weights in zip(self.regressors[name], self._weights[:, at], strict=True):
             used = weights > 0
             if used.any():
-                out[used] += weights[used] * predict_complete(model, X if used.all() else X[used])
+                out[used] += weights[used] * self._answer(model, X if used.all() else X[used])
         return out

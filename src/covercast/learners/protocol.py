@@ -185,9 +185,10 @@ class Request:
         """
         history, sizes = self.history, np.full(len(self), self.horizon)
         keys, series = history.panel.keys, np.repeat(history.series, sizes)
-        statics = {column: values.array.take(series) for column, values in keys.statics.items()}
-        features = {column: values.array for column, values in self.features.items()}
-        return keys.table(series, ranges(history.last + 1, sizes), statics | features)
+        features = {column: values.array.take(series) for column, values in keys.statics.items()}
+        features |= {column: values.array for column, values in self.features.items()}
+        features = {column: features[column] for column in keys.columns.in_order(features)}
+        return keys.table(series, ranges(history.last + 1, sizes), features)
 
     @property
     def features(self) -> pd.DataFrame:
@@ -297,5 +298,19 @@ class Learner:
             ...         return Banded(level)
             >>> Banded().with_quantiles([80, 95]).level
             [80, 95]
+        """
+        return self
+
+    def unwrapped(self) -> Any:
+        """The trained model in its user's own terms, as `ConformalForecaster.learner_` gives it.
+
+        Returns:
+            This learner. One that stands for another library's model returns a fitted copy of that model.
+
+        Examples:
+            >>> from covercast.learners import Learner
+            >>> learner = Learner()
+            >>> learner.unwrapped() is learner
+            True
         """
         return self

@@ -56,6 +56,11 @@ class RelativeRegressor(BaseEstimator):
         self.regressor.fit(features, np.clip((y - level) / unit, -10, 10), sample_weight=weight)
         return self
 
+    @property
+    def feature_importances_(self) -> Floats:
+        """The regressor's, for each feature that is not a date. The spread that is added here is left out."""
+        return np.asarray(self.regressor.feature_importances_[:-1])
+
     def predict(self, X: pd.DataFrame) -> Floats:
         """Forecast in the target's own units."""
         features, level, unit = self._relative(X)

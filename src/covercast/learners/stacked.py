@@ -18,7 +18,8 @@ from covercast.core.arrays import Floats, Ints, offsets_of, ranges
 from covercast.core.columns import canonical
 from covercast.learners.adapters import target_dtype
 from covercast.learners.prediction import to_columns
-from covercast.learners.protocol import History, Request
+from covercast.learners.protocol import Request
+from covercast.learners.transforms import Span
 
 Predict = Callable[[str, Any, int, Ints], Floats]
 Paths = tuple[dict[str, Floats], dict[str, Floats]]
@@ -41,7 +42,7 @@ def is_exact(ts: Any) -> bool:
         and not isinstance(transform, target_transforms.BaseTargetTransform)
         for transform in ts.target_transforms or []
     )
-    return plain_lags and plain_targets and not ts._get_pooled_tfms() and not ts.horizon_features_
+    return plain_lags and plain_targets and not ts._get_pooled_tfms()
 
 
 def differenced(ts: Any) -> int:
@@ -67,9 +68,11 @@ def chunks(ts: Any, history: Ints) -> list[Ints]:
     return np.split(np.arange(len(history)), np.flatnonzero(np.diff(chunk)) + 1) if len(history) else []
 
 
-def _transformed(ts: Any, history: History, fitted_until: Ints) -> tuple[Any, list[Any]]:
-    """The end of each pair's transformed history, and the target transforms as fitted up to `fitted_until`."""
-    panel, first = history.panel, np.maximum(history.first, history.last + 1 - _history_needed(ts))
+def _transformed(ts: Any, span: Span) -> tuple[Any, list[Any]]:
+    """The end of each pair's transformed history, and the target transforms as they stand there."""
+    history = span.history
+    panel, first = history.panel, np.maximum(span.first, history.last + 1 - _history_needed(ts))
+    fitted_until = history.last if _learns_nothing(ts) else span.fitted_until
     starts = np.array([first, fitted_until + 1])
     sizes = np.array([fitted_until + 1, history.last + 1]) - starts
     dtype = target_dtype(panel)
@@ -88,9 +91,9 @@ def _transformed(ts: Any, history: History, fitted_until: Ints) -> tuple[Any, li
     return _grouped(values, kept.sum(axis=0)), scalers
 
 
-def forecast(ts: Any, request: Request, fitted_until: Ints, leaders: dict[str, str], predict: Predict) -> Paths:
+def forecast(ts: Any, request: Request, span: Span, leaders: dict[str, str], predict: Predict) -> Paths:
     """Each model's paths. A model whose leader is another one sees that model's lags, not its own."""
-    history, scalers = _transformed(ts, request.history, fitted_until)
+    history, scalers = _transformed(ts, span)
     features = _Features(ts, request)
 
     def restore(raw: Floats) -> Floats:
@@ -187,9 +190,11 @@ def _window(ts: Any) -> int:
 
 def _history_needed(ts: Any) -> int:
     """The raw periods that a forecast reads; scalers read them all."""
-    if all(type(transform) is target_transforms.Differences for transform in ts.target_transforms or []):
-        return _window(ts) + differenced(ts)
-    return _UNBOUNDED
+    return _window(ts) + differenced(ts) if _learns_nothing(ts) else _UNBOUNDED
+
+
+def _learns_nothing(ts: Any) -> bool:
+    return all(type(transform) is target_transforms.Differences for transform in ts.target_transforms or [])
 
 
 def _grouped(values: Any, sizes: Ints) -> Any:

@@ -9,14 +9,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from statsforecast import StatsForecast
 
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Floats, Ints
 from covercast.core.frozen import Frozen
 from covercast.core.levels import label
 from covercast.learners.adapters import AdapterOptions, target_dtype
 from covercast.learners.prediction import Predictions, from_columns
 from covercast.learners.protocol import History, Learner, Request
 from covercast.panel.frames import as_numbers
+from covercast.panel.panel import Panel
+
+Rows = tuple[Floats, Floats | None]
+"""One series' targets and features."""
 
 # A model that fails on this much history, and on three of its seasons, is not failing for want of data.
 _ENOUGH_HISTORY = 30
@@ -29,6 +34,7 @@ class StatsLearner(Frozen, Learner):
     Attributes:
         levels: the levels of the models' own intervals to forecast too.
         fitted: for each series number that was trained, its models; None where one has to be refitted.
+        trained_on: the history that they were trained on.
     """
 
     models: list[Any]
@@ -36,6 +42,7 @@ class StatsLearner(Frozen, Learner):
     n_jobs: int | None
     levels: tuple[float, ...] = ()
     fitted: dict[int, list[Any]] = field(default_factory=dict, metadata={"foreign": True})
+    trained_on: History | None = None
 
     is_local = True
     is_batched = True
@@ -58,20 +65,48 @@ class StatsLearner(Frozen, Learner):
         return replace(self, levels=tuple(level))
 
     def fit(self, history: History, horizon: int) -> Self:
-        blank = replace(self, fitted={})
-        fits = Parallel(self.n_jobs)(delayed(blank._fit_one)(*each) for each in _each_series(history))
-        return replace(self, fitted=dict(zip(history.series.tolist(), fits, strict=True)))
+        blank, windows = replace(self, fitted={}, trained_on=None), _each_series(history, history.first)
+        fits = Parallel(self.n_jobs)(delayed(blank._fit_one)(*each) for each in windows)
+        return replace(self, fitted=dict(zip(history.series.tolist(), fits, strict=True)), trained_on=history)
 
     def predict(self, request: Request) -> Predictions:
-        blank, horizon, history = replace(self, fitted={}), request.horizon, request.history
-        features = _matrix(request.features)
+        blank, horizon, history = replace(self, fitted={}, trained_on=None), request.horizon, request.history
+        features = _matrix(history.panel, request.features)
         futures = [None] * len(request) if features is None else np.split(features, len(request))
+        windows = _each_series(history, history.first), _each_series(history, self._trained_from(history))
         results = Parallel(self.n_jobs)(
-            delayed(blank._forecast_one)(self.fitted.get(series), y, X, future, horizon)
-            for series, (y, X), future in zip(history.series.tolist(), _each_series(history), futures, strict=True)
+            delayed(blank._forecast_one)(self.fitted.get(series), latest, whole, future, horizon)
+            for series, latest, whole, future in zip(history.series.tolist(), *windows, futures, strict=True)
         )
         values = np.array(results, float).swapaxes(0, 1)
         return from_columns(dict(zip(self.outputs, values, strict=True)))
+
+    def unwrapped(self) -> Any:
+        """A StatsForecast as if fitted on the training history, in pandas, with these very models in `fitted_`."""
+        if self.trained_on is None:
+            return self
+        panel, columns = self.trained_on.panel, self.trained_on.columns
+        history = self.trained_on.take(panel.keys.order.argsort()[self.trained_on.series].argsort())
+        models, fallback = copy.deepcopy((self.models, self.fallback))
+        own = StatsForecast(models, panel.keys.calendar.offset, self.n_jobs or 1, fallback)
+        table = history.to_frame().drop(columns=list(columns.static))
+        if columns.dynamic:
+            table[columns.in_order(columns.dynamic)] = _matrix(panel, table)
+        table[columns.target] = table[columns.target].astype(target_dtype(panel))
+        own._prepare_fit(table, columns.id, columns.time, columns.target)
+        own.fitted_ = np.empty((len(history), len(models)), object)
+        own.fitted_[:] = copy.deepcopy([self.fitted[series] for series in history.series.tolist()])
+        for row, column in np.argwhere(pd.isna(own.fitted_)):
+            series = type(own.ga)(own.ga[row], np.array([0, history.sizes[row]]))
+            own.fitted_[row, column] = series.fit([models[column]], fallback)[0, 0]
+        return own
+
+    def _trained_from(self, history: History) -> Ints:
+        """Where each series' training began. `forward` replays from the initial states, which hold only there."""
+        if self.trained_on is None:
+            return history.first
+        at = pd.Index(self.trained_on.series).get_indexer(history.series)
+        return np.where(at < 0, history.first, np.append(self.trained_on.first, 0)[at])
 
     def _columns(self, model: Any) -> dict[str, str]:
         """Our name and the model's for each of its outputs."""
@@ -92,11 +127,11 @@ class StatsLearner(Frozen, Learner):
         return fitted
 
     def _forecast_one(
-        self, fitted: list[Any] | None, y: Floats, X: Floats | None, future: Floats | None, horizon: int
+        self, fitted: list[Any] | None, latest: Rows, whole: Rows, future: Floats | None, horizon: int
     ) -> list[Floats]:
         out = []
         for model, trained in zip(self.models, fitted or [None] * len(self.models), strict=True):
-            columns = self._columns(model)
+            columns, (y, X) = self._columns(model), latest if trained is None else whole
             arguments: dict[str, Any] = {"y": y, "h": horizon, "X": X, "X_future": future}
             if len(columns) > 1:
                 arguments["level"] = [int(level) if level % 1 == 0 else level for level in self.levels]
@@ -110,13 +145,22 @@ class StatsLearner(Frozen, Learner):
         return out
 
 
-def _matrix(features: pd.DataFrame) -> Floats | None:
-    return np.column_stack([as_numbers(values) for _, values in features.items()]) if features.shape[1] else None
+def _matrix(panel: Panel, features: pd.DataFrame) -> Floats | None:
+    """The known-future features. StatsForecast reads categories as their codes, and has no reading of text."""
+    columns = panel.keys.columns
+    names = columns.in_order(columns.dynamic)
+    numbers = [_ranks(panel, features[name]) if name in columns.text else as_numbers(features[name]) for name in names]
+    return np.column_stack(numbers) if numbers else None
 
 
-def _each_series(history: History) -> Iterator[tuple[Any, Floats | None]]:
+def _ranks(panel: Panel, text: pd.Series) -> Floats:
+    """A label that is new since `fit` counts as the commonest, since the models take no missing value."""
+    return np.where(text.notna(), np.nan_to_num(panel.numbers(text)), np.nan)
+
+
+def _each_series(history: History, first: Ints) -> Iterator[Rows]:
     panel = history.panel
-    y, X = panel.y.astype(target_dtype(panel)), _matrix(panel.features[list(panel.keys.columns.dynamic)])
-    starts = panel.offsets[history.series] - panel.start[history.series] + history.first
-    for rows in map(slice, starts, starts + history.sizes):
+    y, X = panel.y.astype(target_dtype(panel)), _matrix(panel, panel.features)
+    zero = panel.offsets[history.series] - panel.start[history.series]
+    for rows in map(slice, zero + first, zero + history.last + 1):
         yield y[rows], None if X is None else X[rows]

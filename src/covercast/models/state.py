@@ -16,7 +16,7 @@ from covercast.core.frozen import Frozen
 from covercast.errors import InputError
 from covercast.forecast.points import PointForecasts
 from covercast.panel.assemble import first_changes
-from covercast.panel.frames import Frame, as_numbers
+from covercast.panel.frames import Frame
 from covercast.panel.lookup import future_table
 from covercast.panel.panel import Panel
 
@@ -66,7 +66,7 @@ class FittedState(Frozen):
         padded = (np.arange(len(series))[:, None] * h + np.minimum(np.arange(horizon), h - 1)).ravel()
         features = extras[list(panel.keys.columns.dynamic)].iloc[padded]
         pairs = self.backtester.forecast(panel, series, h, features)
-        numbers = [as_numbers(values) for _, values in features.items()]
+        numbers = [panel.numbers(values) for _, values in features.items()]
         future = np.reshape(numbers, (len(numbers), len(series), horizon))
         return PointForecasts(pairs, future, *np.divmod(np.arange(len(extras)), h), extras)
 

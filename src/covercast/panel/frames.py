@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import narwhals as nw
@@ -20,13 +21,14 @@ class Columns:
     """The names and roles of a panel's columns, and what kind of frame it came in.
 
     Attributes:
-        static: columns with one value a series.
-        dynamic: known-future features.
+        static: columns with one value a series, by name.
+        dynamic: known-future features, by name.
         weight: training weights, which the future does not need.
         text: features that arrived as strings and are held as categories.
         dates: whether times arrived as dates without a time of day.
         single_precision: whether the target arrived in a dtype that Nixtla reads as float32.
         id_is_feature: whether the id was named among the static features.
+        order: the id and the features as the frame given to `fit` had them, which is how the learner sees them.
     """
 
     id: str = "unique_id"
@@ -40,6 +42,12 @@ class Columns:
     dates: bool = False
     single_precision: bool = False
     id_is_feature: bool = False
+    order: tuple[str, ...] = ()
+
+    def in_order(self, names: Iterable[str]) -> list[str]:
+        """These columns in the user's order, with any others last."""
+        places = {name: place for place, name in enumerate(self.order)}
+        return sorted(names, key=lambda name: places.get(name, len(places)))
 
     @property
     def by_row(self) -> list[str]:
@@ -99,7 +107,22 @@ def holds_dates(frame: Frame, column: str) -> bool:
 
 
 def is_text(values: pd.Series | pd.Index) -> bool:
-    return bool(values.dtype == object or isinstance(values.dtype, pd.StringDtype))
+    return bool(values.dtype == object or values.dtype.type is str)
+
+
+def plain(values: pd.Series) -> pd.Series:
+    """A feature out of Arrow's types, and as numbers if it holds them as objects, as a database's decimals are."""
+    if isinstance(values.dtype, pd.ArrowDtype):
+        values = values.array.__arrow_array__().to_pandas().set_axis(values.index).rename(values.name)
+    if values.dtype != object:
+        return values
+    kind = pd.api.types.infer_dtype(values)
+    if kind in ("mixed", "mixed-integer") and all(isinstance(each, Number) for each in values.dropna().unique()):
+        kind = "floating"
+    if kind not in ("decimal", "floating", "integer", "mixed-integer-float", "boolean"):
+        return values
+    exact = values.infer_objects()
+    return exact if exact.dtype != object else values.where(values.notna(), np.nan).astype(float)
 
 
 def as_numbers(values: pd.Series) -> Floats:

@@ -1,7 +1,7 @@
 """The series and calendar of a panel: from ids and times to numbers, and back to frames."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from covercast.core.arrays import Bools, Ints
+from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.frozen import Frozen
 from covercast.errors import InputError
 from covercast.panel.calendar import Calendar, distinct_times
-from covercast.panel.frames import Columns, Frame, a_few, a_few_rows, to_native
+from covercast.panel.frames import Columns, Frame, a_few, a_few_rows, plain, to_native
 
 
 def distinct_ids(table: pd.DataFrame, columns: Columns, name: str) -> tuple[Ints, pd.Series]:
@@ -50,7 +50,7 @@ def appended(old: pd.Series, new: pd.Series) -> pd.Series:
         new = pd.Series(pd.Categorical(new, old.cat.categories, ordered=old.cat.ordered), name=old.name)
     elif isinstance(new.dtype, pd.CategoricalDtype) or not pd.api.types.is_numeric_dtype(old):
         new = new.astype(old.dtype)
-    elif not pd.api.types.is_numeric_dtype(new):
+    elif not pd.api.types.is_numeric_dtype(new := plain(new)):
         raise InputError(f"Column '{old.name}' held numbers, but now holds values such as {new.iloc[0]!r}.")
     elif new.notna().all() and (new.astype(old.dtype) == new).all():
         new = new.astype(old.dtype)
@@ -67,6 +67,7 @@ class Keys(Frozen):
         ids: each series' id, in the user's dtype.
         statics: one row for each series.
         labels: static columns that go out in every frame, as the names of groups do.
+        ranks: for each categorical known-future feature, the number that stands for each of its codes.
     """
 
     columns: Columns
@@ -74,6 +75,7 @@ class Keys(Frozen):
     ids: pd.Series
     statics: pd.DataFrame
     labels: tuple[str, ...] = ()
+    ranks: Mapping[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -65,15 +65,21 @@ class Panel(Frozen):
         positions, real = self.grid(series, first, length)
         return np.where(real, self.y[positions], np.nan)
 
+    def numbers(self, feature: pd.Series) -> Floats:
+        """Values of the known-future feature of this name, as floats. A label that `fit` did not see is NaN."""
+        ranks = self.keys.ranks.get(feature.name)
+        if ranks is None:
+            return as_numbers(feature)
+        return np.append(ranks, np.nan)[np.minimum(feature.array.codes.astype(np.int64), len(ranks))]
+
     def feature_numbers(self, series: Ints, first: Ints, length: int) -> Floats:
         """(features, n, length) known-future features from `first` on, NaN outside each series."""
         out = np.empty((len(self.keys.columns.dynamic), len(series), length))
         if len(out):
             positions, real = self.grid(series, first, length)
             for layer, column in zip(out, self.keys.columns.dynamic, strict=True):
-                layer[:] = as_numbers(pd.Series(self.features[column].array.take(positions.ravel()))).reshape(
-                    layer.shape
-                )
+                values = pd.Series(self.features[column].array.take(positions.ravel()), name=column)
+                layer[:] = self.numbers(values).reshape(layer.shape)
                 layer[~real] = np.nan
         return out
 
@@ -87,7 +93,8 @@ class Panel(Frozen):
         sizes = np.maximum(last - first + 1, 0)
         positions, owner = self.rows(series, first, sizes), np.repeat(series, sizes)
         statics = {column: values.array.take(owner) for column, values in self.keys.statics.items()}
-        answers = {self.keys.columns.target: self.y[positions], **statics, **self._features_at(positions)}
+        columns, features = self.keys.columns, {**statics, **self._features_at(positions)}
+        answers = {columns.target: self.y[positions], **{name: features[name] for name in columns.in_order(features)}}
         return self.keys.table(owner, ranges(first, sizes), answers)
 
     def until(self, last: int) -> Self:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.arrays import Bools, Floats, Ints, ranges
 from covercast.errors import InputError
 from covercast.limits import MAX_ROWS
 from covercast.panel.assemble import Observations, assemble
@@ -21,6 +21,7 @@ from covercast.panel.frames import (
     is_polars,
     is_text,
     numeric_column,
+    plain,
     to_pandas,
 )
 from covercast.panel.frequency import frequency_of
@@ -49,13 +50,15 @@ def read_panel(
     calendar, periods = _calendar(table, names, freq, sparse=gaps == "missing")
 
     extra = [column for column in table if column not in roles]
-    text = tuple(column for column in extra if is_text(table[column]))
+    for column in (*extra, *roles[3:]):
+        table[column] = plain(table[column])
+    text = tuple(sorted((column for column in extra if is_text(table[column])), key=str))
     for column in text:
         table[column] = table[column].astype("category")
     sample = _one_row_each(series, len(ids))
     if static_features is None:
         declared = [column for column in extra if _looks_static(table[column], series, sample)]
-    # Sorted, so that the order of a frame's columns cannot reach the models.
+    # Sorted, so that the order of a frame's columns reaches the learner alone, and not the calibration.
     static = tuple(sorted(set(extra) & set(declared), key=str))
     dynamic = tuple(sorted(set(extra) - set(declared), key=str))
     columns = replace(
@@ -67,10 +70,13 @@ def read_panel(
         dates=holds_dates(df, names.time),
         id_is_feature=names.id in declared,
         single_precision=table[names.target].dtype != np.float64,
+        order=tuple(column for column in table if column not in roles[1:]),
     )
     keys = Keys(columns, calendar, ids, table[list(static)].iloc[sample].reset_index(drop=True))
     check_statics(keys, table, series)
-    return assemble(keys, Observations(series, periods, y, table[columns.by_row]), gaps, name)
+    panel = assemble(keys, Observations(series, periods, y, table[columns.by_row]), gaps, name)
+    ranks = {column: _label_ranks(panel, column) for column in dynamic if table[column].dtype == "category"}
+    return replace(panel, keys=replace(keys, ranks=ranks))
 
 
 def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df") -> Panel:
@@ -117,7 +123,7 @@ def check_features(panel: Panel, table: pd.DataFrame, features: Sequence[str], n
     """A feature may be missing only if the learner has met that in training."""
     columns = panel.keys.columns
     for feature in features:
-        unusable = table[feature].isna() | np.isinf(as_numbers(table[feature]))
+        unusable = table[feature].isna() | np.isinf(as_numbers(plain(table[feature])))
         if unusable.any() and np.isfinite(as_numbers(panel.features[feature])).all():
             rows = a_few_rows(table, unusable, [columns.id, columns.time])
             raise InputError(f"Column '{feature}' of {name} is missing at {rows}. Give finite values.")
@@ -142,6 +148,20 @@ def _calendar(table: pd.DataFrame, names: Columns, freq: Any, sparse: bool) -> t
     )
 
 
+def _label_ranks(panel: Panel, column: str) -> Floats:
+    """Each label's rank, from the commonest and then from the earliest; NaN for one that never occurs.
+
+    Unlike codes, ranks owe nothing to spelling. Unlike mean targets, they show a backtest none of its outcomes.
+    """
+    values, n_series = panel.features[column].array, len(panel.keys)
+    known = values.codes >= 0
+    when = ranges(panel.start, panel.sizes) * n_series + np.repeat(panel.keys.training_order.argsort(), panel.sizes)
+    counts = np.bincount(values.codes[known], minlength=len(values.categories))
+    first = np.full(len(counts), when.max())
+    np.minimum.at(first, values.codes[known], when[known])
+    return np.where(counts > 0, np.lexsort((first, -counts)).argsort(), np.nan)
+
+
 def _one_row_each(series: Ints, n_series: int) -> Ints:
     rows = np.empty(n_series, np.int64)
     rows[series] = np.arange(len(series))
@@ -159,6 +179,7 @@ def check_statics(keys: Keys, table: pd.DataFrame, series: Ints) -> None:
     """Any static column in the table must hold its series' own value."""
     for column in keys.statics.columns.intersection(table.columns):
         given, held = table[column], keys.statics[column]
+        given = given if held.dtype == "category" else plain(given)
         if given.dtype.kind == held.dtype.kind == "f":
             given, held = given.astype(np.float32), held.astype(np.float32)
         codes, values = pd.factorize(given)

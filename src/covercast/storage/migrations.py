@@ -4,6 +4,8 @@ import pickle
 import pkgutil
 from typing import Any
 
+import numpy as np
+
 from covercast.learners.prediction import from_columns
 from covercast.storage.schema import Record, map_records
 
@@ -62,7 +64,9 @@ def _record_from_1(old: Record) -> Any:
     new = {dict(each.split(">") for each in renames).get(name, name): value for name, value in old.fields.items()}
     match tag:
         case "columns":
-            new["id_is_feature"] = False
+            new |= {"id_is_feature": False, "order": (new["id"], *new["static"], *new["dynamic"])}
+        case "keys":
+            new["ranks"] = {}
         case "plan":
             new["splits"] = None
         case "backtest":
@@ -93,9 +97,17 @@ def _record_from_1(old: Record) -> Any:
             backtest["panel"].fields["keys"].fields["columns"].fields["id_is_feature"] = training["id_is_feature"]
             shown = {"input_size": training["input_size"], "weights": _decay(training["decay"])}
             horizon = next(iter(backtest["paths"].values())).shape[1]
+            new["learner"].fields |= _trained_on(backtest["panel"], new["trained_until"], shown)
             learners = {"learner": new["learner"], "untrained": None}
             new["backtester"] = Record("backtester", {**learners, "horizon": horizon, **shown})
     return Record(tag, new)
+
+
+def _trained_on(panel: Record, until: Any, shown: dict[str, Any]) -> dict[str, Any]:
+    """What either library's learner now keeps of its training."""
+    history = Record("shown", {"panel": panel, "series": np.arange(len(until)), "last": until, **shown})
+    columns = panel.fields["keys"].fields["columns"]
+    return {"trained_on": history, "trained_until": until, "columns": columns, "n_labels": {}}
 
 
 def _decay(rate: float | None) -> Record | None:
