@@ -43,7 +43,9 @@ def assert_same(found, name):
 def test_a_model_file(name, tmp_path):
     model = reopened(name, tmp_path)
     expected = pd.read_csv(FIXTURES / f"{name}.csv")
-    np.testing.assert_allclose(numbers(model.predict_interval(80, X_df=LATER)), numbers(expected), rtol=1e-3)
+    # "default" was saved two days after training, by a release that fitted its scaler again on each update.
+    tolerance = 0.02 if name == "default" else 1e-3
+    np.testing.assert_allclose(numbers(model.predict_interval(80, X_df=LATER)), numbers(expected), rtol=tolerance)
 
     model.update(LATER[LATER["ds"] == LATER["ds"].min()]).retrain()
     assert np.isfinite(numbers(model.predict_interval(80, X_df=LATER))).all()

@@ -11,7 +11,7 @@ from covercast.backtesting.plan import Sample, choose_origins
 from covercast.backtesting.result import Backtest
 from covercast.core.levels import check_count, check_levels
 from covercast.errors import InputError
-from covercast.learners.adapters import AdapterOptions, adapt, checked_learner
+from covercast.learners.adapters import AdapterOptions, adapt, checked_learner, with_earlier_fit
 from covercast.limits import MAX_HORIZON
 from covercast.panel.frames import Columns, Frame
 from covercast.panel.panel import Panel
@@ -100,5 +100,6 @@ def prepare(
     if gaps not in ("error", "zero"):
         raise InputError(f'gaps must be "error" or "zero", not {gaps!r}.')
     learner = checked_learner(learner)
+    options, static_features = with_earlier_fit(learner, df, options, static_features)
     panel = read_panel(df, replace(names, weight=options.fit.get("weight_col")), learner.freq, static_features, gaps)
     return Backtester(adapt(learner, options, panel, len(df[names.time].unique())), horizon, input_size), panel

@@ -3,8 +3,8 @@
 import copy
 import pkgutil
 import sys
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from covercast.core.frozen import Frozen
 from covercast.errors import InputError
 from covercast.learners.protocol import Learner
+from covercast.panel.frames import Frame, is_frame
 from covercast.panel.panel import Panel
 
 # Each library takes a second to import, so adapters are named here, and only the one in use is loaded.
@@ -69,6 +70,37 @@ def checked_learner(learner: Any) -> Any:
     learner = Auto() if isinstance(learner, str) and learner == "auto" else learner
     _adapter_of(learner)
     return learner
+
+
+def with_earlier_fit(
+    learner: Any, df: Frame, options: AdapterOptions, static_features: Sequence[str] | None
+) -> tuple[AdapterOptions, Sequence[str] | None]:
+    """The user's options and static features, completed by those that a fitted MLForecast remembers."""
+    if not (
+        _adapter_of(learner) == _ADAPTERS["mlforecast:MLForecast"] and hasattr(learner, "models_") and is_frame(df)
+    ):
+        return options, static_features
+    ts, given = learner.ts, options.fit
+    earlier = {"dropna": ts.dropna, "as_numpy": ts.as_numpy, "weight_col": ts.weight_col}
+    if ts.weight_col and "weight_col" not in given and ts.weight_col not in df.columns:
+        raise InputError(
+            f"The MLForecast was fitted with weight_col={ts.weight_col!r}, which df lacks. Add that column, or pass "
+            "weight_col=None."
+        )
+    if ts.max_horizon and not {"max_horizon", "horizons"}.intersection(given):
+        steps = [step + 1 for step in ts._horizons]
+        earlier |= {"max_horizon": ts.max_horizon} if len(steps) == ts.max_horizon else {"horizons": steps}
+        if ts.horizon_features_ and "horizon_feature_templates" not in given:
+            earlier["horizon_features"] = copy.deepcopy(ts.horizon_features_)
+    # Only naming the id changes the model: any other column is a feature whether it is static or not.
+    if static_features is None and ts.id_col in (ts.static_features or ()):
+        static_features = [name for name in ts.static_features if name in df.columns]
+    return replace(options, fit=earlier | dict(given)), static_features
+
+
+def overrides(learner: Any, base: type, *methods: str) -> bool:
+    """Whether the learner has its own version of any of these methods of a library's class."""
+    return any(getattr(getattr(learner, name), "__func__", None) is not getattr(base, name) for name in methods)
 
 
 def adapt(learner: Any, options: AdapterOptions, panel: Panel, n_times: int) -> Learner:

@@ -9,11 +9,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from mlforecast import MLForecast
 from sklearn.ensemble import VotingRegressor
 from utilsforecast.processing import to_numpy
 
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
+from covercast.learners.adapters import overrides
 from covercast.learners.ml import MLLearner
 from covercast.learners.protocol import Learner
 from covercast.panel.panel import Panel
@@ -59,6 +61,10 @@ class EnsembleLearner(MLLearner):
     def _train(self, mlf: Any, table: pd.DataFrame, options: dict[str, Any], panel: Panel, horizon: int) -> Self:
         if options.get("max_horizon") or options.get("horizons"):
             raise InputError("EnbPI needs a recursive MLForecast: pass max_horizon=None, and leave horizons out.")
+        if overrides(mlf, MLForecast, "fit"):
+            raise InputError(
+                f"EnbPI trains the regressors itself, so it would skip {type(mlf).__name__}.fit. Use another method."
+            )
         accepted = inspect.signature(mlf.preprocess).parameters
         rows = mlf.preprocess(table, **{name: value for name, value in options.items() if name in accepted})
         periods = panel.keys.periods(rows, "df")
