@@ -74,7 +74,7 @@ def test_forecasts_are_mlforecasts_own_before_and_after_updates(chain, features)
     for part in split(news, 10):
         model.update(part)
     for _, day in news.groupby("ds"):
-        alone.update(day)
+        alone.update(day.reset_index(drop=True))
     assert_same_points(model, alone, future.drop(columns="y"))
 
 

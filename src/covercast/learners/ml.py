@@ -98,11 +98,8 @@ class MLLearner(Frozen, Learner):
                 f"The learner's lags and differences need more than {self.warm_up} periods to train on, but the "
                 f"longest series has {history.sizes.max(initial=0)}. Use shorter lags or more history."
             )
-        history, columns, panel = (
-            history.take(history.sizes > differenced(self.template.ts)),
-            history.columns,
-            history.panel,
-        )
+        history = ml_frames.steppable(history.take(history.sizes > differenced(self.template.ts)))
+        columns, panel = history.columns, history.panel
         if self.template.ts._get_pooled_tfms():
             one_origin.check_up_to_date(history)
         mlf, (table, options) = self._for_pandas(copy.deepcopy(self.template), columns), self._training_set(history)
@@ -123,13 +120,12 @@ class MLLearner(Frozen, Learner):
         return replace(trained, fitted=mlf, trained_until=until, columns=columns, n_labels=n_labels)
 
     def predict(self, request: Request) -> Predictions:
-        history, mlf = request.history, self._for_pandas(self.fitted, request.history.columns)
-        if history.columns.id_is_feature:
-            history = ml_frames.with_coded_ids(history, getattr(mlf.ts.uids, "categories", None))
-        request, usable = (
-            replace(request, history=history),
-            np.flatnonzero(history.sizes >= max(1, differenced(mlf.ts))),
-        )
+        mlf = self._for_pandas(self.fitted, request.history.columns)
+        if request.history.columns.id_is_feature:
+            known = getattr(mlf.ts.uids, "categories", None)
+            request = replace(request, history=ml_frames.with_coded_ids(request.history, known))
+        history = request.history
+        usable = np.flatnonzero(history.sizes >= max(1, differenced(mlf.ts)))
         if self.is_batched:
             sizes = self._span(history).sizes[usable]
             parts, route = [usable[pairs] for pairs in stacked.chunks(mlf.ts, sizes)], self._stacked
@@ -237,6 +233,7 @@ class MLLearner(Frozen, Learner):
         return stacked.forecast(mlf.ts, request, self._span(request.history), leaders, self._predict)
 
     def _from_one_origin(self, mlf: Any, request: Request) -> stacked.Paths:
+        request = replace(request, history=ml_frames.steppable(request.history))
         shown = one_origin.whole_panel(mlf.ts, request.history)
         new = self._need_refitting(request.history).any()
         span = Span(shown, shown) if new else self._span(shown.take(~self._need_refitting(shown)))

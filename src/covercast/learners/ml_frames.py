@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from mlforecast.utils import _DUMMY_FEATURE_VALUES
 
@@ -37,9 +38,22 @@ def with_coded_ids(history: History, known: pd.Index | None = None) -> History:
     return replace(history, panel=replace(panel, keys=replace(panel.keys, ids=coded)))
 
 
+def steppable(history: History) -> History:
+    """Without its time zone if the clocks ever skip or repeat its time of day, from where MLForecast cannot step."""
+    panel, calendar = history.panel, history.panel.keys.calendar
+    if not calendar.follows_local_clock:
+        return history
+    naive = replace(calendar, anchor=calendar.anchor.dt.tz_localize(None))
+    first, last = naive.times(np.array([history.first.min(), history.last.max()]))
+    days = pd.date_range(first, last + pd.DateOffset(years=1))
+    if not days.tz_localize(calendar.anchor.dt.tz, ambiguous="NaT", nonexistent="NaT").hasnans:
+        return history
+    return replace(history, panel=replace(panel, keys=replace(panel.keys, calendar=naive)))
+
+
 def frequency(calendar: Calendar) -> Any:
     """The calendar's step. To pandas 2 a `Day` is 24 hours, which lands on the wrong date after a clock change."""
-    is_local_day = isinstance(calendar.offset, pd.offsets.Day) and calendar.anchor.dt.tz is not None
+    is_local_day = isinstance(calendar.offset, pd.offsets.Day) and calendar.follows_local_clock
     return pd.DateOffset(days=calendar.offset.n) if is_local_day else calendar.offset
 
 

@@ -88,7 +88,7 @@ def _future(request: Request, shown: History) -> pd.DataFrame:
     return table.drop(columns=list(shown.columns.static))
 
 
-class _Given(BaseTargetTransform):  # type: ignore[misc]
+class _Given(BaseTargetTransform):
     """Hands MLForecast a transformed target, whose missing values it would refuse in the frame itself."""
 
     def __init__(self, values: Floats) -> None:

@@ -37,7 +37,9 @@ class RelativeRegressor(BaseEstimator):
         spread = np.nan_to_num(X[deviation].to_numpy(float)) + 0.05 * np.abs(level)
         unit = np.where(spread > 0, spread, self.least_unit)
         relative = {name: ((X[name] - level) / unit).astype(np.float32) for name in past}
-        X = X.assign(**relative, **{deviation: np.abs(level) / unit}, _unit=spread)
+        # Text reaches here only where the unwrapped MLForecast is given it.
+        text = {name: X[name].astype("category") for name, dtype in X.dtypes.items() if dtype.type in (np.object_, str)}
+        X = X.assign(**relative, **text, **{deviation: np.abs(level) / unit}, _unit=spread)
         # LightGBM takes neither dates nor names with punctuation.
         X = X.select_dtypes(exclude=["datetime", "datetimetz", "timedelta"])
         return X.set_axis([f"x{place}" for place in range(X.shape[1])], axis=1), level, unit

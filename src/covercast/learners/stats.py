@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -14,7 +15,8 @@ from statsforecast import StatsForecast
 from covercast.core.arrays import Floats, Ints
 from covercast.core.frozen import Frozen
 from covercast.core.levels import label
-from covercast.learners.adapters import AdapterOptions, target_dtype
+from covercast.errors import InputError
+from covercast.learners.adapters import AdapterOptions, overrides, target_dtype
 from covercast.learners.prediction import Predictions, from_columns
 from covercast.learners.protocol import History, Learner, Request
 from covercast.panel.frames import as_numbers
@@ -50,6 +52,11 @@ class StatsLearner(Frozen, Learner):
     @classmethod
     def wrap(cls, learner: Any, options: AdapterOptions, *_: object) -> Self:
         options.check((), "a StatsForecast")
+        if overrides(learner, StatsForecast, "fit", "predict", "forecast"):
+            raise InputError(
+                f"covercast runs a StatsForecast's models itself, so it would skip {type(learner).__name__}'s own fit, "
+                "predict or forecast. Call them from a covercast.learners.Learner, or use a plain StatsForecast."
+            )
         n_jobs = learner.n_jobs if options.n_jobs is None else options.n_jobs
         return cls(copy.deepcopy(learner.models), copy.deepcopy(learner.fallback_model), n_jobs)
 
@@ -59,7 +66,7 @@ class StatsLearner(Frozen, Learner):
 
     @property
     def warm_up(self) -> int:  # type: ignore[override]
-        return max(int(np.max(getattr(model, "season_length", 1) or 1)) for model in self.models)
+        return max(length for model in self.models for length in _seasons(model))
 
     def with_quantiles(self, level: Sequence[float]) -> Self:
         return replace(self, levels=tuple(level))
@@ -73,7 +80,7 @@ class StatsLearner(Frozen, Learner):
         blank, horizon, history = replace(self, fitted={}, trained_on=None), request.horizon, request.history
         features = _matrix(history.panel, request.features)
         futures = [None] * len(request) if features is None else np.split(features, len(request))
-        windows = _each_series(history, history.first), _each_series(history, self._trained_from(history))
+        windows = _each_series(history, history.first), _each_series(history, self._replayed_from(history))
         results = Parallel(self.n_jobs)(
             delayed(blank._forecast_one)(self.fitted.get(series), latest, whole, future, horizon)
             for series, latest, whole, future in zip(history.series.tolist(), *windows, futures, strict=True)
@@ -101,12 +108,17 @@ class StatsLearner(Frozen, Learner):
             own.fitted_[row, column] = series.fit([models[column]], fallback)[0, 0]
         return own
 
-    def _trained_from(self, history: History) -> Ints:
-        """Where each series' training began. `forward` replays from the initial states, which hold only there."""
-        if self.trained_on is None:
+    def _replayed_from(self, history: History) -> Ints:
+        """Where `forward` starts. It takes the initial states of training, so a sliding window would slip the season.
+
+        That is where training began or, for an origin whose own window begins earlier, whole seasons before that.
+        """
+        if self.trained_on is None or history.input_size is None:
             return history.first
         at = pd.Index(self.trained_on.series).get_indexer(history.series)
-        return np.where(at < 0, history.first, np.append(self.trained_on.first, 0)[at])
+        began = np.where(at < 0, history.first, np.append(self.trained_on.first, 0)[at])
+        cycle = math.lcm(*(length for model in self.models for length in _seasons(model)))
+        return np.minimum(began, np.minimum(history.first + (began - history.first) % cycle, history.last))
 
     def _columns(self, model: Any) -> dict[str, str]:
         """Our name and the model's for each of its outputs."""
@@ -143,6 +155,10 @@ class StatsLearner(Frozen, Learner):
                 result = {} if self.fallback is None else self.fallback.forecast(**arguments)
             out += [result.get(key, np.full(horizon, np.nan)) for key in columns.values()]
         return out
+
+
+def _seasons(model: Any) -> list[int]:
+    return [int(length) for length in np.ravel(getattr(model, "season_length", 1) or 1)]
 
 
 def _matrix(panel: Panel, features: pd.DataFrame) -> Floats | None:

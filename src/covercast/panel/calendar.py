@@ -143,5 +143,10 @@ class Calendar(Frozen):
         return periods.astype(np.int64), np.asarray(self.times(periods) == times)
 
     @property
+    def follows_local_clock(self) -> bool:
+        """Whether a clock change makes a period longer or shorter."""
+        return isinstance(self.anchor.dtype, pd.DatetimeTZDtype) and not self._is_elapsed
+
+    @property
     def _is_elapsed(self) -> bool:
         return isinstance(self.offset, pd.offsets.Tick) and not isinstance(self.offset, pd.offsets.Day)

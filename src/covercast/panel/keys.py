@@ -18,7 +18,10 @@ from covercast.panel.frames import Columns, Frame, a_few, a_few_rows, plain, to_
 
 def distinct_ids(table: pd.DataFrame, columns: Columns, name: str) -> tuple[Ints, pd.Series]:
     """An id column as codes into its distinct values, which are in the learner's order."""
-    codes, values = pd.factorize(table[columns.id], sort=True)
+    ids = table[columns.id]
+    # Arrow's own categories cannot be sorted.
+    is_dictionary = isinstance(ids.dtype, pd.ArrowDtype) and ids.dtype.type is pd.CategoricalDtype.type
+    codes, values = pd.factorize(plain(ids) if is_dictionary else ids, sort=True)
     if (codes < 0).any():
         rows = a_few(np.flatnonzero(codes < 0).tolist())
         raise InputError(f"Column '{columns.id}' of {name} is null in rows {rows}. Drop or name those rows.")

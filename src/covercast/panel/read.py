@@ -69,7 +69,7 @@ def read_panel(
         polars=is_polars(df),
         dates=holds_dates(df, names.time),
         id_is_feature=names.id in declared,
-        single_precision=table[names.target].dtype != np.float64,
+        single_precision=plain(table[names.target]).dtype not in (np.float64, pd.Float64Dtype()),
         order=tuple(column for column in table if column not in roles[1:]),
     )
     keys = Keys(columns, calendar, ids, table[list(static)].iloc[sample].reset_index(drop=True))
