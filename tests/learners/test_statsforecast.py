@@ -39,6 +39,13 @@ def test_a_sliding_window_keeps_its_season_on_each_update():
     assert np.nanmean(np.abs(backtest.point("m") - backtest.actual)) < 2
 
 
+def test_rows_added_before_the_start_keep_the_season():
+    early = WEEKS["ds"] < "2023-01-04"
+    model = fitted(WEEKS[~early], seasonal(), n_windows=3)
+    before = model.predict_interval(50)["m"]
+    np.testing.assert_allclose(model.update(WEEKS[early]).predict_interval(50)["m"], before)
+
+
 def test_a_model_that_is_refitted_sees_only_the_window():
     learner, (history, later) = StatsForecast([CrostonClassic(alias="m")], "D"), split(WEEKS, 14)
     model = fitted(history, learner, input_size=10, n_windows=3).update(later)

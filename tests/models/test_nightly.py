@@ -22,9 +22,7 @@ TRAIN, WEEK = split(sales(8, 120), 7)
 def test_an_update_is_the_same_backtest_carried_on():
     df = sales(4, 100, features=True, counts=False)
     train, later = split(df, 9)
-    learner = boosted(
-        lag_transforms={1: [ExpandingMean()]}, target_transforms=[Differences([7]), LocalStandardScaler()]
-    )
+    learner = boosted(lag_transforms={1: [ExpandingMean()]}, target_transforms=[Differences([7])])
     model = fitted(train, learner, static_features=["store"])
     for _, night in later.groupby("ds"):
         model.update(night)

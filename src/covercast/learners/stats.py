@@ -111,9 +111,9 @@ class StatsLearner(Frozen, Learner):
     def _replayed_from(self, history: History) -> Ints:
         """Where `forward` starts. It takes the initial states of training, so a sliding window would slip the season.
 
-        That is where training began or, for an origin whose own window begins earlier, whole seasons before that.
+        That is where training began or, if the history begins earlier, whole seasons before that.
         """
-        if self.trained_on is None or history.input_size is None:
+        if self.trained_on is None:
             return history.first
         at = pd.Index(self.trained_on.series).get_indexer(history.series)
         began = np.where(at < 0, history.first, np.append(self.trained_on.first, 0)[at])
