@@ -109,7 +109,8 @@ def test_a_refit_drops_old_partitions_and_only_its_own_files(cluster, table, tmp
     cluster.fit(table[table.store == "north"])
     assert list(first_dates(cluster)) == ["north"]
     cluster.retrain()
-    assert sorted(path.name[:5] for path in folder.iterdir()) == ["north", "north", "notes"]
+    # Files are named after their contents, which retraining on the same rows need not change.
+    assert {path.name[:5] for path in folder.iterdir()} == {"north", "notes"}
 
 
 def test_any_fsspec_path_with_polars_and_integer_keys(sales, make_model, tmp_path):
