@@ -56,6 +56,8 @@ def compare_methods(
         sales,
         training.horizon,
         engines,
+        combine=training.combine or "both",
+        maximum=training.maximum,
         level=levels,
         gaps=training.gaps.value,
         progress=models.bar(),
@@ -65,8 +67,17 @@ def compare_methods(
         with drafts() as batch:
             write_table(scores, batch.add(out))
     # Orders come from a learner's first model.
-    best, reason = recommend(scores[scores["model"] == scores["model"].iloc[0]])
+    first = scores[scores["model"] == scores["model"].iloc[0]]
+    best, reason = recommend(first[first["method"].isin(engines)])
+    advice, facts = f"Use --method {best}: {reason}.", dict[str, Any](recommended=best)
+    if "saved_by_combining" in first:
+        shares = first["saved_by_combining"][first["method"] == f"{best}, combined"]
+        saved = facts["saved_by_combining"] = float(shares.fillna(0).mean())
+        if saved > WORTHWHILE:
+            advice += f" --combine would have lowered its interval score by {saved:.0%}."
+        else:
+            advice += " --combine would not have helped."
     shown = scores[["method", "model", "level", "coverage", "width", "interval_score", "n"]]
     formats = {"level": "{:g}%".format, "coverage": "{:.1%}".format}
     table = shown.to_string(index=False, formatters=formats, float_format="{:.4g}".format)
-    return f"{table}\n\nUse --method {best}: {reason}.", {"recommended": best, "scores": shown.to_dict("records")}
+    return f"{table}\n\n{advice}", facts | {"scores": shown.to_dict("records")}

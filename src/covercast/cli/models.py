@@ -81,6 +81,12 @@ def fit(
     """Train and calibrate."""
     learner, chosen = choose_learner(training, sales, layout), engine(method, levels, training)
     model = covercast.ConformalForecaster(
-        learner, training.horizon, method=chosen, gaps=training.gaps.value, progress=bar()
+        learner,
+        training.horizon,
+        method=chosen,
+        combine=training.combine,
+        maximum=training.maximum,
+        gaps=training.gaps.value,
+        progress=bar(),
     )
     return model.fit(sales, layout.static, **layout.roles)

@@ -105,6 +105,13 @@ class Training:
         str | None,
         option(metavar="MODULE:NAME", help="Your own MLForecast, StatsForecast or Learner, in place of LightGBM."),
     ] = None
+    combine: Annotated[
+        bool,
+        option("--combine", help="Mix --learner's forecast with baselines, as the default forecaster's always is."),
+    ] = False
+    maximum: Annotated[
+        float | None, option(metavar="N", help="The highest possible value, such as 100 for a percentage.")
+    ] = None
     freq: Annotated[
         str | None, option(metavar="ALIAS", help="A pandas frequency such as D, W-MON or MS.  [default: inferred]")
     ] = None

@@ -50,7 +50,7 @@ class CellFeatures:
         return replace(
             self,
             features=np.concatenate([self.features, features]),
-            candidates=candidates / np.asarray(widening, np.float32),
+            candidates=(candidates / widening).astype(np.float32),
             unit=self.unit * widening,
         )
 

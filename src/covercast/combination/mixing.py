@@ -51,7 +51,7 @@ class Combination:
         cells = featurizer.describe(cases)
         forecast_range = ForecastRange.fit(Expectation(cases, cells.centre, cells.unit), used)
         cells, point, inside, factor = _in_range(cases, cells, forecast_range, forecast_range.power)
-        limits = _limits(cells.features[:, used])
+        limits = _limits(cells.features[:, used], rng)
         target = ((inside + (cases.actual - point) / factor - cells.centre) / cells.unit).astype(np.float32).ravel()
         shortage = (tuning.AMPLE_TOTALS if cases.is_total else tuning.AMPLE_PATHS) / paths
         decay = tuning.WEIGHT_DECAY * max(1, shortage**tuning.SHORTAGE_POWER)
@@ -108,9 +108,9 @@ def _training_pairs(cases: Cases, known: Bools, rng: np.random.Generator) -> Int
     return pairs if len(pairs) <= most else np.sort(rng.choice(pairs, most, replace=False))
 
 
-def _limits(features: Singles) -> Singles:
+def _limits(features: Singles, rng: np.random.Generator) -> Singles:
     """Each feature's range, mean and deviation. The network is never asked beyond that range."""
-    sample = features[:, :: 1 + features.shape[1] // tuning.RANGE_SAMPLE]
+    sample = features[:, rng.permutation(features.shape[1])[: tuning.RANGE_SAMPLE]]
     mean, deviation = sample.mean(axis=1), sample.std(axis=1) + tuning.LEAST_DEVIATION
     usual = np.quantile(sample, [tuning.RANGE_TAIL, 1 - tuning.RANGE_TAIL], axis=-1)
     reach = tuning.MOST_DEVIATIONS * deviation

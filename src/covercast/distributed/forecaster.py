@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from covercast.core.columns import ORDER_COLUMNS, bound_columns
+from covercast.core.columns import ORDER_COLUMNS, bound_columns, raw_name
 from covercast.core.levels import check_count, check_levels, refuses_steps_as_level
 from covercast.distributed import routing, tasks
 from covercast.distributed.state import ClusterState
@@ -22,7 +22,7 @@ from covercast.errors import InputError, StateError
 from covercast.forecast.forecast import Forecast
 from covercast.inventory.orders import newsvendor
 from covercast.learners.adapters import checked_learner
-from covercast.models.calibrated import check_seed
+from covercast.models.calibrated import check_seed, combines
 from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import a_few, is_frame, numeric_column, to_pandas
@@ -238,7 +238,7 @@ class DistributedForecaster:
 
         Returns:
             A frame of the engine with a row for each series and step: any partition column, the id, the time, and for
-            each model `{model}` and a pair such as `{model}-lo-80` and `{model}-hi-80` at each level.
+            each model the columns of `ConformalForecaster.predict_interval`.
 
         Raises:
             InputError: a level is not a percentage, or there is no engine, as in `retrain`. A partition's own errors
@@ -248,7 +248,10 @@ class DistributedForecaster:
         state, levels = _fitted_state(self._path), check_levels(level)
         bounds = dict.fromkeys(levels, (np.zeros(0), np.zeros(0)))
         models = next(iter(state.fitted.values()))["models"]
-        columns = [column for model in models for column in (model, *bound_columns(model, bounds))]
+        combined = combines(state.notes["model"]["combine"], state.notes["model"]["learner"])
+        columns = [
+            name for each in models for name in (each, *[raw_name(each)] * combined, *bound_columns(each, bounds))
+        ]
         return self._ask(
             state, lambda fitted, tables: fitted.predict_interval(levels, h, tables.get("X_df")), columns, X_df, {}
         )

@@ -10,7 +10,7 @@ from covercast.calibration.pool_names import band_names
 from covercast.core.arrays import Floats, Ints
 from covercast.core.columns import bound_columns, bound_name
 from covercast.core.levels import label, tails
-from covercast.core.metrics import covers
+from covercast.core.metrics import covers, interval_score
 from covercast.panel.frames import Frame
 
 _RECENT_PERIODS = 28
@@ -56,6 +56,21 @@ def backtest_intervals(
         infinite = np.any([np.isinf(values).any(axis=1) for values in columns.values()], axis=0)
         origins = origins[np.isin(origins, backtest.origin[infinite]).argmin() :]
     return backtest.frame(backtest.scored & np.isin(backtest.origin, origins)[:, None], columns)
+
+
+def saved_by_combining(calibration: Calibration, origins: Ints, levels: Sequence[float]) -> float:
+    """The share of a wrapped model's interval score at these origins that combining would have saved."""
+
+    def scores(each: Calibration) -> list[Floats]:
+        columns, y = issued(each, origins, levels), each.backtest.actual
+        return [
+            interval_score(y, *(columns[bound_name(each.model, q)] for q in tails(level)), level) for level in levels
+        ]
+
+    # Both are fitted afresh, so that neither has seen more of the history.
+    both = np.array([scores(calibration.refitted(combine=combine)) for combine in (False, True)])
+    wrapped, combined = both[:, np.isfinite(both).all(axis=0)].sum(axis=1)
+    return float(1 - combined / wrapped) if wrapped > 0 else 0.0
 
 
 def pool_summary(calibration: Calibration) -> pd.DataFrame:

@@ -37,7 +37,9 @@ class RelativeRegressor(BaseEstimator):
         spread = np.nan_to_num(X[deviation].to_numpy(float)) + 0.05 * np.abs(level)
         unit = np.where(spread > 0, spread, self.least_unit)
         relative = {name: ((X[name] - level) / unit).astype(np.float32) for name in past}
-        X = X.assign(**relative, **{deviation: np.abs(level) / unit}, _unit=spread)
+        # Text reaches here only where the unwrapped MLForecast is given it.
+        text = {name: X[name].astype("category") for name, dtype in X.dtypes.items() if dtype.type in (np.object_, str)}
+        X = X.assign(**relative, **text, **{deviation: np.abs(level) / unit}, _unit=spread)
         # LightGBM takes neither dates nor names with punctuation.
         X = X.select_dtypes(exclude=["datetime", "datetimetz", "timedelta"])
         return X.set_axis([f"x{place}" for place in range(X.shape[1])], axis=1), level, unit
@@ -55,6 +57,11 @@ class RelativeRegressor(BaseEstimator):
         weight = None if sample_weight is None else np.asarray(sample_weight)[rows]
         self.regressor.fit(features, np.clip((y - level) / unit, -10, 10), sample_weight=weight)
         return self
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """The regressor's, for each feature that is not a date. The spread that is added here is left out."""
+        return np.asarray(self.regressor.feature_importances_[:-1])
 
     def predict(self, X: pd.DataFrame) -> Floats:
         """Forecast in the target's own units."""

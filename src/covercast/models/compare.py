@@ -46,6 +46,7 @@ def compare(
     step_size: int | None = None,
     refit: bool | int = False,
     static_features: Sequence[str] | None = None,
+    maximum: float | None = None,
     gaps: str = "error",
     id_col: str = "unique_id",
     time_col: str = "ds",
@@ -74,6 +75,7 @@ def compare(
         step_size: as in `backtest`.
         refit: as in `ConformalForecaster`.
         static_features: as in `backtest`.
+        maximum: as in `ConformalForecaster`.
         gaps: as in `backtest`.
         id_col: as in `backtest`.
         time_col: as in `backtest`.
@@ -99,7 +101,7 @@ def compare(
         >>> compare("auto", load_grocery().head(730), 3, methods, level=80).method.tolist()
         ['default', 'recent']
     """
-    levels, seed = check_levels(level), check_seed(random_state)
+    levels, seed, target = check_levels(level), check_seed(random_state), Target(maximum=maximum)
     is_default = methods is None
     if methods is None:
         methods = [MSCP(), MSCP(scale="history"), NexCP(), ACI(), PID()]
@@ -138,7 +140,7 @@ def compare(
         backtest = backtest_of(backtester)
         early, scored = backtest.until(split), np.unique(backtest.origin)
         window = len(np.unique(early.origin) if backtester.learner.scores_out_of_bag else scored)
-        fitted, kept = calibrate(specification, Target(), combined, early, window, seed), backtest.positions_in(early)
+        fitted, kept = calibrate(specification, target, combined, early, window, seed), backtest.positions_in(early)
         calibrations = [each.updated(backtest, kept) for each in fitted]
         intervals = backtest_intervals(calibrations, scored[scored >= split], levels)
         return to_pandas(evaluate(intervals, by=by, id_col=id_col, time_col=time_col, target_col=target_col), "scores")
@@ -148,6 +150,8 @@ def compare(
         tables.append(pd.DataFrame({"method": name, **(scores := scores_of(specification, always))}))
         if name in twinned:
             twin = scores_of(specification, True)
-            saved = 1 - twin["interval_score"] / scores["interval_score"]
+            saved = 1 - twin["interval_score"] / scores["interval_score"].where(
+                scores["interval_score"].between(0, np.inf, "neither")
+            )
             tables.append(pd.DataFrame({"method": f"{name}, combined", **twin, "saved_by_combining": saved}))
     return to_native(pd.concat(tables, ignore_index=True), panel.keys.columns.polars)

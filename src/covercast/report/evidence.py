@@ -9,7 +9,9 @@ import numpy as np
 from covercast.errors import InputError, TooFewScoresWarning
 from covercast.evaluation.coverage import CoverageRecord
 from covercast.evaluation.intervals import Intervals, read_intervals
+from covercast.evaluation.track_record import saved_by_combining
 from covercast.forecast.forecast import Forecast
+from covercast.forecast.points import chosen
 from covercast.models.calibrated import Calibrated
 from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.frames import Frame, to_pandas
@@ -33,6 +35,7 @@ class Evidence:
         coming: the next intervals, if they can be had.
         latest: those of them whose actuals were given, or else the last dates of a long enough record.
         before: the record before `latest`.
+        saved_by_combining: the share of the interval score that combining would have saved; None if it is combined.
     """
 
     name: str
@@ -43,6 +46,7 @@ class Evidence:
     coming: Intervals | None
     latest: CoverageRecord | None
     before: CoverageRecord
+    saved_by_combining: float | None
 
     @property
     def record(self) -> CoverageRecord:
@@ -67,7 +71,9 @@ def gather(model: Calibrated, forecast: Forecast | None, levels: list[float], ac
     possible = np.maximum(np.searchsorted(kept, panel.end) - np.searchsorted(kept, panel.start), 0).sum()
     share = min((record.window.max() + 1) / max(possible, 1), 1.0)
     latest, before = _split(record) if coming is None or actuals is None else (CoverageRecord(coming), record)
-    return Evidence(name, records, len(kept), n_warm_up, share, coming, latest, before)
+    calibration = chosen(model._calibrations, name)
+    saved = None if calibration.combine else saved_by_combining(calibration, kept, levels)
+    return Evidence(name, records, len(kept), n_warm_up, share, coming, latest, before, saved)
 
 
 def _split(record: CoverageRecord) -> tuple[CoverageRecord | None, CoverageRecord]:

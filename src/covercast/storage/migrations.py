@@ -49,16 +49,15 @@ def _from_1(tree: Any) -> Any:
         return tree  # The rows of a partition that waits.
     if "partitions" in tree:
         files = {name: f"partitions/{entry.pop('file')}" for name, entry in tree["partitions"].items()}
+        tree["model"] |= {"combine": _is_learned(tree["model"]["method"]), "maximum": None}
         return {"notes": tree, "files": files}
     options = tree.get("attributes", tree)
     fitted = options.pop("state_", None) or options.pop("calibrations_", None)
     if isinstance(fitted, Record) and (learner := fitted.fields["backtester"].fields["learner"].fields).get("relative"):
         options["learner"] = Record("auto", {"freq": learner["template"].freq})
     calibrations = fitted.fields["calibrations"] if isinstance(fitted, Record) else fitted
-    options |= {
-        "combine": calibrations[0].fields["combine"] if calibrations else _is_learned(options["method"]),
-        "maximum": None,
-    }
+    options["combine"] = calibrations[0].fields["combine"] if calibrations else _is_learned(options["method"])
+    options["maximum"] = None
     return {"kind": "forecaster" if "learner" in options else "calibrator", "options": options, "fitted": fitted}
 
 
@@ -69,7 +68,9 @@ def _record_from_1(old: Record) -> Any:
     new = {dict(each.split(">") for each in renames).get(name, name): value for name, value in old.fields.items()}
     match tag:
         case "columns":
-            new["id_is_feature"] = False
+            new |= {"id_is_feature": False, "order": (new["id"], *new["static"], *new["dynamic"])}
+        case "keys":
+            new["ranks"] = {}
         case "sample":
             new["series_share"] = 0.0 if new["whole_series"] else 1.0
         case "target":
@@ -114,6 +115,7 @@ def _record_from_1(old: Record) -> Any:
             backtest["panel"].fields["keys"].fields["columns"].fields["id_is_feature"] = training["id_is_feature"]
             shown = {"input_size": training["input_size"], "weights": _decay(training["decay"])}
             horizon = next(iter(backtest["paths"].values())).shape[1]
+            new["learner"].fields |= _trained_on(backtest["panel"], new["trained_until"], shown)
             learners = {"learner": new["learner"], "untrained": None}
             new["backtester"] = Record("backtester", {**learners, "horizon": horizon, **shown})
     return Record(tag, new)
@@ -139,6 +141,13 @@ def _network(old: dict[str, Any], limits: Any, growth: float) -> Record:
     outer_bias[:, -1] -= np.log(np.mean(np.arange(1, round(np.exp(highest)) + 1) ** growth))
     outer, outer_bias = (np.concatenate([each, each[:, -1:]], axis=1) for each in (outer, outer_bias))
     return Record("network", {"inner": inner, "inner_bias": inner_bias, "outer": outer, "outer_bias": outer_bias})
+
+
+def _trained_on(panel: Record, until: Any, shown: dict[str, Any]) -> dict[str, Any]:
+    """What either library's learner now keeps of its training."""
+    history = Record("shown", {"panel": panel, "series": np.arange(len(until)), "last": until, **shown})
+    columns = panel.fields["keys"].fields["columns"]
+    return {"trained_on": history, "trained_until": until, "columns": columns, "n_labels": {}}
 
 
 def _decay(rate: float | None) -> Record | None:
