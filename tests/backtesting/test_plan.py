@@ -95,7 +95,7 @@ def test_each_pair_has_the_same_chance_whatever_its_series_or_origin(seed):
 @settings(max_examples=10)
 @given(SEEDS)
 def test_whole_series_are_the_same_at_every_origin(seed):
-    counts = np.bincount(Sample(200, whole_series=True, seed=seed).pairs_at(LARGE, ORIGINS)[0])
+    counts = np.bincount(Sample(200, series_share=0, seed=seed).pairs_at(LARGE, ORIGINS)[0])
     assert set(counts) == {0, len(ORIGINS)}
     assert_binomial(np.count_nonzero(counts), 2000, 0.1)
 
@@ -130,7 +130,7 @@ def test_a_sampled_backtest_trains_on_about_half_a_million_rows(seed):
 
 
 def plan(n_windows=None, **changes):
-    options = {"cheap": True, "whole": False, "in_sample": False} | changes
+    options = {"local": False, "cheap": True, "whole": False, "in_sample": False} | changes
     return plan_calibration(LARGE, 14, 7, n_windows, None, Sample(), **options)
 
 

@@ -1,26 +1,18 @@
 """Each allowance that earns its place does what the manual says, so none can be switched off unseen."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import seeds
 from cases import naive_cases, weekly_sales
-from covercast.calibration.spreads.allowances import TrainingRange, blurred
 
 from covercast.backtesting.sample_size import independent_paths
-from covercast.calibration.spreads.learned import LearnedSpread, _clearly_better
-from covercast.calibration.spreads.protocol import LocationScale
+from covercast.calibration.spreads.learned import LearnedSpread, WidenedSpread, _clearly_better
+from covercast.calibration.spreads.protocol import LocationScale, RawErrors
 from covercast.combination.mixing import Combination
 
 SALES = naive_cases(weekly_sales()[0], np.arange(100, 154))
 KNOWN = np.ones(SALES.point.shape, bool)
 FOLD = np.broadcast_to(SALES.origin[:, None] % 3, KNOWN.shape)
-
-
-def widening(cases, least_age=1.0, most_height=1e9):
-    ones = np.ones(cases.point.shape)
-    return TrainingRange(least_age, most_height).widened(LocationScale(cases.point, ones, ones), cases).scale
 
 
 def test_margin_scores_of_few_paths_grow():
@@ -31,7 +23,7 @@ def test_margin_scores_of_few_paths_grow():
 
 
 def test_shrinkage_few_paths_leave_the_network_nearly_flat():
-    few, many = (Combination.fit(SALES, KNOWN, FOLD, paths, seeds.rng()).network for paths in (3, 300))
+    few, many = (Combination.fit(SALES, KNOWN, FOLD, paths, True, seeds.rng()).network for paths in (3, 300))
     # Three paths multiply the decay by 32.
     assert np.linalg.norm(few.outer) < np.linalg.norm(many.outer) / 2
 
@@ -48,26 +40,7 @@ def test_hindsight_a_third_less_loss_is_believed_only_on_many_paths(paths, belie
 @pytest.mark.parametrize("is_total", [False, True])
 def test_youth_a_two_day_old_item_is_wider_and_its_total_more_so(is_total):
     cases = naive_cases(np.ones((1, 40)), [1, 29], is_total=is_total)
-    young, grown = widening(cases, least_age=20)
+    young, grown = WidenedSpread(RawErrors(), least_age=20).locate(cases).scale
     periods = np.arange(1, 7) if is_total else np.ones(6)
     np.testing.assert_allclose(young, np.sqrt(2 * (1 + periods / 2) / (1.1 * (1 + periods / 20))))
     assert (grown == 1).all()
-
-
-def test_height_a_forecast_past_the_backtests_is_wider_up_to_a_limit():
-    cases = replace(naive_cases(np.ones((1, 40)), [29], horizon=4), step_point=np.array([[1.0, 2, 8, 1000]]))
-    np.testing.assert_allclose(widening(cases, most_height=2)[0], np.array([1, 1, 4, 10]) ** 0.75)
-
-
-def test_hedge_a_learner_far_outside_its_usual_range_moves_the_centre_half_way():
-    combination = Combination.fit(SALES, KNOWN, FOLD, 300, seeds.rng())
-    bold = replace(SALES, step_point=SALES.step_point + 10_000)
-    (usual, _, _), (point, error, _) = combination.predict(SALES), combination.predict(bold)
-    assert (point - usual > 0.49 * 10_000).all()
-    assert (bold.point - point < 1.51 * error).all()
-
-
-def test_blur_exact_centres_do_not_tie_with_their_outcomes():
-    unit = np.geomspace(1, 100, 10_000)
-    moved = (blurred(unit, unit, seeds.rng()) - unit) / unit
-    assert np.mean(moved**2) == pytest.approx(0.015**2, abs=seeds.margin(moved**2))

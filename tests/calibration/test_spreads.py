@@ -1,4 +1,4 @@
-"""The contract that both built-in spread models keep, on ordinary and on awkward cases."""
+"""The contract that the built-in spread models keep, on ordinary and on awkward cases."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from cases import naive_cases, weekly_sales
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from covercast.calibration.spreads.combined import combined
 from covercast.calibration.spreads.history import HistorySpread
 from covercast.calibration.spreads.learned import LearnedSpread
 from covercast.combination.features import Featurizer
@@ -20,11 +21,15 @@ def learned(cases):
     return LearnedSpread().cross_fit(cases, seeds.seed())
 
 
+def mixed(cases):
+    return combined(LearnedSpread(), cases, seeds.seed())
+
+
 def fit_history(cases):
     return HistorySpread().cross_fit(cases, 0)
 
 
-both_models = pytest.mark.parametrize("fit", [fit_history, learned])
+each_model = pytest.mark.parametrize("fit", [fit_history, learned, mixed])
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +43,7 @@ def assert_usable(shape):
     assert (shape.scale > 0).all()
 
 
-@both_models
+@each_model
 @pytest.mark.parametrize("is_total", [False, True])
 def test_a_cell_depends_on_no_outcome_other_pair_or_later_step(fit, sales, is_total):
     cases = replace(sales, is_total=is_total)
@@ -51,7 +56,7 @@ def test_a_cell_depends_on_no_outcome_other_pair_or_later_step(fit, sales, is_to
     np.testing.assert_allclose(part.scale[:, :2], whole.scale[[700, 3], :2], rtol=1e-4)
 
 
-@both_models
+@each_model
 @pytest.mark.parametrize("factor", [1e-9, 1e9])
 def test_the_shape_follows_the_targets_units(fit, sales, factor):
     scaled = replace(
@@ -62,7 +67,7 @@ def test_the_shape_follows_the_targets_units(fit, sales, factor):
     np.testing.assert_allclose(shape.scale / factor, expected.scale, rtol=0.01)
 
 
-@both_models
+@each_model
 @pytest.mark.parametrize("is_total", [False, True])
 @pytest.mark.parametrize("discrete", [False, True])
 def test_awkward_histories_get_a_finite_positive_scale(fit, sales, is_total, discrete):
@@ -88,12 +93,13 @@ def test_awkward_histories_get_a_finite_positive_scale(fit, sales, is_total, dis
     noise=st.sampled_from([0.0, 1.0]),
     level=st.sampled_from([0.0, -3.0, 1e6]),
     is_total=st.booleans(),
+    fit=st.sampled_from([learned, mixed]),
 )
-def test_any_size_of_backtest_gets_a_usable_shape(series, origins, horizon, season, start, noise, level, is_total):
+def test_any_size_of_backtest_gets_a_usable_shape(series, origins, horizon, season, start, noise, level, is_total, fit):
     y = level + noise * seeds.rng(0).normal(size=(series, start + origins + 1))
     options = {"features": [np.ones_like(y)], "is_total": is_total}
     cases = naive_cases(y, start + np.arange(origins), horizon, season, **options)
-    model, shape = learned(cases)
+    model, shape = fit(cases)
     assert_usable(shape)
     assert_usable(model.locate(cases))
     assert np.isfinite(Featurizer.fit(cases).describe(cases).features).all()
@@ -110,27 +116,27 @@ def test_history_scale_grows_as_a_random_walk_does():
 
 
 @pytest.mark.parametrize("is_total", [False, True])
-def test_the_learned_centre_beats_a_poor_learner_on_new_series(sales, is_total):
-    model, _ = learned(replace(sales, is_total=is_total))
+def test_the_combined_centre_beats_a_poor_learner_on_new_series(sales, is_total):
+    model, _ = mixed(replace(sales, is_total=is_total))
     y, promotion = weekly_sales(seed=1)
     new = naive_cases(y, np.arange(140, 154), features=[promotion], minimum=0.0, is_total=is_total)
     error = np.abs(new.actual - model.locate(new).location).mean()
     assert error < 0.4 * np.abs(new.errors).mean()
-    assert "learned centre" in model.description
+    assert "combined forecast" in model.description
 
 
 def test_a_learner_that_knows_more_than_the_baselines_keeps_its_say(sales):
     noise = seeds.rng(0).normal(0, 0.5, sales.point.shape)
-    _, shape = learned(replace(sales, step_point=sales.actual + noise))
+    _, shape = mixed(replace(sales, step_point=sales.actual + noise))
     assert np.abs(sales.actual - shape.location).mean() < 1.1 * np.abs(noise).mean()
 
 
 def test_a_cells_own_outcome_does_not_reach_its_shape(sales):
     one_date = sales.origin[:, None] + np.arange(6) == 130
-    _, before = learned(sales)
-    _, after = learned(replace(sales, step_actual=sales.actual + 20 * one_date))
-    np.testing.assert_array_equal(after.location[one_date], before.location[one_date])
-    # One power of the step is fitted on all cells.
+    _, before = mixed(sales)
+    _, after = mixed(replace(sales, step_actual=sales.actual + 20 * one_date))
+    # One power of the forecast is fitted on all cells.
+    assert np.mean((after.location - before.location)[one_date]) == pytest.approx(0, abs=0.2)
     np.testing.assert_allclose(after.scale[one_date], before.scale[one_date], rtol=0.02)
     assert not np.array_equal(after.location, before.location)
 
@@ -139,7 +145,7 @@ def test_weights_decide_which_pairs_the_fit_follows(sales):
     late = sales.origin >= 127
     cases = replace(sales, step_point=np.where(late[:, None], sales.actual, sales.point))
     errors = [
-        np.abs(cases.actual - learned(replace(cases, weights=weights))[1].location)[late].mean()
+        np.abs(cases.actual - mixed(replace(cases, weights=weights))[1].location)[late].mean()
         for weights in (late * 1.0, ~late * 1.0)
     ]
     assert errors[0] < errors[1] / 2
@@ -148,13 +154,21 @@ def test_weights_decide_which_pairs_the_fit_follows(sales):
 def test_a_tiny_backtest_falls_back_to_the_plain_scale(sales):
     cases = sales.take(np.arange(5))
     model, _ = learned(cases)
-    np.testing.assert_array_equal(model.locate(cases).scale, fit_history(cases)[1].scale)
+    np.testing.assert_array_equal(model.locate(cases).location, cases.point)
     assert model.description.startswith("errors over past volatility")
 
 
-def test_a_forecast_far_beyond_any_in_the_backtest_is_neither_dropped_nor_trusted(sales):
-    model, _ = learned(sales)
-    bold = sales.point + 10 * sales.history[:, -7:].mean(axis=1, keepdims=True)
+@pytest.mark.parametrize("fit", [learned, mixed])
+def test_a_forecast_far_beyond_any_in_the_backtest_is_believed_and_widened(fit, sales):
+    model, _ = fit(sales)
+    bold = 100 * sales.history[:, -7:].mean(axis=1, keepdims=True) + 0 * sales.point
     usual, shape = model.locate(sales), model.locate(replace(sales, step_point=bold))
-    for outcome in (usual.location, bold):
-        assert (np.abs(outcome - shape.location) < 2 * shape.scale).all()
+    assert np.median(shape.location / bold) > 0.5
+    # Poisson errors grow tenfold, and proportional ones a hundredfold.
+    assert 10 < np.median(shape.scale / usual.scale) < 200
+
+
+def test_the_wrapped_centre_is_the_learners_with_the_longer_tail_towards_the_baselines(sales):
+    located = learned(sales)[1]
+    np.testing.assert_array_equal(located.location, sales.point)
+    assert np.corrcoef(np.log(located.skew).ravel(), np.sign(sales.errors).ravel())[0, 1] > 0.5

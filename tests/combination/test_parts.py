@@ -41,7 +41,7 @@ def test_a_promotion_that_doubles_sales_is_measured_so():
 
 def test_network_gradients_match_finite_differences():
     rng = seeds.rng(0)
-    weights = [rng.normal(0, 0.3, shape) for shape in [(1, 4, 3), (1, 4, 1), (1, 3, 4), (1, 3, 1)]]
+    weights = [rng.normal(0, 0.3, shape) for shape in [(1, 4, 3), (1, 4, 1), (1, 4, 4), (1, 4, 1)]]
     batch, target = (
         Batch(rng.normal(size=(1, 3, 50)), rng.normal(size=(1, 2, 50))),
         rng.normal(size=(1, 1, 50)),
@@ -50,8 +50,9 @@ def test_network_gradients_match_finite_differences():
     spread = 0.7 * np.log(quantiles / (1 - quantiles))
 
     def loss():
-        _, _, location, scale = Network(*weights)._forward(batch)
-        excess = location + scale * spread - target
+        _, _, location, tails = Network(*weights)._forward(batch)
+        scale = tails.mean(axis=1, keepdims=True)
+        excess = location + np.where(spread < 0, tails[:, :1], tails[:, 1:]) * spread - target
         pinball = (((excess > 0) - quantiles) * excess).sum(axis=1, keepdims=True)
         return (pinball / scale**0.75 + 2.2 * 3 * scale**0.25).sum()
 

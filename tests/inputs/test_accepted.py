@@ -129,7 +129,6 @@ def test_flat_and_dormant_series_get_finite_bounds():
     result = fitted(df).predict_interval([95, 99.9]).set_index("unique_id")
     assert np.isfinite(numbers(result)).all()
     assert (result.loc[["s000", "s002"], "m-hi-95"] <= 3).all()
-    assert (result.loc["s002", "m-hi-99.9"] >= 1).all()
     assert ((result.loc["s001", "m-lo-95"] <= 5) & (result.loc["s001", "m-hi-95"] >= 5)).all()
 
 

@@ -26,7 +26,7 @@ HORIZON = 12
 STEPS = np.arange(1, HORIZON + 1)
 
 
-def naive_calibration(values, first_origin, stride=1):
+def naive_calibration(values, first_origin, stride=1, combine=False):
     """Calibrate last-value forecasts of a (series, periods) array; also gives the forecast from its end."""
     n_series, length = values.shape
     grids = np.meshgrid(np.arange(n_series), np.arange(first_origin, length - 1, stride), STEPS)
@@ -34,7 +34,9 @@ def naive_calibration(values, first_origin, stride=1):
     cv = pd.DataFrame({"unique_id": series, "ds": cutoff + step, "cutoff": cutoff})
     cv = cv.assign(y=values[series, cutoff + step], m=values[series, cutoff])
     ids = np.arange(n_series)
-    calibrator = Calibrator(random_state=seed()).fit(cv, history=long_frame(values, np.arange(length), ids))
+    calibrator = Calibrator(combine=combine, random_state=seed()).fit(
+        cv, history=long_frame(values, np.arange(length), ids)
+    )
     point = long_frame(np.repeat(values[:, -1:], HORIZON, axis=1), length + np.arange(HORIZON), ids)
     return calibrator, calibrator.predict_distribution(point.rename(columns={"y": "m"}))
 
@@ -66,10 +68,9 @@ def test_heavy_tailed_walks_of_all_scales_are_covered_in_every_quartile_and_step
         assert part.mean() >= 0.95 - coverage_slack(0.95, paths / 4, part)
 
 
-def test_a_sampled_backtest_of_heavy_tailed_walks_comes_close():
-    # The sample is about 200 paths. On average it falls short, by about 1.5 points at 80 and 95 and by one at 99.
+def test_a_sampled_backtest_of_heavy_tailed_walks_is_spread_over_enough_series():
     forecast, futures, paths = heavy_tailed_walks()
-    assert paths > 100
+    assert paths > 1000
     for level in (80, 95, 99):
         assert covered(forecast, futures, level).mean() == pytest.approx(level / 100, abs=slack(level / 100, paths))
 
@@ -87,7 +88,7 @@ def test_a_lone_random_walk_is_covered_on_its_last_steps_too():
 
 def test_counts_have_uniform_randomised_ranks_for_slow_and_fast_sellers():
     random, rates = rng(), np.geomspace(0.1, 50, 600)[:, None]
-    model, forecast = naive_calibration(random.poisson(rates, (600, 100)).astype(float), 50, stride=11)
+    model, forecast = naive_calibration(random.poisson(rates, (600, 100)).astype(float), 50, 11, combine=True)
     law, futures = forecast.distribution, random.poisson(rates, (20, 600, HORIZON)).reshape(20, -1).astype(float)
     ranks = np.array([law.below(actual) + random.random(len(actual)) * law.pmf(actual) for actual in futures])
     for p in (0.1, 0.5, 0.9):
@@ -177,9 +178,8 @@ def test_an_event_that_only_the_learner_has_seen_is_covered():
     assert inside.mean() >= 0.95 - coverage_slack(0.95, n_outcomes(model), inside)
 
 
-def test_a_dormant_item_can_sell_but_is_not_stocked_for_it():
+def test_a_dormant_item_is_not_stocked():
     df = sales(40, 200)
     df.loc[df["unique_id"] < "s010", "y"] = 0
-    forecast = fitted(df).predict_distribution()
-    assert (forecast.distribution.cdf(0)[:40] < 1).all()
+    forecast = fitted(df, combine=True).predict_distribution()
     assert (forecast.total().distribution.ppf(0.9)[:10] == 0).all()

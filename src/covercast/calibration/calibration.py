@@ -182,12 +182,20 @@ class Calibration(Frozen):
             located = located.where(~late, self._late_spread.locate(cases, located.stratum))
         return located if self.combine else back_on_learner(located, stand_in_gap(pairs, self.prediction(pairs)))
 
-    def centres(self, pairs: Backtest, located: LocationScale) -> dict[str, Floats]:
-        """(pairs, horizon) the point forecasts that users see, by column."""
+    def point_columns(self, cells: Cells) -> dict[str, Floats]:
+        """The point forecasts that users see.
+
+        A combined centre is near the median. Those of slow sellers add up to far less than they sell, so the forecast
+        lies a typical score away.
+        """
+        own = cells.of(self.point(cells.pairs))
         if not self.combine:
-            return {self.model: self.point(pairs)}
-        point = np.minimum(located.location, self.target.ceiling * pairs.periods)
-        return {self.model: point, raw_name(self.model): self.point(pairs)}
+            return {self.model: own}
+        pools, pool = self._pools(0, cells), self.pool_of(cells)
+        rows, score = self._distribution(cells, pools, pool), np.zeros(len(pool))
+        if self.spread.has_baselines and self.gives_distributions:
+            score = pools.typical()[pool] * ~is_late(cells.pairs)[cells.pair, 0]
+        return {self.model: replace(rows, discrete=False).outcome(score), raw_name(self.model): own}
 
     def past(self, first: int, last: int) -> Cells:
         """The scored forecasts from a run of the backtest's origins, as they were issued."""
@@ -201,6 +209,7 @@ class Calibration(Frozen):
         pools, pool = self._pools(0, cells), self.pool_of(cells)
         if self.tracking is not None:
             pools, pool = self.tracking.adapted(pools, pool, self._slots(cells), cells.issued_at)
+            pools = pools.holding_zero() if self.is_centred else pools
         return self._distribution(cells, pools, pool)
 
     def intervals(self, cells: Cells, levels: Sequence[float]) -> Bounds:
@@ -239,7 +248,6 @@ class Calibration(Frozen):
 
     @cached_property
     def tables(self) -> list[ScoreTable]:
-        centre = self.gives_distributions and self.is_scaled and self.specification.symmetric == "auto"
         shared = (
             self.cell_pools,
             self.backtest.origin,
@@ -248,7 +256,7 @@ class Calibration(Frozen):
             self.window,
             self.specification.weights,
         )
-        return [ScoreTable(scores, *shared, mirror=self.mirrors, centre=centre) for scores in self.scores]
+        return [ScoreTable(scores, *shared, mirror=self.mirrors, centre=self.is_centred) for scores in self.scores]
 
     @property
     def mirrors(self) -> bool:
@@ -258,6 +266,11 @@ class Calibration(Frozen):
     @property
     def is_scaled(self) -> bool:
         return self.specification.spread.is_scaled
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether intervals are kept around the centre. Raw errors, and signed ones by request, stay as they are."""
+        return self.gives_distributions and self.is_scaled and self.specification.symmetric == "auto"
 
     @property
     def now(self) -> int:

@@ -61,14 +61,14 @@ class Combination:
 
     def predict(self, cases: Cases, fold: Ints | None = None) -> Floats:
         """(3, P, H) each cell's forecast and its scales below and above, by the network of its `fold` or by all."""
-        answers = np.empty((3, *cases.point.shape))
+        answers = np.stack([np.empty(cases.point.shape) for _ in ("point", "below", "above")])
         for rows, cells, point, _, factor in self._described(cases):
             by_fold = self.network.predict(_batch(cells, self.limits, self.has_baselines))
             chosen = by_fold.mean(axis=0) if fold is None else by_fold[fold[rows].ravel(), :, np.arange(point.size)].T
             chosen = chosen.reshape(-1, *point.shape)
             shift = (chosen[0] - cells.candidates[0]) * self.has_baselines
-            answers[:, rows] = np.array([shift, *chosen[1:]]) * cells.unit * factor
-            answers[0, rows] += point
+            answers[0, rows] = point + shift * cells.unit * _pull(factor)
+            answers[1:, rows] = chosen[1:] * cells.unit * factor
         return answers
 
     def weights(self, cases: Cases) -> dict[str, Floats]:
@@ -81,7 +81,10 @@ class Combination:
             # Outside the range, the baselines pull less than these shares of their distance from the learner.
             pull = (shares * (cells.candidates[1:] - cells.candidates[0])).sum(axis=0) * cells.unit
             distance = pull + shares.sum(axis=0) * (inside - point)
-            parts.append(shares * np.divide(pull * factor, distance, where=distance != 0, out=factor).clip(0, 1))
+            parts.append(
+                shares
+                * np.divide(pull * _pull(factor), distance, where=distance != 0, out=np.ones_like(pull)).clip(0, 1)
+            )
         return dict(zip(BASELINE_NAMES, np.concatenate(parts, axis=1), strict=False))
 
     def _described(self, cases: Cases) -> Iterator[tuple[slice, CellFeatures, Floats, Floats, Floats]]:
@@ -89,6 +92,11 @@ class Combination:
         for rows in (slice(start, start + size) for start in range(0, len(cases.point), size)):
             cells = self.featurizer.describe(part := cases.take(rows))
             yield rows, *_in_range(part, cells, self.forecast_range, self.unit_power)
+
+
+def _pull(factor: Floats) -> Floats:
+    """The baselines' pull on a forecast outside the range, as a share of that on the nearest one inside."""
+    return np.minimum(factor, 1 / factor)
 
 
 def _in_range(

@@ -103,6 +103,17 @@ class ScorePools(Frozen):
         outwards = np.sign(bias) * ((self.upper + self.lower) / 2 - 0.5)
         return replace(self, values=self.values - bias * (1 - np.clip(4 * outwards, 0, 1)))
 
+    def holding_zero(self) -> Self:
+        """Each pool with its outer quarters moved out as far as zero."""
+        low, high = np.where(self.upper >= 0.75, 0, -np.inf), np.where(self.lower <= 0.25, 0, np.inf)
+        return replace(self, values=self.values.clip(low, high))
+
+    def typical(self) -> Floats:
+        """Each pool's mean without its outermost percents, held within its central 80%; zero if it is empty."""
+        every = np.arange(len(self))
+        quantiles = self.finite_quantile(every[:, None], (np.arange(50) + 0.5) / 50)
+        return np.nan_to_num(quantiles.mean(axis=1).clip(quantiles[:, 5], quantiles[:, -6]))
+
     def thinned(self) -> Self:
         """Each pool as its quantiles on `GRID`."""
         return self.from_quantiles(GRID, self.quantile(np.arange(len(self))[:, None], GRID))

@@ -78,7 +78,7 @@ class DistributedForecaster:
         ...     cluster.orders(underage_cost=4, overage_cost=1, lead_time=2).critical_ratio.tolist()
         ...     list(cluster.query(lambda forecast: forecast.ppf(0.9), ["lgbm-q-90"]))
         ['DRUG GM', 'GROCERY']
-        ['department', 'unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
+        ['department', 'unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-lo-80', 'lgbm-hi-80']
         [0.8, 0.8]
         ['department', 'unique_id', 'ds', 'lgbm-q-90']
     """

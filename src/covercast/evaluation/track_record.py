@@ -10,7 +10,7 @@ from covercast.calibration.pool_names import band_names
 from covercast.core.arrays import Floats, Ints
 from covercast.core.columns import bound_columns, bound_name
 from covercast.core.levels import label, tails
-from covercast.core.metrics import covers, interval_score
+from covercast.core.metrics import covers, interval_scores
 from covercast.panel.frames import Frame
 
 _RECENT_PERIODS = 28
@@ -23,18 +23,19 @@ def issued(calibration: Calibration, origins: Ints, levels: Sequence[float], pit
     With `pit`, a distribution also gives its randomised PIT.
     """
     backtest, model = calibration.backtest, calibration.model
-    out = calibration.centres(backtest, calibration.held_out)
+    out: dict[str, Floats] = {}
     random = np.random.default_rng(calibration.random_state)
     runs = calibration.target.alike(backtest.panel, origins)
     for batch in [batch for run in runs for batch in calibration.tables[0].batches(origins[run])]:
         cells = calibration.past(batch[0], batch[-1])
         if not len(cells.pair):
             continue
+        columns = calibration.point_columns(cells)
         if not calibration.gives_distributions:
-            columns = bound_columns(model, calibration.intervals(cells, levels))
+            columns |= bound_columns(model, calibration.intervals(cells, levels))
         else:
             rows, y = calibration.distribution(cells), cells.of(cells.pairs.actual)
-            columns = bound_columns(model, {level: rows.interval(level) for level in levels})
+            columns |= bound_columns(model, {level: rows.interval(level) for level in levels})
             if pit:
                 below = rows.below(y)
                 columns[f"{model}-pit"] = below + random.random(len(y)) * (rows.cdf(y) - below)
@@ -63,9 +64,8 @@ def saved_by_combining(calibration: Calibration, origins: Ints, levels: Sequence
 
     def scores(each: Calibration) -> list[Floats]:
         columns, y = issued(each, origins, levels), each.backtest.actual
-        return [
-            interval_score(y, *(columns[bound_name(each.model, q)] for q in tails(level)), level) for level in levels
-        ]
+        bounds = {level: [columns[bound_name(each.model, q)] for q in tails(level)] for level in levels}
+        return [interval_scores(y, low, high, level)["interval_score"] for level, (low, high) in bounds.items()]
 
     # Both are fitted afresh, so that neither has seen more of the history.
     both = np.array([scores(calibration.refitted(combine=combine)) for combine in (False, True)])

@@ -21,28 +21,32 @@ _SLIVER = 1e-12
 
 @dataclass(frozen=True)
 class Adjustment:
-    """Each (pairs, horizon) single step's forecast becomes `factor` times its `value`, or times its `centre`.
+    """Each (pairs, horizon) single step's forecast becomes `factor` times its `value`, or times the `original`.
 
     Attributes:
-        centre: the point forecasts before any change.
+        original: the point forecasts before any change.
         value: NaN where there is none.
     """
 
-    centre: Floats
+    original: Floats
     factor: Floats
     value: Floats
 
     @classmethod
-    def none(cls, centre: Floats) -> Self:
-        return cls(centre, np.ones_like(centre), np.full_like(centre, np.nan))
+    def none(cls, original: Floats) -> Self:
+        return cls(original, np.ones_like(original), np.full_like(original, np.nan))
 
     @property
     def unscaled(self) -> Floats:
-        return np.where(np.isnan(self.value), self.centre, self.value)
+        return np.where(np.isnan(self.value), self.original, self.value)
 
     @property
     def point(self) -> Floats:
         return self.factor * self.unscaled
+
+    @property
+    def change(self) -> Floats:
+        return self.point - self.original
 
     @property
     def weight(self) -> Floats:
@@ -66,9 +70,9 @@ class Adjustment:
             stand_in = None if given.stand_in is None else np.where(kept, given.stand_in, np.nan)
             given = replace(given, point=np.where(kept, given.point, self.value), stand_in=stand_in)
             located = calibration.locate(replace(pairs, predictions={calibration.model: given}), future)
-        # A total has a centre of its own, whose distance from the sum of its steps stays in proportion.
-        size = np.abs(self.centre) + _SLIVER
-        offset = (own.location - add_up(self.centre)) * add_up(kept * self.factor * size) / add_up(size)
+        # The centre may lie apart from the point forecast, and that distance stays in proportion.
+        size = np.abs(self.original) + _SLIVER
+        offset = (own.location - add_up(self.original)) * add_up(kept * self.factor * size) / add_up(size)
         stretch = np.sqrt(add_up(self.factor**2 * self.weight) / add_up(self.weight))
         changed = replace(located, location=add_up(self.point) + offset, scale=located.scale * stretch.clip(_SLIVER))
         return own.where(add_up(~kept + np.abs(self.factor - 1)) == 0, changed)

@@ -16,14 +16,14 @@ from covercast.forecast.points import PointForecasts
 def explanation(calibration: Calibration, points: PointForecasts, cells: Cells) -> dict[str, Any]:
     """The columns of `Forecast.explain`."""
     model, pairs, pool = calibration.model, points.pairs, calibration.pool_of(cells)
-    columns = {**points.centres(calibration, cells), raw_name(model): cells.of(calibration.point(pairs))}
+    columns = {**points.columns(calibration, cells), raw_name(model): cells.of(calibration.point(pairs))}
     columns |= {f"weight-{name}": cells.of(values) for name, values in _weights(calibration, points).items()}
-    if points.adjustment is not None:
-        change = points.adjustment.point - points.adjustment.centre
+    if points.adjustment is not None and np.nan_to_num(change := points.adjustment.change).any():
         columns["adjustment"] = cells.of(pairs.accumulate(change))
     below, above = cells.located.tails
     return {
         **columns,
+        "centre": cells.of(cells.located.location),
         "spread": cells.of(cells.located.scale),
         "spread-below": cells.of(below),
         "spread-above": cells.of(above),

@@ -69,7 +69,7 @@ class Forecast:
     @property
     def point(self) -> Floats:
         """Each row's `{model}`."""
-        return self._centres()[self.model]
+        return self._point_columns()[self.model]
 
     def to_frame(self) -> Frame:
         """The point forecast, and the distribution's mean and median.
@@ -82,10 +82,10 @@ class Forecast:
             >>> from covercast.datasets import load_grocery
             >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
             >>> list(forecast.to_frame())
-            ['unique_id', 'ds', 'lgbm', 'lgbm-mean', 'lgbm-q-50']
+            ['unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-mean', 'lgbm-q-50']
         """
         summary = {"mean": self.distribution.mean(), "q-50": self.distribution.ppf(0.5)}
-        return self.points.frame(self._centres() | self._named(summary))
+        return self.points.frame(self._point_columns() | self._named(summary))
 
     def interval(self, level: ArrayLike = (80, 95), joint: bool = False) -> Frame:
         """The point forecast and closed intervals.
@@ -109,14 +109,14 @@ class Forecast:
             >>> from covercast.datasets import load_grocery
             >>> forecast = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730)).predict_distribution()
             >>> list(forecast.interval(90, joint=True))
-            ['unique_id', 'ds', 'lgbm', 'lgbm-lo-90', 'lgbm-hi-90']
+            ['unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-lo-90', 'lgbm-hi-90']
         """
         levels = check_levels(level)
         if joint:
             bounds = paths.joint_bands(self.calibration, self.cells, self.distribution, levels)
         else:
             bounds = {value: self.distribution.interval(value) for value in levels}
-        return self.points.frame(self._centres() | interval_columns(self.model, bounds))
+        return self.points.frame(self._point_columns() | interval_columns(self.model, bounds))
 
     def ppf(self, q: ArrayLike) -> Frame:
         """Quantiles.
@@ -280,19 +280,22 @@ class Forecast:
         """
         if self.points.pairs.is_total:
             raise InputError("This is already a total over steps. Pass steps and by in one call to total.")
-        forecast = self
+        calibration, complete, points = (
+            self.calibration,
+            self._complete,
+            replace(self.points, adjustment=self._adjustment),
+        )
         if by is not None:
-            groups = totals.Groups.of(self.points, by)
+            groups = totals.Groups.of(points, by)
             backtest = groups.backtest(self.complete_backtest(), self.model)
-            calibration = self.calibration.on(backtest, np.bincount(groups.of_series[groups.of_series >= 0]))
-            forecast = Forecast(
-                calibration, groups.points(self.model, self.distribution.mean()), calibration.own_backtest
-            )
-            if steps is None:
-                return forecast
+            calibration = calibration.on(backtest, np.bincount(groups.of_series[groups.of_series >= 0]))
+            complete, points = calibration.own_backtest, groups.points(self.model, self.distribution.mean())
+        by_date = self if by is None else Forecast(calibration, points, complete)
+        if by is not None and steps is None:
+            return by_date
         skipped, last = totals.window_of(steps)
-        points = totals.over_steps(forecast.points, None if last is None else forecast.values(last, "steps"), skipped)
-        return Forecast(forecast.calibration.of_totals(skipped), points, forecast._complete)
+        points = totals.over_steps(points, None if last is None else by_date.values(last, "steps"), skipped)
+        return Forecast(calibration.of_totals(skipped), points, complete)
 
     def adjust(self, table: Frame) -> "Forecast":
         """The forecast with a planner's changes, which reach its totals, draws and orders.
@@ -324,9 +327,8 @@ class Forecast:
             raise InputError("This is a total. Adjust the forecast that it came from, and then take the total.")
         columns, cells, floor = self.keys.columns, self.cells, self.distribution.minimum
         factor, value = read_changes(table, self.points.table({})[[columns.id, columns.time]])
-        centre = self.calibration.centres(cells.pairs, cells.located)[self.model]
-        adjustment = (self.points.adjustment or Adjustment.none(centre)).then(cells, factor, value, floor)
-        return Forecast(self.calibration, replace(self.points, adjustment=adjustment), self._complete)
+        points = replace(self.points, adjustment=self._adjustment.then(cells, factor, value, floor))
+        return Forecast(self.calibration, points, self._complete)
 
     def explain(self) -> Frame:
         """How each row's centre and spread came about.
@@ -334,8 +336,9 @@ class Forecast:
         Returns:
             The keys, `{model}` and the learner's own `{model}-raw`. Then each member's share of the centre:
             `weight-learner` and, if combined, one such as `weight-last-cycle` for each baseline; and `adjustment`, what
-            a planner has added. Then `spread`, the rough size of an error, and the same for each side, `spread-below`
-            and `spread-above`. A bound is the centre plus that times a quantile of the `n_scores` scores in `pool`.
+            a planner has added. Then that `centre`; `spread`, the rough size of an error; and the same for each side,
+            `spread-below` and `spread-above`. A bound is the centre plus that times a quantile of the `n_scores`
+            scores in `pool`.
 
         Examples:
             >>> from covercast import ConformalForecaster
@@ -401,8 +404,12 @@ class Forecast:
     def complete_backtest(self) -> Backtest:
         return replace(self._complete(), is_total=self.points.pairs.is_total, skipped=self.points.pairs.skipped)
 
-    def _centres(self) -> dict[str, Floats]:
-        return self.points.centres(self.calibration, self.cells)
+    def _point_columns(self) -> dict[str, Floats]:
+        return self.points.columns(self.calibration, self.cells)
+
+    @property
+    def _adjustment(self) -> Adjustment:
+        return self.points.adjustment or Adjustment.none(self.points.by_pair(self.point))
 
     def _at(self, x: Any, name: str, function: Callable[[Any], Floats]) -> Frame:
         if self.points.is_sum and is_frame(x) and self.keys.columns.target in x.columns and len(x) > len(self):

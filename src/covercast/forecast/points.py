@@ -37,7 +37,7 @@ class PointForecasts(Frozen):
         members: for groups of series, the forecast that they add up.
         member_of: the group of each of that forecast's pairs.
         member_means: (pairs, horizon) the sums of that forecast's means.
-        adjustment: a planner's changes.
+        adjustment: the point forecasts of single steps that a planner has changed, or that these rows add up.
     """
 
     pairs: Backtest
@@ -66,12 +66,18 @@ class PointForecasts(Frozen):
             return cells
         return _with_means(calibration, cells, cells.of(self.pairs.accumulate(self.member_means)))
 
-    def centres(self, calibration: Calibration, cells: Cells) -> dict[str, Floats]:
-        """Each row's point forecasts, by column."""
-        centres = calibration.centres(self.pairs, cells.located)
-        if self.adjustment is not None and not calibration.combine:
-            centres[calibration.model] = self.pairs.accumulate(self.adjustment.point)
-        return {name: cells.of(values) for name, values in centres.items()}
+    def columns(self, calibration: Calibration, cells: Cells) -> dict[str, Floats]:
+        """Each row's point forecasts."""
+        columns = calibration.point_columns(cells)
+        if self.adjustment is not None:
+            columns[calibration.model] = cells.of(self.pairs.accumulate(self.adjustment.point))
+        return columns
+
+    def by_pair(self, rows: Floats) -> Floats:
+        """(pairs, horizon) a value for each row, and NaN elsewhere."""
+        values = np.full((len(self.pairs), self.pairs.horizon), np.nan)
+        values[self.pair, self.step] = rows
+        return values
 
     def table(self, answers: Mapping[str, Any]) -> pd.DataFrame:
         """The keys of each row and the answers, in pandas."""
@@ -89,7 +95,7 @@ class PointForecasts(Frozen):
         answers: dict[str, Floats] = {}
         for calibration in calibrations:
             cells = self.cells(calibration)
-            answers |= self.centres(calibration, cells)
+            answers |= self.columns(calibration, cells)
             answers |= interval_columns(calibration.model, calibration.intervals(cells, levels))
         return self.frame(answers)
 

@@ -149,13 +149,11 @@ class Groups:
         summed = Backtest(self.panel, np.arange(n_groups), self.origin, {model: Prediction(point)})
         extras = pd.DataFrame(index=pd.RangeIndex(len(row)))
         future = np.reshape(means, (len(means), *point.shape))
-        by_cell = np.full(pairs.actual.shape, np.nan)
-        by_cell[self.members.pair, self.members.step] = expected
         return PointForecasts(
             *(summed, future, self.keys.order[row], step, extras),
             members=self.members,
             member_of=group,
-            member_means=_sums(group, by_cell, n_groups),
+            member_means=_sums(group, self.members.by_pair(expected), n_groups),
             adjustment=self._adjustment(group),
         )
 
@@ -163,13 +161,13 @@ class Groups:
         """The members' changes as one factor for the spread, and the value that makes the sum right."""
         if (own := self.members.adjustment) is None:
             return None
-        centre, point, squares, weight, n_changed = (
+        original, point, squares, weight, change = (
             _sums(group, each, len(self.keys))
-            for each in (own.centre, own.point, own.factor**2 * own.weight, own.weight, 1.0 * (own.point != own.centre))
+            for each in (own.original, own.point, own.factor**2 * own.weight, own.weight, np.abs(own.change))
         )
         factor = np.sqrt(squares / weight)
-        value = np.divide(point, factor, where=(n_changed > 0) & (factor > 0), out=np.full_like(point, np.nan))
-        return Adjustment(centre, factor, value)
+        value = np.divide(point, factor, where=(change > 0) & (factor > 0), out=np.full_like(point, np.nan))
+        return Adjustment(original, factor, value)
 
     def backtest(self, backtest: Backtest, model: str) -> Backtest:
         """Summed forecasts against whole groups' actuals.

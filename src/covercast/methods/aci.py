@@ -30,7 +30,7 @@ class ACI(Method):
         >>> from covercast.datasets import load_grocery
         >>> model = ConformalForecaster("auto", horizon=3, method=ACI(gamma=0.01)).fit(load_grocery().head(730))
         >>> list(model.predict_interval(80))
-        ['unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
+        ['unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-lo-80', 'lgbm-hi-80']
     """
 
     base: Method | None = None

@@ -31,7 +31,7 @@ class EnbPI(Method):
         >>> from covercast.datasets import load_grocery
         >>> model = ConformalForecaster("auto", horizon=3, method=EnbPI(n_estimators=5)).fit(load_grocery().head(730))
         >>> list(model.predict_interval(80))
-        ['unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
+        ['unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-lo-80', 'lgbm-hi-80']
     """
 
     n_estimators: int = 20

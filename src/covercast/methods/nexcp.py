@@ -26,7 +26,7 @@ class NexCP(Method):
         >>> from covercast.datasets import load_grocery
         >>> model = ConformalForecaster("auto", horizon=3, method=NexCP(decay=0.98)).fit(load_grocery().head(730))
         >>> list(model.predict_interval(80))
-        ['unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
+        ['unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-lo-80', 'lgbm-hi-80']
     """
 
     base: Method | None = None

@@ -40,7 +40,7 @@ class TSCQR(Method):
         >>> from covercast.datasets import load_grocery
         >>> model = ConformalForecaster("auto", horizon=3, method=TSCQR(level=80)).fit(load_grocery().head(730))
         >>> list(model.predict_interval(90))
-        ['unique_id', 'ds', 'lgbm', 'lgbm-lo-90', 'lgbm-hi-90']
+        ['unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-lo-90', 'lgbm-hi-90']
     """
 
     intervals: Pair | Sequence[Pair] | Mapping[float, Pair] | None = None

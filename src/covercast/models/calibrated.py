@@ -132,7 +132,7 @@ class Calibrated(BaseEstimator):
             >>> from covercast.datasets import load_grocery
             >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
             >>> list(model.backtest_intervals(level=80, last=10))
-            ['unique_id', 'ds', 'cutoff', 'y', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80', 'lgbm-pit']
+            ['unique_id', 'ds', 'cutoff', 'y', 'lgbm', 'lgbm-raw', 'lgbm-lo-80', 'lgbm-hi-80', 'lgbm-pit']
         """
         origins = np.unique(self.backtest_.origin)
         origins = origins if last is None else origins[-check_count(last, "last") :]

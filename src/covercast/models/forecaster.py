@@ -60,7 +60,7 @@ class ConformalForecaster(Calibrated):
         >>> sales = load_grocery().head(730)  # a year of two series
         >>> model = ConformalForecaster("auto", horizon=3).fit(sales)
         >>> list(model.predict_interval(level=80))
-        ['unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
+        ['unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-lo-80', 'lgbm-hi-80']
     """
 
     learner: Any
@@ -178,7 +178,7 @@ class ConformalForecaster(Calibrated):
             >>> from covercast.datasets import load_grocery
             >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
             >>> list(model.predict_interval(level=[80, 95], h=2))
-            ['unique_id', 'ds', 'lgbm', 'lgbm-lo-95', 'lgbm-lo-80', 'lgbm-hi-80', 'lgbm-hi-95']
+            ['unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-lo-95', 'lgbm-lo-80', 'lgbm-hi-80', 'lgbm-hi-95']
         """
         levels = check_levels(level)
         return self._points(h, X_df, ids).intervals(self._calibrations, levels)
@@ -309,7 +309,7 @@ class ConformalForecaster(Calibrated):
             >>> sales = load_grocery().head(730)
             >>> model = ConformalForecaster("auto", horizon=3).fit(sales[sales.ds < "2017-12-01"])
             >>> list(model.replay(sales[sales.ds >= "2017-12-01"], level=80))
-            ['unique_id', 'ds', 'cutoff', 'y', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80', 'lgbm-pit']
+            ['unique_id', 'ds', 'cutoff', 'y', 'lgbm', 'lgbm-raw', 'lgbm-lo-80', 'lgbm-hi-80', 'lgbm-pit']
         """
         state, levels = self._state, check_levels(level)
         calibrations = state.carried_on(extend_panel(state.panel, df, state.gaps), Sample())

@@ -26,10 +26,14 @@ class AroundCombination(SpreadModel):
 
     @property
     def description(self) -> str:
-        return f"{self.spread.description}, around a combined forecast"
+        return self.spread.description + ", around a combined forecast" * self.has_baselines
 
     def locate(self, cases: Cases) -> LocationScale:
         return self.spread.locate(cases.around(self.centre.locate(cases).location))
+
+    @property
+    def has_baselines(self) -> bool:
+        return self.centre.has_baselines
 
     def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
         return self.centre.baseline_weights(cases)

@@ -68,6 +68,10 @@ class WidenedSpread(SpreadModel):
         located = self.model.locate(cases)
         return replace(located, scale=located.scale * np.maximum(doubt(_ages(cases)) / doubt(self.least_age), 1))
 
+    @property
+    def has_baselines(self) -> bool:
+        return self.model.has_baselines
+
     def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
         return self.model.baseline_weights(cases)
 
@@ -104,15 +108,19 @@ class NetworkSpread(SpreadModel):
 
     @property
     def description(self) -> str:
-        return "errors " + "around a combined forecast, " * self.combination.has_baselines + "over a learned scale"
+        return "errors " + "around a combined forecast, " * self.has_baselines + "over a learned scale"
 
     def locate(self, cases: Cases, fold: Ints | None = None) -> LocationScale:
         point, below, above = self.combination.predict(cases, fold)
-        if self.combination.has_baselines:
+        if self.has_baselines:
             # A combined centre has no bias to lean against.
             return LocationScale.by_size(point, np.sqrt(below * above))
         below, above = np.maximum(below, above / tuning.TAIL_RATIO), np.maximum(above, below / tuning.TAIL_RATIO)
         return LocationScale.of_tails(point, below, above)
+
+    @property
+    def has_baselines(self) -> bool:
+        return self.combination.has_baselines
 
     def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
         return self.combination.weights(cases)

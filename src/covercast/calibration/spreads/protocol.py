@@ -128,6 +128,10 @@ class SpreadModel:
             )
         return LocationScale.by_size(cases.point, scale)
 
+    @property
+    def has_baselines(self) -> bool:
+        return False
+
     def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
         """(P, H) each baseline's share of the centre, by its name. The learner has the rest."""
         return {}
