@@ -14,6 +14,7 @@ nav:
   - Guide:
       - Data and evaluation: data.md
       - Horizon, step size and windows: windows.md
+      - Combining, explaining and adjusting: combining.md
       - Choosing a method: methods.md
       - Guarantees: guarantees.md
       - Inventory: inventory.md

@@ -19,6 +19,7 @@ from covercast.combination import features
 from covercast.combination.effects import Effects
 from covercast.combination.features import Featurizer
 from covercast.combination.network import Network
+from covercast.core.pools import ScorePools
 
 HELD_ASIDE = ["pasta", "aus_retail", "m5_store_dept"]
 
@@ -29,16 +30,8 @@ def altering(owner, name, change):
     return patch.object(owner, name, lambda *args: change(original(*args)))
 
 
-def only_the_learner(cells):
-    return replace(cells, candidates=np.broadcast_to(cells.candidates[0], cells.candidates.shape))
-
-
-def only_baselines(cells):
-    return replace(cells, candidates=cells.candidates[1:])
-
-
 def unit_spread(answers):
-    answers[1] = 1
+    answers[:, 1:] = 1
     return answers
 
 
@@ -46,20 +39,25 @@ def no_season(featurizer):
     return replace(featurizer, cycle=1, profile=np.ones(1, np.float32))
 
 
-VARIANTS = {
-    "default": nullcontext,
+WRAPPED = {
+    "wrapped": nullcontext,
     'scale="history"': lambda: patch.object(LearnedSpread, "cross_fit", HistorySpread.cross_fit),
-    "no baselines in the centre": lambda: altering(Featurizer, "describe", only_the_learner),
-    "no learner in the centre": lambda: altering(Featurizer, "describe", only_baselines),
+    "no network": lambda: patch.object(tuning, "FEWEST_CELLS", np.inf),
+    "one spread for both tails": lambda: patch.object(tuning, "TAIL_RATIO", 1),
+    "the backtest's bias kept": lambda: patch.object(ScorePools, "centred", lambda pools: pools),
+    "no strata": lambda: patch.object(tuning, "MOST_STRATA", 1),
+}
+COMBINED = {
+    "combined": nullcontext,
+    "no learner in the centre": lambda: patch.object(tuning, "LEARNER_LOGIT", -100),
     "no learned spread": lambda: altering(Network, "predict", unit_spread),
     "no seasons": lambda: altering(Featurizer, "fit", no_season),
     "no season shared by the panel": lambda: altering(features, "shared_profile", np.ones_like),
     "no effects of features": lambda: altering(Effects, "apply", lambda both: (np.ones_like(both[0]), both[1])),
-    "no strata": lambda: patch.object(tuning, "MOST_STRATA", 1),
 }
 
 
-def recalibrating(models):
+def recalibrating(models, combine):
     """A contender that fits each split's learner once, and calibrates it afresh at every call."""
 
     def contender(panel, train, future):
@@ -67,7 +65,7 @@ def recalibrating(models):
             models[len(train)] = arena.fit(panel, train)
         model = models[len(train)]
         (old,) = model.state_.calibrations
-        model.state_ = replace(model.state_, calibrations=(old.refitted(),))
+        model.state_ = replace(model.state_, calibrations=(old.refitted(combine=combine),))
         return model.predict_interval(level=arena.LEVELS, X_df=future)
 
     return contender
@@ -79,8 +77,9 @@ def main():
 
     rows = []
     for panel in arena.load(args.panels, args.only):
-        contender = recalibrating({})
-        for variant, context in VARIANTS.items():
+        models = {}
+        for variant, context in (WRAPPED | COMBINED).items():
+            contender = recalibrating(models, combine=variant in COMBINED)
             with context():
                 rows.append({"variant": variant, **arena.measure(panel, contender)})
     peers = pd.read_csv(args.panels / "peers.csv")

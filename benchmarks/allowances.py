@@ -1,6 +1,6 @@
 """What each allowance of the default calibration earns: losses and coverage with it switched off.
 
-    python benchmarks/allowances.py --panels DIR --seeds 5 --jobs 2
+    python benchmarks/allowances.py --panels DIR --seeds 5 --jobs 2 [--combine]
 
 Each is measured on the arena's panels as they are, on cuts of them, and on simulations of the cases that the
 allowances were made for, for single steps and for the horizon's total. An allowance earns its place if, somewhere,
@@ -31,16 +31,10 @@ from covercast.learners import Learner, Prediction
 OFF = {
     "none": {},
     "symmetry": {"PATHS_FOR_SIGNS": 0},
-    "margin": {"HISTORY_MARGIN": 0, "COMBINATION_MARGIN": 0},
+    "margin": {"HISTORY_MARGIN": 0, "NETWORK_MARGIN": 0},
     "shrinkage": {"SHORTAGE_POWER": 0},
     "hindsight": {"HINDSIGHT_PATHS": 0},
-    "growth": {"COMBINATION_GROWTH": (0, 0)},
     "youth": {"YOUNG_POWER": 0},
-    "height": {"HIGH_POWER": 0},
-    "hedge": {"HEDGE_REACH": 0},
-    "count floor": {"LEAST_COUNT_SCALE": 0},
-    "waking": {"CHANCE_OF_WAKING": 0},
-    "blur": {"BLUR": 0},
 }
 QUANTILES = [0.5 + side * level / 200 for level in arena.LEVELS for side in (-1, 1)]
 LEAST_LOSS, LEAST_POINTS, ERRORS = 0.5, 0.5, 3
@@ -148,17 +142,19 @@ def remembering(owner, name, key):
     return patch.object(owner, name, method)
 
 
-def scores(trial, seed):
+def scores(trial, seed, combine):
     """A row for each situation, quantity and allowance switched off."""
     horizon = trial.test["ds"].nunique()
-    model = ConformalForecaster(trial.learner, horizon, random_state=seed).fit(trial.train, trial.static)
+    model = ConformalForecaster(trial.learner, horizon, combine=combine, random_state=seed).fit(
+        trial.train, trial.static
+    )
     state, rows = model.state_, []
     points = state.points(state.chosen_series(None), horizon, trial.test)
     ids = points.table({})["unique_id"].to_numpy()
     outcomes = trial.test["y"].to_numpy(float)[None] if trial.futures is None else trial.futures
     unit = trial.train.groupby("unique_id")["y"].agg(lambda y: y.diff().abs().mean()).reindex(ids).to_numpy()
     with (
-        remembering(Combination, "fit", lambda cases, *_: (cases.is_total, tuning.SHORTAGE_POWER)),
+        remembering(Combination, "fit", lambda cases, *rest: (cases.is_total, rest[3], tuning.SHORTAGE_POWER)),
         remembering(
             Featurizer,
             "describe",
@@ -192,11 +188,11 @@ def scores(trial, seed):
     return pd.DataFrame(rows).assign(source=trial.source, seed=seed)
 
 
-def one_seed(folder, only, seed):
+def one_seed(folder, only, seed, combine):
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(seed)
     real = (trial for panel in arena.load(folder, only) for trial in real_trials(panel, rng))
-    return pd.concat([scores(trial, seed) for trials in (simulated_trials(rng), real) for trial in trials])
+    return pd.concat([scores(trial, seed, combine) for trials in (simulated_trials(rng), real) for trial in trials])
 
 
 def effects(rows):
@@ -227,9 +223,12 @@ def main():
     parser = arena.panel_options(__doc__)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--combine", action="store_true")
     parser.add_argument("--out", type=Path, help="write every trial's sums to this CSV file")
     args = parser.parse_args()
-    rows = pd.concat(Parallel(args.jobs)(delayed(one_seed)(args.panels, args.only, seed) for seed in range(args.seeds)))
+    rows = pd.concat(
+        Parallel(args.jobs)(delayed(one_seed)(args.panels, args.only, seed, args.combine) for seed in range(args.seeds))
+    )
     if args.out:
         rows.to_csv(args.out, index=False)
     table = effects(rows)

@@ -4,6 +4,7 @@ Every contender wraps the same MLForecast learner, so only the calibration
 differs. Each is refitted at several test origins and scored on the steps after.
 
     python benchmarks/arena.py covercast --panels DIR               # the defaults against peers.csv
+    python benchmarks/arena.py covercast --panels DIR --combine     # the same with combine=True
     python benchmarks/arena.py covercast --panels DIR --method aci --only pasta yaz
     python benchmarks/arena.py mlforecast-10 --panels DIR --record  # store a peer in peers.csv
 
@@ -99,13 +100,14 @@ def load(folder, only=None):
             yield Panel(name, pd.read_parquet(folder / f"{name}.parquet"), **fields)
 
 
-def fit(panel, train, method=None):
+def fit(panel, train, method=None, combine=False):
     learner = panel.learner(quantiles=isinstance(method, cc.TSCQR))
-    return cc.ConformalForecaster(learner, panel.horizon, method=method).fit(train, static_features=panel.static)
+    model = cc.ConformalForecaster(learner, panel.horizon, method=method, combine=combine)
+    return model.fit(train, static_features=panel.static)
 
 
-def covercast(panel, train, future, method=None):
-    return fit(panel, train, method).predict_interval(level=LEVELS, X_df=future)
+def covercast(panel, train, future, method=None, combine=False):
+    return fit(panel, train, method, combine).predict_interval(level=LEVELS, X_df=future)
 
 
 def mlforecast(panel, train, future, wanted, scale=None):
@@ -152,6 +154,9 @@ def score_rows(panel, train, test, forecast):
         for bound, p in ((lo, 0.5 - lv / 200), (hi, 0.5 + lv / 200)):
             loss = np.maximum(p * (y - bound), (p - 1) * (y - bound))
             out["pinball"] += loss / (2 * len(LEVELS))
+        if lv == 80 and MODEL in rows:
+            slack = 0.5 * (y % 1 == 0).all()  # counts have whole bounds
+            out["point_inside"] = rows[MODEL].clip(0).between(lo - slack, hi + slack)
         if lv == 90:
             out["newsvendor"] = loss  # the order at a critical ratio of 0.95
     if not np.isfinite(out["pinball"]).all():
@@ -177,6 +182,7 @@ def measure(panel, contender):
         "cover80": 100 * rows["in80"].mean(),
         "cover95": 100 * rows["in95"].mean(),
         "worst_tier95": 100 * rows.groupby("tier")["in95"].mean().min(),
+        "point_inside80": 100 * rows["point_inside"].mean() if "point_inside" in rows else np.nan,
         "scaled_pinball": rows["scaled"].mean(),
         "newsvendor": rows["newsvendor"].sum() / rows["y"].sum(),
         "cpu_s": seconds / panel.origins,
@@ -193,6 +199,8 @@ def summary(table):
     return {
         "shortfall80": (80 - table["cover80"]).clip(lower=0).mean(),
         "shortfall95": (95 - table["cover95"]).clip(lower=0).mean(),
+        "cover95": table["cover95"].mean(),
+        "lowest_point_inside80": table["point_inside80"].min(),
         "lowest_cover95": table["cover95"].min(),
         "worst_tier95": table["worst_tier95"].mean(),
         "pinball_vs_best": geometric_mean(table["scaled_pinball_vs_best"]),
@@ -218,6 +226,7 @@ def main():
     parser = panel_options(__doc__)
     parser.add_argument("contender", choices=CONTENDERS)
     parser.add_argument("--method", choices=METHODS, default="default", help="covercast's engine")
+    parser.add_argument("--combine", action="store_true", help="let covercast mix baselines into the forecast")
     parser.add_argument("--record", action="store_true", help="store the rows in peers.csv")
     args = parser.parse_args()
     if args.record and args.contender == "covercast":
@@ -226,7 +235,7 @@ def main():
 
     contender = CONTENDERS[args.contender]
     if contender is covercast:
-        contender = partial(covercast, method=METHODS[args.method])
+        contender = partial(covercast, method=METHODS[args.method], combine=args.combine)
     rows = [measure(p, contender) for p in load(args.panels, args.only)]
     results = pd.DataFrame(rows).set_index("panel")
     store = args.panels / "peers.csv"

@@ -21,9 +21,9 @@ def inside(bounds, actual):
     return (bounds[f"{arena.MODEL}-lo-{LEVEL}"] <= actual) & (actual <= bounds[f"{arena.MODEL}-hi-{LEVEL}"])
 
 
-def forecasts(panel):
+def forecasts(panel, combine=False):
     for train, test in panel.splits():
-        yield arena.fit(panel, train).predict_distribution(X_df=panel.future(test)), test
+        yield arena.fit(panel, train, combine=combine).predict_distribution(X_df=panel.future(test)), test
 
 
 def orders_and_bands(panel):
@@ -37,6 +37,8 @@ def orders_and_bands(panel):
         exceeded.append(np.mean(cc.newsvendor(total, UNDERAGE, OVERAGE)["order"] > total.realised(test)))
         band = forecast.interval(LEVEL, joint=True)
         held.append(inside(band, forecast.realised(test)).groupby(band["unique_id"], observed=True).all().mean())
+    for forecast, test in forecasts(panel, combine=True):
+        policies.append(cc.replay_orders(forecast.total(), test, UNDERAGE, OVERAGE)[:1].assign(policy="combined"))
     means = pd.concat(policies).groupby("policy").mean()
     ours = means.loc["covercast"]
     return {
@@ -45,6 +47,7 @@ def orders_and_bands(panel):
         "stock_vs_daily": ours["ordered"] / means.loc["summed daily", "ordered"],
         "cost_vs_daily": ours["cost"] / means.loc["summed daily", "cost"],
         "cost_vs_normal": ours["cost"] / means.loc["normal safety stock", "cost"],
+        "combined_cost": means.loc["combined", "cost"] / ours["cost"],
         "paths_held": 100 * np.mean(held),
     }
 

@@ -87,6 +87,14 @@ def test_the_users_own_learner(cli, monkeypatch):
     cli(f"{FORECAST} --learner my_models:build")
     assert {"Naive-hi-95", "HistoricAverage-lo-80"} <= set(pd.read_parquet("forecast.parquet"))
     assert "cannot be imported" in cli(f"{FORECAST} --learner my_models:typo", Exit.INPUT).err
+    assert "Naive-raw" not in (own := pd.read_parquet("forecast.parquet"))
+    cli(f"{FORECAST} --learner my_models:build --combine --maximum 60")
+    combined = pd.read_parquet("forecast.parquet")
+    assert combined["Naive-raw"].equals(own["Naive"])
+    assert own["Naive-hi-95"].max() > combined["Naive-hi-95"].max() == 60
+    run = cli("compare sales.csv --horizon 2 --methods mscp --learner my_models:build --json")
+    assert {row["method"] for row in run.summary["scores"]} == {"mscp", "mscp, combined"}
+    assert ("would have lowered" in run.err) == (run.summary["saved_by_combining"] > 0.02)
 
 
 @pytest.mark.parametrize("method", list(MethodName)[1:])
