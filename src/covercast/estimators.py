@@ -60,7 +60,7 @@ def quantile_models(estimator: Any, level: ArrayLike = (80, 95), name: str | Non
         >>> from lightgbm import LGBMRegressor
         >>> from covercast import quantile_models
         >>> list(quantile_models(LGBMRegressor(), 80, name="lgbm"))
-        ['lgbm', 'lgbm-raw', 'lgbm-lo-80', 'lgbm-hi-80']
+        ['lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
     """
     name = name or type(final_step(estimator)).__name__
     bounds = {bound_name(name, q): at_quantile(estimator, q) for value in check_levels(level) for q in tails(value)}

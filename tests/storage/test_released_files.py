@@ -44,7 +44,9 @@ def assert_close(found, name, tolerance=1e-3):
         if column in ("m", "lgbm"):
             np.testing.assert_allclose(found[column], values, rtol=tolerance, atol=1e-6)
         elif values.dtype.kind in "fi":
-            assert (found[column] - values).abs().sum() <= (0.1 if "expected" in column else 0.05) * values.abs().sum()
+            # What an order is expected to leave over or short is small, and one unit more or less moves it.
+            slack = len(values) * column.startswith("expected")
+            assert (found[column] - values).abs().sum() <= 0.05 * values.abs().sum() + slack, column
         else:
             pd.testing.assert_series_equal(found[column], values)
 

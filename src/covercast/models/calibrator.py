@@ -138,7 +138,7 @@ class Calibrator(Calibrated):
             >>> calibrator = Calibrator().fit(backtest("auto", load_grocery().head(730), horizon=3))
             >>> points = pd.DataFrame({"unique_id": ["AIR CARE"], "ds": pd.Timestamp("2018-01-01"), "lgbm": 9.5})
             >>> list(calibrator.predict_interval(points, level=80))
-            ['unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-lo-80', 'lgbm-hi-80']
+            ['unique_id', 'ds', 'lgbm', 'lgbm-lo-80', 'lgbm-hi-80']
         """
         levels = check_levels(level)
         points = self._points(point_df, self._calibrations, history)
