@@ -35,6 +35,11 @@ def unit_spread(answers):
     return answers
 
 
+def one_spread(answers):
+    answers[:, 1:] = answers[:, 1:].mean(axis=1, keepdims=True)
+    return answers
+
+
 def no_season(featurizer):
     return replace(featurizer, cycle=1, profile=np.ones(1, np.float32))
 
@@ -43,7 +48,7 @@ WRAPPED = {
     "wrapped": nullcontext,
     'scale="history"': lambda: patch.object(LearnedSpread, "cross_fit", HistorySpread.cross_fit),
     "no network": lambda: patch.object(tuning, "FEWEST_CELLS", np.inf),
-    "one spread for both tails": lambda: patch.object(tuning, "TAIL_RATIO", 1),
+    "one spread for both tails": lambda: altering(Network, "predict", one_spread),
     "the backtest's bias kept": lambda: patch.object(ScorePools, "centred", lambda pools: pools),
     "no strata": lambda: patch.object(tuning, "MOST_STRATA", 1),
 }

@@ -92,7 +92,7 @@ TOTAL_NOISE_POWER, DISAGREEMENT_SHARE = 0.4, 0.5
 LOG_OFFSET, DISTANCE_OFFSET, MOST_AGE = 0.02, 0.1, 24
 """What is added before a log, and to the learner's distance from the baselines; the oldest age that is told apart."""
 RANGE_TAIL, RANGE_SAMPLE, MOST_DEVIATIONS, LEAST_DEVIATION = 0.002, 5000, 4, 0.05
-"""Forecasts and features range to these tails, the latter of so many cells and so many padded deviations."""
+"""Features are clipped to these tails of so many training cells, and to so many padded standard deviations."""
 
 # The network and its training
 
@@ -123,8 +123,8 @@ CHOICE_LEVELS, CHOICE_CAP = (0.5, 0.9), 0.995
 """The two are compared by the loss of these intervals, capped at this quantile."""
 REGRESSOR_FLOOR = 0.1
 """A user's regressor may predict zero or less, so its spread stops at this share of the mean error."""
-PERIODS_TO_REFIT = 56
-"""`retrain` fits the spread again once it is this old."""
+PERIODS_TO_REFIT = 14
+"""`retrain` tests the backtest for staleness, and fits the spread again, once it is this old."""
 
 # Pools
 
@@ -146,11 +146,15 @@ YOUNG_QUANTILE, YOUNG_DOUBT, YOUNG_POWER = 0.1, 2, 0.5
 
 # How errors follow the forecast
 
-COUNT_OFFSET, UNIT_OFFSET = 0.1, 0.05
+COUNT_OFFSET, UNIT_OFFSET = 0.03, 0.05
 """What is added to a forecast before a ratio is taken: to a count, and to anything else in rough errors."""
-USUAL_POWER, COUNT_POWER, POWER_PRIOR = 0.75, 0.5, 2
-"""Errors follow a power of the forecast: its prior, its least for counts, and the prior's weight for each step."""
+USUAL_POWER, COUNT_POWER = 0.75, 0.5
+"""Errors follow a power of the forecast: its prior, and its least for counts."""
+BETWEEN_PRIOR, WITHIN_PRIOR = 1, 5
+"""The weight, for each step, of that prior against differences between series, and of those against moves within."""
 MOST_RETURNS = 0.1
 """A series whose negative values add up to no more than this share of its sum is still an amount."""
-TAIL_RATIO = 4
-"""Around a learner's own forecast, one tail is at most this many times the other: its bias may have gone. Off: 1."""
+FORECAST_TAIL = 0.001
+"""The share of the backtest's forecasts at each end that lies outside its range."""
+LEAST_UNDERSHOOT = 0.1
+"""A forecast below zero by no more than this share of its series' mean stands for nothing, not for a negative value."""

@@ -80,3 +80,12 @@ def test_a_backtest_that_is_not_stale_costs_no_further_fit():
     StraightLine.n_fits = 0
     fitted(long_frame(rng().normal(5, 1, (40, 200)).cumsum(axis=1)), StraightLine())
     assert StraightLine.n_fits == 2
+
+
+def test_retraining_replaces_a_backtest_that_has_gone_stale():
+    train, test = split(late_promotions(), 4)
+    learner, before = MLForecast({"m": LinearRegression()}, "D", lags=[1]), train["ds"] < train["ds"].unique()[160]
+    quiet = train.assign(y=train["y"].mask(before, train["y"] - 300 * train["promo"]), promo=train["promo"] * ~before)
+    model = fitted(quiet[before], learner, static_features=[], combine=True).update(quiet[~before]).retrain()
+    orders = model.predict_distribution(X_df=test).ppf(0.8)["m-q-80"][3::4]
+    assert orders.mean() == pytest.approx(poisson(400).ppf(0.8), rel=0.03)

@@ -138,6 +138,10 @@ def test_an_unusable_window_is_refused(forecast, steps):
 
 @pytest.mark.parametrize("options", [{"by": "all"}, {"by": "store"}, {"by": "store", "steps": 6}])
 def test_a_groups_mean_is_the_sum_of_its_items_means(forecast, options):
-    assert forecast.total(**options).distribution.mean().sum() == pytest.approx(
-        forecast.distribution.mean().sum(), 1e-3
-    )
+    items = forecast.total(options["steps"]) if "steps" in options else forecast
+    assert forecast.total(**options).distribution.mean().sum() == pytest.approx(items.distribution.mean().sum(), 1e-3)
+
+
+def test_no_adjustments_change_nothing(forecast):
+    same = forecast.adjust(pd.DataFrame({"unique_id": [], "ds": [], "factor": []}))
+    pd.testing.assert_frame_equal(same.interval(), forecast.interval())

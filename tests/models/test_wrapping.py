@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from mlforecast import MLForecast
+from mlforecast.target_transforms import LocalStandardScaler
 from panels import boosted, coverage_slack, fitted, linear, long_frame, n_outcomes, numbers, sales, split, true_coverage
 from scipy.stats import norm, poisson
 from seeds import rng, seed
 from sklearn.linear_model import LinearRegression
+from statsforecast import StatsForecast
+from statsforecast.models import WindowAverage
 
 from covercast import ACI, MSCP, PID, Calibrator, ConformalForecaster, EnbPI, NexCP, compare, newsvendor
 from covercast.datasets import load_grocery
@@ -100,7 +103,12 @@ def test_a_maximum_holds_for_bounds_means_draws_and_totals(combine):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"maximum": "100"}, "a number"), ({"maximum": 1, "minimum": 2}, "above minimum"), ({"combine": "yes"}, "True")],
+    [
+        ({"maximum": "100"}, "a number"),
+        ({"maximum": 1, "minimum": 2}, "above minimum"),
+        ({"maximum": 1}, "below most"),
+        ({"combine": "yes"}, "True"),
+    ],
 )
 def test_unusable_options_are_named(options, cause):
     with pytest.raises(InputError, match=cause):
@@ -134,3 +142,55 @@ def test_the_fitted_learner_is_a_copy_that_forecasts_alone():
     model.learner_.models_["m"].coef_[:] = 0
     np.testing.assert_array_equal(model.predict_interval()["m"], expected)
     assert not hasattr(learner, "models_")
+
+
+def test_an_event_from_before_the_backtest_gets_a_spread_of_its_size():
+    random, event = rng(), np.zeros(300)
+    event[10:70:5] = event[-4:] = 1
+    mean = random.uniform(18, 22, (80, 1)) * (1 + 3 * event)
+    train, test = split(long_frame(random.gamma(16, mean / 16)).assign(event=np.tile(event, 80)), 4)
+    learner = MLForecast({"m": LinearRegression()}, "D", target_transforms=[LocalStandardScaler()])
+    rows = fitted(train, learner, static_features=[]).predict_interval(95, X_df=test)
+    # The true interval is as wide as the mean, and an ordinary day's a quarter of that.
+    assert 0.55 < ((rows["m-hi-95"] - rows["m-lo-95"]) / rows["m"]).mean() < 1.6
+
+
+@both_ways
+def test_a_hair_below_zero_is_still_nothing(combine):
+    calibrator, future = informed_calibrator(counts=False, combine=combine)
+    zero, hair = (calibrator.predict_interval(future.assign(m=value), 90) for value in (0.0, -1e-6))
+    np.testing.assert_allclose(numbers(hair), numbers(zero), atol=1e-5)
+
+
+def poor_calibrator(combine):
+    """On real sales, around last week's value; also gives its next forecasts."""
+    df = load_grocery().query("ds < '2017-10-08'").drop(columns="department")
+    df = df[df.groupby("unique_id", observed=True)["y"].transform("min") > 0]
+    past, future = split(df.assign(m=df.groupby("unique_id", observed=True)["y"].shift(7)), 7)
+    cutoffs = np.sort(past["ds"].unique())[140:-7:3]
+    week = pd.Timedelta(days=7)
+    cv = pd.concat([past[past["ds"].between(day, day + week, "right")].assign(cutoff=day) for day in cutoffs])
+    return Calibrator(combine=combine, random_state=seed()).fit(cv, past.drop(columns="m")), future.drop(columns="y")
+
+
+def test_a_raised_forecast_keeps_its_safety_stock():
+    calibrator, future = poor_calibrator(combine=False)
+    usual, raised = (calibrator.predict_distribution(future.assign(m=future["m"] * k)).total() for k in (1, 3))
+    assert (raised.distribution.ppf(0.95) - raised.point).sum() > (usual.distribution.ppf(0.95) - usual.point).sum()
+
+
+@both_ways
+def test_closed_days_inside_a_total_are_not_ordered_for(combine):
+    calibrator, future = poor_calibrator(combine)
+    closed = future.assign(m=future["m"] * (future["ds"] >= future["ds"].unique()[3]))
+    found, expected = calibrator.predict_distribution(closed), calibrator.predict_distribution(future)
+    for by in (None, "all"):
+        order = found.total(7, by).distribution.ppf(0.8).sum()
+        assert order == pytest.approx(expected.total((4, 7), by).distribution.ppf(0.8).sum(), rel=0.08)
+
+
+def test_one_launch_in_the_backtest_moves_no_busy_items_mean():
+    values = rng().poisson(np.geomspace(1, 1000, 200)[:, None], (200, 120))
+    values[0] = 100_000 * (np.arange(120) >= 100)
+    forecast = fitted(long_frame(values), StatsForecast([WindowAverage(28, alias="m")], "D")).predict_distribution()
+    assert forecast.distribution.mean()[-40:].sum() == pytest.approx(forecast.point[-40:].sum(), rel=0.005)

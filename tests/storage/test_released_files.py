@@ -33,10 +33,10 @@ def reopened(name, folder):
     return ConformalForecaster.load(folder)
 
 
-def assert_close(found, name, tolerance=1e-3):
+def assert_close(found, name, tolerance=1e-3, first_row=0):
     """The learner's own forecasts are as they were. Other answers are within a few percent, taken together."""
-    expected = pd.read_csv(FIXTURES / f"{name}.csv")
-    found = pd.read_csv(io.StringIO(found.to_csv(index=False)))
+    expected = pd.read_csv(FIXTURES / f"{name}.csv")[first_row:]
+    found = pd.read_csv(io.StringIO(found.to_csv(index=False)))[first_row:]
     raw = {column: column.removesuffix("-raw") for column in found if column.endswith("-raw")}
     found = found.drop(columns=list(raw.values())).rename(columns=raw)
     assert list(found) == list(expected)
@@ -106,7 +106,9 @@ def test_a_cluster_state_with_a_waiting_partition(tmp_path):
     plan = pd.concat([SALES, east])
     assert_close(cluster.predict_interval(80, X_df=plan), "cluster-forecast")
     cluster.update(pd.concat([SECOND, east[east["ds"].between("2023-01-04", "2023-04-05")]]), retrain=True)
-    assert_close(cluster.orders(4, 1, X_df=plan), "cluster-orders")
+    # The waiting partition is fitted only now, by this release.
+    assert (orders := cluster.orders(4, 1, X_df=plan))["store"][0] == "east"
+    assert_close(orders, "cluster-orders", first_row=1)
     cluster.retrain()
     for path in folder.rglob("*.zip"):
         assert_format_2(path)

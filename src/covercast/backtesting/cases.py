@@ -109,10 +109,8 @@ class Cases:
     def accumulate(self, steps: Any) -> Any:
         return running_sums(steps, self.skipped) if self.is_total else steps
 
-    def around(self, point: Floats) -> Self:
-        """With another forecast in the place of `point`."""
-        before = np.pad(point[:, self.skipped : -1], ((0, 0), (self.skipped + 1, 0))) if self.is_total else 0
-        return replace(self, step_point=np.where(np.isnan(self.periods), self.step_point, point - before))
+    def steps(self) -> Self:
+        return replace(self, is_total=False, skipped=0)
 
     def hiding(self, cells: Any = True) -> Self:
         return replace(self, step_actual=np.where(cells, np.nan, self.step_actual))

@@ -15,6 +15,7 @@ from covercast.calibration.placement import LateSpread, back_on_learner, cases_o
 from covercast.calibration.score_table import ScoreTable
 from covercast.calibration.specification import Specification
 from covercast.calibration.spreads.combined import combined
+from covercast.calibration.spreads.history import HistorySpread
 from covercast.calibration.spreads.learned import LearnedSpread
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
 from covercast.calibration.strata import Strata, choose_strata
@@ -120,8 +121,7 @@ class Calibration(Frozen):
 
     def refreshed(self) -> Self:
         """Fitted again on the kept errors, if the spread model is old. A tracker warms up again on the new scores."""
-        is_old = self.now - self.fitted_at >= tuning.PERIODS_TO_REFIT
-        return self.refitted() if is_old and (self.is_scaled or self.combine) else self
+        return self.refitted() if self.is_old and (self.is_scaled or self.combine) else self
 
     def updated(self, backtest: Backtest, kept: Ints) -> Self:
         """On a backtest that has been carried on, whose pairs were at `kept` (-1 if new). Nothing is fitted."""
@@ -141,9 +141,18 @@ class Calibration(Frozen):
         return replace(updated, tracking=tracking.advanced(updated._outcomes(), restated))
 
     def of_totals(self, skipped: int = 0) -> Self:
-        """The same on running totals that leave out some first steps, fitted when first asked for."""
+        """The same on running totals that leave out some first steps, fitted when first asked for.
+
+        Only single steps are combined. Their sums are wrapped, so that a total keeps whatever each step knew.
+        """
         if skipped not in self._totals:
-            self._totals[skipped] = self.refitted(backtest=self.backtest.totals(skipped))
+            backtest = self.backtest
+            if self.combine:
+                point = np.full(backtest.actual.shape, np.nan)
+                pair, step = np.nonzero(~np.isnan(self.point(backtest)))
+                point[pair, step] = self.point_columns(Cells(backtest, self.held_out, pair, step))[self.model]
+                backtest = replace(backtest, predictions={self.model: Prediction(point)})
+            self._totals[skipped] = self.refitted(combine=False, backtest=backtest.totals(skipped))
         return self._totals[skipped]
 
     def own_backtest(self) -> Backtest:
@@ -264,6 +273,10 @@ class Calibration(Frozen):
         return self.strata.symmetric
 
     @property
+    def is_old(self) -> bool:
+        return self.now - self.fitted_at >= tuning.PERIODS_TO_REFIT
+
+    @property
     def is_scaled(self) -> bool:
         return self.specification.spread.is_scaled
 
@@ -271,6 +284,11 @@ class Calibration(Frozen):
     def is_centred(self) -> bool:
         """Whether intervals are kept around the centre. Raw errors, and signed ones by request, stay as they are."""
         return self.gives_distributions and self.is_scaled and self.specification.symmetric == "auto"
+
+    @cached_property
+    def growth(self) -> float:
+        """The power of their number of steps by which the errors of totals grow."""
+        return HistorySpread().cross_fit(self.cases(self.backtest), 0)[0].growth if self.backtest.is_total else 1.0
 
     @property
     def now(self) -> int:

@@ -35,7 +35,7 @@ class Support:
         if target.is_discrete(pairs.panel, None if at is None else int(at[0])):
             return cls(np.ceil(floor)[:, None], float(np.floor(target.ceiling)), True)
         if target.minimum == "auto":
-            floor = np.where(depth_below_zero(pairs, point) > undershoot, -np.inf, floor)
+            floor = np.where(depth_below_zero(pairs, point) > max(undershoot, tuning.LEAST_UNDERSHOOT), -np.inf, floor)
         return cls(floor[:, None], target.ceiling, False)
 
 

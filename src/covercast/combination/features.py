@@ -34,6 +34,7 @@ class CellFeatures:
         centre: (P, H) the mean of the baselines, in the target's units.
         unit: (P, H) a rough, positive size of the error, in the target's units.
         noise: (P, H) the part of that which is not the baselines' disagreement.
+        effect: (P, H) the factor by which known-future features move the baselines.
     """
 
     features: Singles
@@ -41,6 +42,7 @@ class CellFeatures:
     centre: Floats
     unit: Floats
     noise: Floats
+    effect: Singles
 
     def with_learner(self, point: Floats, widening: Floats | float = 1.0) -> "CellFeatures":
         """With a learner's forecasts as the first candidate and their distance from the baselines as features."""
@@ -177,4 +179,5 @@ class Featurizer:
             (window.zero + window.unit * centre) * periods,
             window.unit * unit * periods,
             window.unit * noise * periods,
+            so_far(effect[:, length:]),
         )

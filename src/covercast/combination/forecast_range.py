@@ -8,7 +8,7 @@ import numpy as np
 
 from covercast import tuning
 from covercast.backtesting.cases import Cases
-from covercast.core.arrays import Bools, Floats
+from covercast.core.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,22 @@ class Expectation:
 
 
 @dataclass(frozen=True)
+class Nearest:
+    """(P, H) forecasts, and the nearest ones inside a backtest's range.
+
+    Attributes:
+        point: each forecast, held to its floor.
+        factor: the size of its errors over that of the nearest's.
+        familiarity: one inside the range, and fading with the distance from it.
+    """
+
+    point: Floats
+    inside: Floats
+    factor: Floats
+    familiarity: Floats
+
+
+@dataclass(frozen=True)
 class ForecastRange:
     """A backtest says nothing of a forecast outside its range, so that forecast is believed.
 
@@ -71,32 +87,56 @@ class ForecastRange:
     def fit(cls, expected: Expectation, known: Bools) -> Self:
         """The range of the known cells, less a sliver at each end."""
         low, high = np.quantile(
-            expected.distance(expected.cases.floored)[known], [tuning.RANGE_TAIL, 1 - tuning.RANGE_TAIL]
+            expected.distance(expected.cases.floored)[known], [tuning.FORECAST_TAIL, 1 - tuning.FORECAST_TAIL]
         )
         return cls(min(float(low), 0.0), max(float(high), 0.0), _power(expected, known & expected.is_positive))
 
-    def nearest(self, expected: Expectation) -> tuple[Floats, Floats, Floats]:
-        """(P, H) each forecast held to its floor, the nearest one inside the range, and the factor on its errors."""
+    def nearest(self, expected: Expectation) -> Nearest:
         point = expected.cases.floored
         distance = expected.distance(point)
-        outside = (distance < self.low) | (distance > self.high)
-        inside = np.where(outside, expected.at(distance.clip(self.low, self.high)), point)
-        factor = (expected.size(point) / expected.size(inside)) ** self.power
-        return point, inside, np.where(expected.is_positive, factor, 1.0)
+        edge = distance.clip(self.low, self.high)
+        inside = np.where(np.abs(distance - edge) > 0, expected.at(edge), point)
+        return Nearest(point, inside, self.factor(expected, inside), np.exp(-np.abs(distance - edge)))
+
+    def factor(self, expected: Expectation, other: Floats) -> Floats:
+        """The size of each forecast's errors over that of another's, were both right."""
+        ratio = expected.size(expected.cases.floored) / expected.size(other)
+        return np.where(expected.is_positive, ratio**self.power, 1.0)
 
 
 def _power(expected: Expectation, known: Bools) -> float:
-    """The slope of log error on log forecast within series, pulled to a prior as far as forecasts have not varied."""
-    cases = expected.cases
-    least = tuning.COUNT_POWER * cases.discrete
-    if not known.any():
+    """The elasticity of errors to the level: between series, and then within them as far as forecasts show it."""
+    cases, (pair, step) = expected.cases, np.nonzero(known)
+    if not len(pair):
         return tuning.USUAL_POWER
-    size = np.log(expected.size(cases.point) + expected.size(expected.level))
-    error = np.log(np.abs(cases.errors) + tuning.UNIT_OFFSET * expected.unit)
     # Errors grow with the step for reasons of their own, so each series' step is a group.
-    series = np.unique(cases.series, return_inverse=True)[1]
-    group = (series[:, None] * known.shape[1] + np.arange(known.shape[1]))[known]
-    x, y = size[known], error[known]
-    x -= (np.bincount(group, x) / np.maximum(np.bincount(group), 1))[group]
-    prior = tuning.POWER_PRIOR * known.shape[1]
-    return float(np.clip((x @ y + prior * tuning.USUAL_POWER) / (x @ x + prior), least, 1))
+    keys, group = np.unique(
+        np.unique(cases.series, return_inverse=True)[1][pair] * known.shape[1] + step, return_inverse=True
+    )
+    sizes = [expected.size(cases.actual), np.abs(cases.errors) + tuning.UNIT_OFFSET * expected.unit]
+    level, error = (_means(each[known], group) for each in sizes)
+
+    # A count that seldom sells errs by whatever the learner's least forecast is, which says nothing of growth.
+    sells = level >= cases.discrete
+    x, y = (_departures(np.log(each[sells]), keys[sells] % known.shape[1]) for each in (level, error))
+    prior = tuning.BETWEEN_PRIOR * known.shape[1]
+    between = (x @ y + prior * tuning.USUAL_POWER) / (x @ x + prior)
+
+    if cases.discrete:
+        # Counts share their unit, so an item that grows tenfold can be told by those that sell ten times as much.
+        return float(np.clip(between, tuning.COUNT_POWER, 1))
+
+    # A forecast's moves count only as far as outcomes moved with them, or its noise would pull the power to zero.
+    moves = _departures(np.log(expected.size(cases.point))[known], group)
+    by_level, by_error = moves @ (sizes[0][known] / level[group]), moves @ (sizes[1][known] / error[group])
+    share, prior = np.maximum(by_level, 0) / (moves @ moves + 1e-12), tuning.WITHIN_PRIOR * known.shape[1]
+    power = (share * by_error + prior * between) / (share * by_level + prior)
+    return float(np.clip(power, 0, 1))
+
+
+def _means(values: Floats, group: Ints) -> Floats:
+    return np.bincount(group, values) / np.maximum(np.bincount(group), 1)
+
+
+def _departures(values: Floats, group: Ints) -> Floats:
+    return values - _means(values, group)[group]

@@ -10,7 +10,7 @@ from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.combination.baselines import BASELINE_NAMES
 from covercast.combination.features import CellFeatures, Featurizer
-from covercast.combination.forecast_range import Expectation, ForecastRange
+from covercast.combination.forecast_range import Expectation, ForecastRange, Nearest
 from covercast.combination.network import Batch, Network, train
 from covercast.combination.window import Singles
 from covercast.core.arrays import Bools, Floats, Ints
@@ -25,6 +25,7 @@ class Combination:
 
     Attributes:
         limits: (4, D, 1) each feature's lowest and highest value, mean and deviation.
+        effect_range: the least and the greatest effect of known-future features in the backtest.
         unit_power: the power of `Expectation.growth` by which errors are first guessed to follow the forecast.
         has_baselines: whether the baselines are members. If not, the forecast is the learner's, and they only size
             its errors.
@@ -34,6 +35,7 @@ class Combination:
     limits: Singles
     network: Network
     forecast_range: ForecastRange
+    effect_range: tuple[float, float]
     unit_power: float
     has_baselines: bool
 
@@ -49,26 +51,35 @@ class Combination:
         cases, chances = cases.take(rows), chances[:, rows]
         featurizer, used = Featurizer.fit(cases), chances.any(axis=0)
         cells = featurizer.describe(cases)
-        forecast_range = ForecastRange.fit(Expectation(cases, cells.centre, cells.unit), used)
-        cells, point, inside, factor = _in_range(cases, cells, forecast_range, forecast_range.power)
+        expected = Expectation(cases, cells.centre, cells.unit)
+        forecast_range = ForecastRange.fit(expected, used)
+        near = forecast_range.nearest(expected)
+        cells = _with_learner(cells, expected, near.inside, forecast_range.power)
         limits = _limits(cells.features[:, used], rng)
-        target = ((inside + (cases.actual - point) / factor - cells.centre) / cells.unit).astype(np.float32).ravel()
+        outcome = near.inside + (cases.actual - near.point) / near.factor
+        target = ((outcome - cells.centre) / cells.unit).astype(np.float32).ravel()
         shortage = (tuning.AMPLE_TOTALS if cases.is_total else tuning.AMPLE_PATHS) / paths
         decay = tuning.WEIGHT_DECAY * max(1, shortage**tuning.SHORTAGE_POWER)
         chances = chances.reshape(len(chances), -1).astype(float)
         network = train(_batch(cells, limits, has_baselines), target, chances, decay, rng)
-        return cls(featurizer, limits, network, forecast_range, forecast_range.power, has_baselines)
+        effect_range = float(cells.effect[used].min()), float(cells.effect[used].max())
+        return cls(featurizer, limits, network, forecast_range, effect_range, forecast_range.power, has_baselines)
 
     def predict(self, cases: Cases, fold: Ints | None = None) -> Floats:
         """(3, P, H) each cell's forecast and its scales below and above, by the network of its `fold` or by all."""
         answers = np.stack([np.empty(cases.point.shape) for _ in ("point", "below", "above")])
-        for rows, cells, point, _, factor in self._described(cases):
-            by_fold = self.network.predict(_batch(cells, self.limits, self.has_baselines))
-            chosen = by_fold.mean(axis=0) if fold is None else by_fold[fold[rows].ravel(), :, np.arange(point.size)].T
-            chosen = chosen.reshape(-1, *point.shape)
-            shift = (chosen[0] - cells.candidates[0]) * self.has_baselines
-            answers[0, rows] = point + shift * cells.unit * _pull(factor)
-            answers[1:, rows] = chosen[1:] * cells.unit * factor
+        for rows, cells, expected, near in self._described(cases):
+            folds = None if fold is None else fold[rows]
+            shift, *tails = self._ask(_with_learner(cells, expected, near.inside, self.unit_power), folds)
+            # The errors of a forecast that is right are those of one that history agrees with, brought to its size.
+            if_right = self._ask(cells.with_learner(cells.centre), folds)[1:]
+            if_right *= self.forecast_range.factor(expected, cells.centre)
+            blend = if_right + near.familiarity * (np.array(tails) * near.factor - if_right)
+            answers[0, rows] = near.point + shift * _pull(near) * self.has_baselines
+            # A tail grows towards the baselines, but none shrinks for being on the far side: the learner may know more.
+            answers[1:, rows] = blend if self.has_baselines else np.maximum(blend, if_right)
+            # The baselines may foresee an event from earlier history whose errors the network has never seen.
+            answers[1:, rows] *= (cells.effect / cells.effect.clip(*self.effect_range)) ** self.forecast_range.power
         return answers
 
     def weights(self, cases: Cases) -> dict[str, Floats]:
@@ -76,36 +87,39 @@ class Combination:
         if not self.has_baselines:
             return {}
         parts = []
-        for _, cells, point, inside, factor in self._described(cases):
-            shares = self.network.weights(_batch(cells, self.limits, True))[1:].reshape(-1, *point.shape)
+        for _, plain, expected, near in self._described(cases):
+            cells = _with_learner(plain, expected, near.inside, self.unit_power)
+            shares = self.network.weights(_batch(cells, self.limits, True))[1:].reshape(-1, *near.point.shape)
             # Outside the range, the baselines pull less than these shares of their distance from the learner.
-            pull = (shares * (cells.candidates[1:] - cells.candidates[0])).sum(axis=0) * cells.unit
-            distance = pull + shares.sum(axis=0) * (inside - point)
-            parts.append(
-                shares
-                * np.divide(pull * _pull(factor), distance, where=distance != 0, out=np.ones_like(pull)).clip(0, 1)
-            )
+            shift = (shares * (cells.candidates[1:] - cells.candidates[0])).sum(axis=0) * cells.unit
+            distance = shift + shares.sum(axis=0) * (near.inside - near.point)
+            kept = np.divide(shift * _pull(near), distance, where=distance != 0, out=np.ones_like(shift))
+            parts.append(shares * kept.clip(0, 1))
         return dict(zip(BASELINE_NAMES, np.concatenate(parts, axis=1), strict=False))
 
-    def _described(self, cases: Cases) -> Iterator[tuple[slice, CellFeatures, Floats, Floats, Floats]]:
+    def _ask(self, cells: CellFeatures, fold: Ints | None) -> Floats:
+        """(3, P, H) the mix's distance from the learner, and its scales below and above, in the target's units."""
+        by_fold = self.network.predict(_batch(cells, self.limits, self.has_baselines))
+        chosen = by_fold.mean(axis=0) if fold is None else by_fold[fold.ravel(), :, np.arange(fold.size)].T
+        chosen = chosen.reshape(-1, *cells.unit.shape)
+        chosen[0] -= cells.candidates[0]
+        return chosen * cells.unit
+
+    def _described(self, cases: Cases) -> Iterator[tuple[slice, CellFeatures, Expectation, Nearest]]:
         size = 1 + _CHUNK_VALUES // cases.history.shape[1]
         for rows in (slice(start, start + size) for start in range(0, len(cases.point), size)):
             cells = self.featurizer.describe(part := cases.take(rows))
-            yield rows, *_in_range(part, cells, self.forecast_range, self.unit_power)
+            expected = Expectation(part, cells.centre, cells.unit)
+            yield rows, cells, expected, self.forecast_range.nearest(expected)
 
 
-def _pull(factor: Floats) -> Floats:
-    """The baselines' pull on a forecast outside the range, as a share of that on the nearest one inside."""
-    return np.minimum(factor, 1 / factor)
+def _pull(near: Nearest) -> Floats:
+    """The baselines' pull on each forecast, as a share of that on the nearest one inside the range."""
+    return near.familiarity * np.minimum(near.factor, 1)
 
 
-def _in_range(
-    cases: Cases, cells: CellFeatures, forecast_range: ForecastRange, unit_power: float
-) -> tuple[CellFeatures, Floats, Floats, Floats]:
-    """The cells with the learner's nearest forecasts in the range, and then what `ForecastRange.nearest` gives."""
-    expected = Expectation(cases, cells.centre, cells.unit)
-    point, inside, factor = forecast_range.nearest(expected)
-    return cells.with_learner(inside, expected.growth(inside, cells.centre) ** unit_power), point, inside, factor
+def _with_learner(cells: CellFeatures, expected: Expectation, point: Floats, unit_power: float) -> CellFeatures:
+    return cells.with_learner(point, expected.growth(point, cells.centre) ** unit_power)
 
 
 def _training_pairs(cases: Cases, known: Bools, rng: np.random.Generator) -> Ints:

@@ -149,9 +149,8 @@ class Distribution:
         return self.outcome(smallest[self.pool]), self.outcome(largest[self.pool])
 
     def _unrounded_shortage(self, stock: Floats) -> Floats:
-        if np.isinf(self.maximum).all():
-            return self._excess(stock)
-        return self._excess(np.minimum(stock, self.maximum)) - self._excess(self.maximum + 0 * stock)
+        top = replace(self, discrete=False)._range()[1]
+        return self._excess(np.minimum(stock, top)) - self._excess(top)
 
     def _excess(self, stock: Floats) -> Floats:
         """The mean of `max(Y - stock, 0)`, were there no limits and no rounding."""

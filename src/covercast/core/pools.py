@@ -25,6 +25,8 @@ _FAR_TAIL = np.outer(10.0 ** np.arange(-6, -2), [1, 1.5, 2, 2.5, 3, 4, 5, 7]).ra
 # Where a pool is kept as a table of quantiles: every half percent, and finer in the tails.
 GRID: Floats = np.unique(np.round([*_FAR_TAIL, *np.arange(1, 200) / 200, *(1 - _FAR_TAIL)], 12))
 
+_BORROWED_TAIL = 0.001
+
 
 @dataclass(frozen=True, eq=False)
 class ScorePools(Frozen):
@@ -37,12 +39,14 @@ class ScorePools(Frozen):
         offsets: where each pool starts, followed by the total size.
         upper: the highest probability at which each score is a valid upper bound.
         lower: the lowest probability at which each score is a valid lower bound.
+        reach: (2, pools) the values at which means and draws stop, or None for the extreme scores.
     """
 
     values: Floats
     offsets: Ints
     upper: Floats
     lower: Floats
+    reach: Floats | None = None
 
     @classmethod
     def from_scores(
@@ -121,7 +125,7 @@ class ScorePools(Frozen):
     def extended(self, wider: "ScorePools", parent: Ints) -> Self:
         """Each pool with the tails of `wider[parent]` added, for levels that it cannot support alone."""
         lowest, highest = self.support()
-        first, last = self.extremes(np.inf)[0], self.extremes(-np.inf)[1]
+        first, last = self._first(self.values, np.inf), self._last(self.values, -np.inf)
         start, stop = wider.offsets[parent], wider.offsets[parent + 1]
         n_low = np.searchsorted(wider._lower_keys, run_keys(parent, lowest - TOLERANCE)) - start
         n_high = stop - np.searchsorted(wider._upper_keys, run_keys(parent, highest + TOLERANCE))
@@ -140,15 +144,19 @@ class ScorePools(Frozen):
         # A borrowed score serves its own tail only, which keeps both reaches in order.
         upper[below] = np.where(self.sizes[pool[below]] > 0, 0.0, upper[below])
         lower[above] = 1.0
-        return type(self)(values, offsets_of(sizes.sum(axis=1)), upper, lower)
+        # One wild score elsewhere would otherwise move every pool's mean.
+        far = [wider.finite_quantile(parent, q) for q in (_BORROWED_TAIL, 1 - _BORROWED_TAIL)]
+        reach = np.array([np.fmin(self.extremes(np.nan)[0], far[0]), np.fmax(self.extremes(np.nan)[1], far[1])])
+        return type(self)(values, offsets_of(sizes.sum(axis=1)), upper, lower, reach)
 
     def support(self) -> tuple[Floats, Floats]:
         """The lowest and highest probability at which each pool has a finite bound."""
         return self._first(self.lower, 1.0), self._last(self.upper, 0.0)
 
     def extremes(self, empty: float = 0.0) -> tuple[Floats, Floats]:
-        """Each pool's smallest and largest score."""
-        return self._first(self.values, empty), self._last(self.values, empty)
+        """Each pool's smallest and largest score, within its reach."""
+        first, last = self._first(self.values, empty), self._last(self.values, empty)
+        return (first, last) if self.reach is None else (np.fmax(first, self.reach[0]), np.fmin(last, self.reach[1]))
 
     def upper_bound(self, pool: Ints, probability: Floats | float) -> Floats:
         """The smallest score that a new one stays at or under with this probability, or infinity."""

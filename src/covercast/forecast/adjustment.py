@@ -11,12 +11,10 @@ from covercast.calibration.calibration import Calibration
 from covercast.calibration.cells import Cells
 from covercast.calibration.spreads.protocol import LocationScale
 from covercast.core.arrays import Floats
+from covercast.core.sums import stretch, weighted_mean
 from covercast.errors import InputError
 from covercast.panel.frames import Frame, a_few_rows, numeric_column, to_pandas
 from covercast.panel.lookup import match_rows
-
-# A spread has to stay above zero, and so has a weight.
-_SLIVER = 1e-12
 
 
 @dataclass(frozen=True)
@@ -48,11 +46,6 @@ class Adjustment:
     def change(self) -> Floats:
         return self.point - self.original
 
-    @property
-    def weight(self) -> Floats:
-        """Each step's share in the variance of a sum is taken to be its share in the sum."""
-        return np.abs(self.unscaled) + _SLIVER
-
     def then(self, cells: Cells, factor: Floats, value: Floats, floor: Floats) -> Self:
         """With each row's new factor or value, or NaN, on top. A value of zero on a floor of zero is certain."""
         factors, values, at = self.factor.copy(), self.value.copy(), (cells.pair, cells.step)
@@ -71,10 +64,9 @@ class Adjustment:
             given = replace(given, point=np.where(kept, given.point, self.value), stand_in=stand_in)
             located = calibration.locate(replace(pairs, predictions={calibration.model: given}), future)
         # The centre may lie apart from the point forecast, and that distance stays in proportion.
-        size = np.abs(self.original) + _SLIVER
-        offset = (own.location - add_up(self.original)) * add_up(kept * self.factor * size) / add_up(size)
-        stretch = np.sqrt(add_up(self.factor**2 * self.weight) / add_up(self.weight))
-        changed = replace(located, location=add_up(self.point) + offset, scale=located.scale * stretch.clip(_SLIVER))
+        offset = (own.location - add_up(self.original)) * weighted_mean(kept * self.factor, abs(self.original), add_up)
+        scale = located.scale * stretch(self.factor, abs(self.unscaled), add_up, calibration.growth)
+        changed = replace(located, location=add_up(self.point) + offset, scale=scale)
         return own.where(add_up(~kept + np.abs(self.factor - 1)) == 0, changed)
 
 
@@ -91,6 +83,8 @@ def read_changes(table: Frame, rows: pd.DataFrame) -> tuple[Floats, Floats]:
             f"The adjustments need a column 'factor' or 'value', and '{id_col}' and '{time_col}', but have "
             f"{list(table)}. With just one of those two keys and no other column, a row stands for all dates or series."
         )
+    if table.empty:
+        return np.full(len(rows), np.nan), np.full(len(rows), np.nan)
     factor, value = (
         numeric_column(table, name, "the adjustments") if name in changes else np.full(len(table), np.nan)
         for name in ("factor", "value")

@@ -4,20 +4,24 @@ from typing import Any
 
 import numpy as np
 
+from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
 from covercast.calibration.cells import Cells
 from covercast.calibration.placement import is_late
 from covercast.calibration.pool_names import pool_names
 from covercast.core.arrays import Floats
 from covercast.core.columns import raw_name
+from covercast.core.sums import weighted_mean
 from covercast.forecast.points import PointForecasts
 
 
 def explanation(calibration: Calibration, points: PointForecasts, cells: Cells) -> dict[str, Any]:
     """The columns of `Forecast.explain`."""
     model, pairs, pool = calibration.model, points.pairs, calibration.pool_of(cells)
-    columns = {**points.columns(calibration, cells), raw_name(model): cells.of(calibration.point(pairs))}
-    columns |= {f"weight-{name}": cells.of(values) for name, values in _weights(calibration, points).items()}
+    columns, size = points.columns(calibration, cells), np.abs(calibration.prediction(pairs).point)
+    columns.setdefault(raw_name(model), cells.of(calibration.point(pairs)))
+    for name, weight in _weights(*points.combined_by or (calibration, pairs), points.future).items():
+        columns[f"weight-{name}"] = cells.of(weighted_mean(weight, size, pairs.accumulate))
     if points.adjustment is not None and np.nan_to_num(change := points.adjustment.change).any():
         columns["adjustment"] = cells.of(pairs.accumulate(change))
     below, above = cells.located.tails
@@ -32,13 +36,12 @@ def explanation(calibration: Calibration, points: PointForecasts, cells: Cells) 
     }
 
 
-def _weights(calibration: Calibration, points: PointForecasts) -> dict[str, Floats]:
-    """(pairs, horizon) each member's share of the centre."""
-    pairs, stand_in = points.pairs, calibration.prediction(points.pairs).stand_in
-    rest = np.ones(pairs.actual.shape)
+def _weights(calibration: Calibration, pairs: Backtest, future: Floats) -> dict[str, Floats]:
+    """(pairs, horizon) each member's share of each single step."""
+    stand_in, rest = calibration.prediction(pairs).stand_in, np.ones(pairs.actual.shape)
     if not calibration.combine:
         return {"learner": rest}
-    baselines = calibration.spread.baseline_weights(calibration.cases(pairs, points.future))
+    baselines = calibration.spread.baseline_weights(calibration.cases(pairs, future))
     baselines = {name: weight * ~is_late(pairs) for name, weight in baselines.items()}
     rest -= sum(baselines.values())
     if stand_in is None:

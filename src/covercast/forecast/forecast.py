@@ -280,22 +280,28 @@ class Forecast:
         """
         if self.points.pairs.is_total:
             raise InputError("This is already a total over steps. Pass steps and by in one call to total.")
-        calibration, complete, points = (
-            self.calibration,
-            self._complete,
-            replace(self.points, adjustment=self._adjustment),
-        )
-        if by is not None:
-            groups = totals.Groups.of(points, by)
-            backtest = groups.backtest(self.complete_backtest(), self.model)
-            calibration = calibration.on(backtest, np.bincount(groups.of_series[groups.of_series >= 0]))
-            complete, points = calibration.own_backtest, groups.points(self.model, self.distribution.mean())
-        by_date = self if by is None else Forecast(calibration, points, complete)
-        if by is not None and steps is None:
-            return by_date
-        skipped, last = totals.window_of(steps)
-        points = totals.over_steps(points, None if last is None else by_date.values(last, "steps"), skipped)
-        return Forecast(calibration.of_totals(skipped), points, complete)
+        (skipped, last), points = totals.window_of(steps), replace(self.points, adjustment=self._adjustment)
+        if by is None:
+            points = totals.over_steps(
+                self.calibration, points, None if last is None else self.values(last, "steps"), skipped
+            )
+            if self.points.member_means is not None:
+                # These are groups already, whose dates' means add up.
+                means = points.pairs.accumulate(self.points.by_pair(self.points.member_means))
+                points = replace(points, member_means=means[points.pair, points.step])
+            return Forecast(self.calibration.of_totals(skipped), points, self._complete)
+        groups = totals.Groups.of(points, by)
+        backtest = groups.backtest(self.complete_backtest(), self.model)
+        calibration = self.calibration.on(backtest, np.bincount(groups.of_series[groups.of_series >= 0]))
+        sums = groups.points(self.model)
+        if steps is None:
+            sums = groups.with_means(sums, points, self.distribution.mean())
+            return Forecast(calibration, sums, calibration.own_backtest)
+        lead_times = Forecast(calibration, sums, calibration.own_backtest).values(last, "steps")
+        sums = totals.over_steps(calibration, sums, lead_times, skipped)
+        own = totals.over_steps(self.calibration, points, groups.lead_times(sums), skipped)
+        means = Forecast(self.calibration.of_totals(skipped), own, self._complete).distribution.mean()
+        return Forecast(calibration.of_totals(skipped), groups.with_means(sums, own, means), calibration.own_backtest)
 
     def adjust(self, table: Frame) -> "Forecast":
         """The forecast with a planner's changes, which reach its totals, draws and orders.

@@ -12,8 +12,9 @@ import pandas as pd
 from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
 from covercast.calibration.cells import Cells
+from covercast.calibration.spreads.protocol import LocationScale
 from covercast.core.arrays import Floats, Ints
-from covercast.core.columns import Bounds, bound_columns, chosen_model
+from covercast.core.columns import Bounds, bound_columns, chosen_model, raw_name
 from covercast.core.frozen import Frozen
 from covercast.core.levels import label, tails
 from covercast.core.ranks import scores_needed
@@ -36,8 +37,9 @@ class PointForecasts(Frozen):
         shows_cutoff: whether frames name each row's origin.
         members: for groups of series, the forecast that they add up.
         member_of: the group of each of that forecast's pairs.
-        member_means: (pairs, horizon) the sums of that forecast's means.
+        member_means: the sum of that forecast's means, row for row.
         adjustment: the point forecasts of single steps that a planner has changed, or that these rows add up.
+        combined_by: for totals of combined steps, those steps' calibration and the learner's own forecasts.
     """
 
     pairs: Backtest
@@ -50,6 +52,7 @@ class PointForecasts(Frozen):
     member_of: Ints | None = None
     member_means: Floats | None = None
     adjustment: Adjustment | None = None
+    combined_by: tuple[Calibration, Backtest] | None = None
 
     @property
     def is_sum(self) -> bool:
@@ -64,11 +67,14 @@ class PointForecasts(Frozen):
         cells = Cells(self.pairs, located, self.pair, self.step)
         if self.member_means is None:
             return cells
-        return _with_means(calibration, cells, cells.of(self.pairs.accumulate(self.member_means)))
+        return _with_means(calibration, cells, self.member_means, self.columns(calibration, cells)[calibration.model])
 
     def columns(self, calibration: Calibration, cells: Cells) -> dict[str, Floats]:
         """Each row's point forecasts."""
         columns = calibration.point_columns(cells)
+        if self.combined_by is not None:
+            own = self.combined_by[0].point(self.combined_by[1])
+            columns[raw_name(calibration.model)] = cells.of(self.pairs.accumulate(own))
         if self.adjustment is not None:
             columns[calibration.model] = cells.of(self.pairs.accumulate(self.adjustment.point))
         return columns
@@ -106,8 +112,13 @@ class PointForecasts(Frozen):
         return keys.table(self.pairs.series[self.pair], origin + 1 + self.step, cutoff)
 
 
-def _with_means(calibration: Calibration, cells: Cells, means: Floats) -> Cells:
-    """Moved so that their distributions have these means. A floor holds part of each move back, so it takes a few."""
+def _with_means(calibration: Calibration, cells: Cells, means: Floats, point: Floats) -> Cells:
+    """Moved so that their distributions have these means, with a tail long enough to reach back to the point."""
+    gap, (below, above) = np.zeros(cells.located.scale.shape), cells.located.tails
+    gap[cells.pair, cells.step] = np.nan_to_num(means - point)
+    reaching = LocationScale.of_tails(cells.located.location, np.maximum(below, gap), np.maximum(above, -gap))
+    cells = replace(cells, located=replace(reaching, stratum=cells.located.stratum))
+    # A floor holds part of each move back, so it takes a few.
     for _ in range(3):
         location = cells.located.location.copy()
         location[cells.pair, cells.step] += np.nan_to_num(means - calibration.distribution(cells).mean())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from covercast.backtesting.result import Backtest
+from covercast.calibration.calibration import Calibration
 from covercast.core.arrays import Bools, Floats, Ints, offsets_of
 from covercast.core.levels import check_count
+from covercast.core.sums import stretch
 from covercast.errors import InputError
 from covercast.forecast.adjustment import Adjustment
 from covercast.forecast.points import PointForecasts
@@ -38,7 +40,9 @@ def window_of(steps: Any) -> tuple[int, Any]:
     return check_count(steps[0], "The first step, which all series share,") - 1, steps[1]
 
 
-def over_steps(points: PointForecasts, lead_times: Floats | None, skipped: int) -> PointForecasts:
+def over_steps(
+    calibration: Calibration, points: PointForecasts, lead_times: Floats | None, skipped: int
+) -> PointForecasts:
     """The last row of each pair's lead time, which is given row for row. None is all the steps."""
     keys, series = points.pairs.panel.keys, points.pairs.series[points.pair]
     available = np.bincount(points.pair)[points.pair]
@@ -54,6 +58,10 @@ def over_steps(points: PointForecasts, lead_times: Floats | None, skipped: int) 
         )
     rows = np.flatnonzero(points.step == steps - 1)
     extras = points.extras.iloc[rows].reset_index(drop=True)
+    if calibration.combine and points.adjustment is not None:
+        combined = replace(points.pairs, predictions={calibration.model: Prediction(points.adjustment.original)})
+        points = replace(points, pairs=combined, combined_by=(calibration, points.pairs))
+    points = replace(points, member_means=None)
     return replace(
         points, pairs=points.pairs.totals(skipped), pair=points.pair[rows], step=points.step[rows], extras=extras
     )
@@ -139,8 +147,8 @@ class Groups:
         }
         return replace(empty, y=y.astype(float), features=pd.DataFrame(features, index=pd.RangeIndex(len(y))))
 
-    def points(self, model: str, expected: Floats) -> PointForecasts:
-        """The summed point forecasts, given the mean of each of the members' rows."""
+    def points(self, model: str) -> PointForecasts:
+        """The summed point forecasts."""
         pairs, n_groups = self.members.pairs, len(self.keys)
         group = self.of_series[pairs.series]
         point = _sums(group, pairs.point(model), n_groups)
@@ -153,7 +161,6 @@ class Groups:
             *(summed, future, self.keys.order[row], step, extras),
             members=self.members,
             member_of=group,
-            member_means=_sums(group, self.members.by_pair(expected), n_groups),
             adjustment=self._adjustment(group),
         )
 
@@ -161,13 +168,22 @@ class Groups:
         """The members' changes as one factor for the spread, and the value that makes the sum right."""
         if (own := self.members.adjustment) is None:
             return None
-        original, point, squares, weight, change = (
-            _sums(group, each, len(self.keys))
-            for each in (own.original, own.point, own.factor**2 * own.weight, own.weight, np.abs(own.change))
-        )
-        factor = np.sqrt(squares / weight)
+        add_up = partial(_sums, group, size=len(self.keys))
+        original, point, change = map(add_up, (own.original, own.point, np.abs(own.change)))
+        factor = stretch(own.factor, np.abs(own.unscaled), add_up, growth=0.5) * (add_up(own.factor) > 0)
         value = np.divide(point, factor, where=(change > 0) & (factor > 0), out=np.full_like(point, np.nan))
         return Adjustment(original, factor, value)
+
+    def lead_times(self, totals: PointForecasts) -> Floats:
+        """For each of the members' rows, the last step of its group's total."""
+        last = np.zeros(len(self.keys))
+        last[totals.pair] = totals.step + 1
+        return last[self.of_series[self.members.pairs.series[self.members.pair]]]
+
+    def with_means(self, points: PointForecasts, members: PointForecasts, means: Floats) -> PointForecasts:
+        """The groups' rows, with the sums of the means of their members' rows on the same steps."""
+        sums = _sums(self.of_series[members.pairs.series], members.by_pair(means), len(self.keys))
+        return replace(points, member_means=sums[points.pair, points.step])
 
     def backtest(self, backtest: Backtest, model: str) -> Backtest:
         """Summed forecasts against whole groups' actuals.

@@ -47,6 +47,8 @@ def calibrate(
     """A calibration for each model in a backtest, keeping `window` origins unless the specification says otherwise."""
     kind, window = calibration_class(specification), specification.window or window
     models = kind.models_in(backtest.predictions, specification)
+    if target.maximum is not None and (median := np.nanmedian(backtest.panel.y)) > target.maximum:
+        raise InputError(f"maximum={target.maximum!r} is below most of the history, whose median is {median:g}.")
     if taken := [raw_name(model) for model in models if combine and raw_name(model) in models]:
         raise InputError(f"A model cannot be named {taken[0]!r}, as a column of the combined results is. Rename it.")
     return tuple(kind.fit(specification, model, target, combine, backtest, window, seed) for model in models)

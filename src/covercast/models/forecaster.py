@@ -143,7 +143,7 @@ class ConformalForecaster(Calibrated):
         backtester = backtester.trained(panel) if learner.scores_out_of_bag else backtester
         backtest = backtester.run(panel, plan.origins, self.refit, plan.sample, self.progress)
         backtester = backtester if learner.scores_out_of_bag else backtester.trained(panel)
-        if not (self.refit or self.n_windows or self.step_size):
+        if self._chooses_refits:
             backtest = freshened(backtest, backtester, plan.sample, self.progress)
         calibrations = calibrate(specification, target, combine, backtest, plan.window, seed)
         self.state_ = FittedState(backtester, panel.end, plan, calibrations, self.gaps)
@@ -319,7 +319,7 @@ class ConformalForecaster(Calibrated):
         return backtest_intervals(calibrations, origins[origins >= state.panel.end.max()], levels)
 
     def retrain(self) -> Self:
-        """Train the learner on all the history so far. The backtest's errors and the adaptive states stay.
+        """Train the learner on all the history so far. The backtest's errors stay, unless they have gone stale.
 
         Returns:
             This forecaster, retrained.
@@ -335,7 +335,7 @@ class ConformalForecaster(Calibrated):
             >>> model.update(sales[sales.ds >= "2017-12-01"]).retrain() is model
             True
         """
-        self.state_ = self._state.retrained()
+        self.state_ = self._state.retrained(self._chooses_refits)
         return self
 
     def future_frame(self, h: int | None = None, ids: Any = None) -> Frame:
@@ -395,6 +395,10 @@ class ConformalForecaster(Calibrated):
         It is a copy, whose history ends where training did. `update` does not move it, and `retrain` does.
         """
         return copy.deepcopy(self._state.backtester.learner.unwrapped())
+
+    @property
+    def _chooses_refits(self) -> bool:
+        return not (self.refit or self.n_windows or self.step_size)
 
     @property
     def _state(self) -> FittedState:

@@ -88,9 +88,15 @@ class FittedState(Frozen):
             calibrations = [calibration.updated(backtest, kept) for calibration in calibrations]
         return replace(self, calibrations=tuple(calibrations))
 
-    def retrained(self) -> Self:
+    def retrained(self, may_refit: bool) -> Self:
         backtester = self.backtester.trained(self.panel)
-        calibrations = tuple(calibration.refreshed() for calibration in self.calibrations)
+        backtest = self.backtest
+        if may_refit and self.calibrations[0].is_old:
+            backtest = freshened(backtest, backtester, self.plan.sample, None)
+        calibrations = tuple(
+            each.refreshed() if backtest is self.backtest else each.refitted(backtest=backtest)
+            for each in self.calibrations
+        )
         return replace(self, backtester=backtester, trained_until=self.panel.end, calibrations=calibrations)
 
     def complete_backtest(self) -> Backtest:

@@ -85,10 +85,12 @@ def _record_from_1(old: Record) -> Any:
             combine = new["specification"].fields["spread"].tag == "learned"
             new |= {"model": new["source"]["name"], "combine": combine, "undershoot": np.inf}
         case "combination":
-            low, high = map(float, new["reach"])
+            # Distances are now on a log scale, where the same forecasts lie further below the baselines.
+            low, high = map(float, new["reach"] * [3, 1])
             new |= {
                 "network": _network(new["network"].fields, new["limits"], new["growth"]),
                 "forecast_range": Record("forecast-range", {"low": min(low, 0), "high": max(high, 0), "power": 0.75}),
+                "effect_range": (0.0, np.inf),
                 "unit_power": 0.0,
                 "has_baselines": True,
             }

@@ -1,6 +1,6 @@
 """Any spread, around the combined forecast."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from covercast.backtesting.cases import Cases
 from covercast.calibration.spreads.learned import LearnedSpread, best_spread
@@ -13,7 +13,7 @@ def combined(spread: SpreadModel, cases: Cases, random_state: int) -> tuple[Spre
     centre, held_out = best_spread(cases, random_state, has_baselines=[True, False])
     if isinstance(spread, LearnedSpread):
         return centre, held_out
-    fitted, located = spread.cross_fit(cases.around(held_out.location), random_state)
+    fitted, located = spread.cross_fit(replace(cases, step_point=held_out.location), random_state)
     return AroundCombination(centre, fitted), located
 
 
@@ -29,7 +29,7 @@ class AroundCombination(SpreadModel):
         return self.spread.description + ", around a combined forecast" * self.has_baselines
 
     def locate(self, cases: Cases) -> LocationScale:
-        return self.spread.locate(cases.around(self.centre.locate(cases).location))
+        return self.spread.locate(replace(cases, step_point=self.centre.locate(cases).location))
 
     @property
     def has_baselines(self) -> bool:

@@ -15,6 +15,7 @@ from covercast.combination.forecast_range import Expectation, ForecastRange
 from covercast.combination.mixing import Combination
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.metrics import pinball
+from covercast.core.sums import stretch
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,15 @@ def best_spread(cases: Cases, random_state: int, has_baselines: Sequence[bool]) 
             if _clearly_better(held_out, located, cases.actual, known, span, paths_in(held_out)):
                 model, located, margin = network, held_out, tuning.NETWORK_MARGIN
                 break
+    if cases.is_total:
+        model = StepwiseTotal(model, PlainSpread.of(cases.steps()), PlainSpread.of(cases).history.growth)
     scoring = replace(located, scale=located.scale / (1 + margin / max(paths_in(located), 1)))
     return WidenedSpread(model, float(np.quantile(_ages(cases), tuning.YOUNG_QUANTILE))), scoring
 
 
 @dataclass(frozen=True)
 class WidenedSpread(SpreadModel):
-    """A model, widened for series younger than `least_age`, as few in its backtest were."""
+    """A model, widened for what its backtest seldom held: series younger than `least_age`, and launches."""
 
     model: SpreadModel
     least_age: float
@@ -66,7 +69,14 @@ class WidenedSpread(SpreadModel):
             return ((1 + tuning.YOUNG_DOUBT / age) * (1 + cases.periods / age)) ** tuning.YOUNG_POWER
 
         located = self.model.locate(cases)
-        return replace(located, scale=located.scale * np.maximum(doubt(_ages(cases)) / doubt(self.least_age), 1))
+        located = replace(located, scale=located.scale * np.maximum(doubt(_ages(cases)) / doubt(self.least_age), 1))
+        if not cases.discrete:
+            return located
+        # Demand that a count has never come near is at least as unsure as a Poisson count, however quiet it was.
+        unseen = cases.step_point - 2 * np.nan_to_num(np.fmax.reduce(cases.history, axis=1, keepdims=True)) - 1
+        least = np.sqrt(cases.accumulate(np.maximum(unseen, 0)))
+        wider = LocationScale.of_tails(located.location, *np.maximum(located.tails, least))
+        return located.where(least == 0, replace(wider, stratum=located.stratum))
 
     @property
     def has_baselines(self) -> bool:
@@ -94,10 +104,17 @@ class PlainSpread(SpreadModel):
     def locate(self, cases: Cases) -> LocationScale:
         located = self.history.locate(cases)
         expected = _recent_mean(cases, located.scale)
-        point, inside, factor = self.forecast_range.nearest(expected)
+        near = self.forecast_range.nearest(expected)
         # Volatility was measured at the level of the whole window.
-        factor *= expected.growth(inside, _mean(cases, cases.history)) ** self.forecast_range.power
-        return replace(located, location=point, scale=located.scale * factor)
+        growth = expected.growth(near.inside, _mean(cases, cases.history)) ** self.forecast_range.power
+        return replace(located, location=near.point, scale=located.scale * near.factor * growth)
+
+    def as_usual(self, cases: Cases) -> tuple[Floats, Floats]:
+        """Forecasts with recent history in the place of those far outside the range, and the factor on their errors."""
+        expected = _recent_mean(cases, self.history.locate(cases).scale)
+        near = self.forecast_range.nearest(expected)
+        usual = near.inside + (1 - near.familiarity) * (expected.level - near.inside)
+        return usual, self.forecast_range.factor(expected, usual)
 
 
 @dataclass(frozen=True)
@@ -115,7 +132,6 @@ class NetworkSpread(SpreadModel):
         if self.has_baselines:
             # A combined centre has no bias to lean against.
             return LocationScale.by_size(point, np.sqrt(below * above))
-        below, above = np.maximum(below, above / tuning.TAIL_RATIO), np.maximum(above, below / tuning.TAIL_RATIO)
         return LocationScale.of_tails(point, below, above)
 
     @property
@@ -124,6 +140,25 @@ class NetworkSpread(SpreadModel):
 
     def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
         return self.combination.weights(cases)
+
+
+@dataclass(frozen=True)
+class StepwiseTotal(SpreadModel):
+    """A model of totals that believes single steps outside the range, such as closed days, which a sum would hide."""
+
+    model: SpreadModel
+    steps: PlainSpread
+    growth: float
+
+    @property
+    def description(self) -> str:
+        return self.model.description
+
+    def locate(self, cases: Cases) -> LocationScale:
+        usual, factor = self.steps.as_usual(cases.steps())
+        located = self.model.locate(replace(cases, step_point=usual))
+        scale = located.scale * stretch(factor, np.abs(usual), cases.accumulate, self.growth)
+        return replace(located, location=cases.floored, scale=scale)
 
 
 def _ages(cases: Cases) -> Floats:
