@@ -58,11 +58,15 @@ class Adjustment:
         """A value gets the spread that such a forecast would have, and a factor multiplies the whole distribution."""
         own = located = calibration.locate(pairs, future)
         kept, add_up = np.isnan(self.value), pairs.accumulate
-        if not kept.all():
-            given = calibration.prediction(pairs)
-            stand_in = None if given.stand_in is None else np.where(kept, given.stand_in, np.nan)
-            given = replace(given, point=np.where(kept, given.point, self.value), stand_in=stand_in)
-            located = calibration.locate(replace(pairs, predictions={calibration.model: given}), future)
+        if len(rows := np.flatnonzero(~kept.all(axis=1))):
+            some = pairs.take(rows)
+            given = calibration.prediction(some)
+            stand_in = None if given.stand_in is None else np.where(kept[rows], given.stand_in, np.nan)
+            given = replace(given, point=np.where(kept[rows], given.point, self.value[rows]), stand_in=stand_in)
+            valued = calibration.locate(replace(some, predictions={calibration.model: given}), future[:, rows])
+            located = LocationScale(*map(np.array, own.arrays))
+            for held, values in zip(vars(located).values(), valued.arrays, strict=True):
+                held[rows] = values
         # The centre may lie apart from the point forecast, and that distance stays in proportion.
         offset = (own.location - add_up(self.original)) * weighted_mean(kept * self.factor, abs(self.original), add_up)
         scale = located.scale * stretch(self.factor, abs(self.unscaled), add_up, calibration.growth)
