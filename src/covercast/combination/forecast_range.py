@@ -35,9 +35,15 @@ class Expectation:
         """Values as amounts that are safe to divide by."""
         return np.maximum(values, 0) + (tuning.COUNT_OFFSET if self.cases.discrete else tuning.UNIT_OFFSET * self.unit)
 
-    def growth(self, point: Floats, before: Floats) -> Floats:
-        """The ratio to `before` of the level at which errors are made, which is midway to a forecast."""
-        return np.where(self.is_positive, (self.size(point) + self.size(self.level)) / (2 * self.size(before)), 1)
+    def error_ratio(self, size: Floats, other: Floats, power: float) -> Floats:
+        """The errors at one size over those at another. Under one unit, a count's follow no more than its root."""
+        below = min(power, tuning.COUNT_POWER) if self.cases.discrete else power
+        ratio = (size / other) ** below * (np.maximum(size, 1) / np.maximum(other, 1)) ** (power - below)
+        return np.where(self.is_positive, ratio, 1.0)
+
+    def growth(self, point: Floats, before: Floats, power: float) -> Floats:
+        """The errors midway between this level and a forecast, over those at the level `before`."""
+        return self.error_ratio((self.size(point) + self.size(self.level)) / 2, self.size(before), power)
 
     def distance(self, point: Floats) -> Floats:
         """In units near the level, but on a log scale: a forecast of nothing is far away, however noisy the series."""
@@ -100,8 +106,7 @@ class ForecastRange:
 
     def factor(self, expected: Expectation, other: Floats) -> Floats:
         """The size of each forecast's errors over that of another's, were both right."""
-        ratio = expected.size(expected.cases.floored) / expected.size(other)
-        return np.where(expected.is_positive, ratio**self.power, 1.0)
+        return expected.error_ratio(expected.size(expected.cases.floored), expected.size(other), self.power)
 
 
 def _power(expected: Expectation, known: Bools) -> float:
@@ -117,8 +122,9 @@ def _power(expected: Expectation, known: Bools) -> float:
     level, error = (_means(each[known], group) for each in sizes)
 
     # A count that seldom sells errs by whatever the learner's least forecast is, which says nothing of growth.
-    sells = level >= cases.discrete
-    x, y = (_departures(np.log(each[sells]), keys[sells] % known.shape[1]) for each in (level, error))
+    usual = _means(expected.size(expected.level)[known], group)
+    sells = usual >= cases.discrete
+    x, y = (_departures(np.log(each[sells]), keys[sells] % known.shape[1]) for each in (usual, error))
     prior = tuning.BETWEEN_PRIOR * known.shape[1]
     between = (x @ y + prior * tuning.USUAL_POWER) / (x @ x + prior)
 

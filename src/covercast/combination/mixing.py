@@ -25,7 +25,7 @@ class Combination:
 
     Attributes:
         limits: (4, D, 1) each feature's lowest and highest value, mean and deviation.
-        effect_range: the least and the greatest effect of known-future features in the backtest.
+        most_effect: the greatest effect of known-future features in the backtest.
         unit_power: the power of `Expectation.growth` by which errors are first guessed to follow the forecast.
         has_baselines: whether the baselines are members. If not, the forecast is the learner's, and they only size
             its errors.
@@ -35,7 +35,7 @@ class Combination:
     limits: Singles
     network: Network
     forecast_range: ForecastRange
-    effect_range: tuple[float, float]
+    most_effect: float
     unit_power: float
     has_baselines: bool
 
@@ -62,8 +62,8 @@ class Combination:
         decay = tuning.WEIGHT_DECAY * max(1, shortage**tuning.SHORTAGE_POWER)
         chances = chances.reshape(len(chances), -1).astype(float)
         network = train(_batch(cells, limits, has_baselines), target, chances, decay, rng)
-        effect_range = float(cells.effect[used].min()), float(cells.effect[used].max())
-        return cls(featurizer, limits, network, forecast_range, effect_range, forecast_range.power, has_baselines)
+        most_effect = float(cells.effect[used].max())
+        return cls(featurizer, limits, network, forecast_range, most_effect, forecast_range.power, has_baselines)
 
     def predict(self, cases: Cases, fold: Ints | None = None) -> Floats:
         """(3, P, H) each cell's forecast and its scales below and above, by the network of its `fold` or by all."""
@@ -79,7 +79,7 @@ class Combination:
             # A tail grows towards the baselines, but none shrinks for being on the far side: the learner may know more.
             answers[1:, rows] = blend if self.has_baselines else np.maximum(blend, if_right)
             # The baselines may foresee an event from earlier history whose errors the network has never seen.
-            answers[1:, rows] *= (cells.effect / cells.effect.clip(*self.effect_range)) ** self.forecast_range.power
+            answers[1:, rows] *= np.maximum(cells.effect / self.most_effect, 1) ** self.forecast_range.power
         return answers
 
     def weights(self, cases: Cases) -> dict[str, Floats]:
@@ -119,7 +119,7 @@ def _pull(near: Nearest) -> Floats:
 
 
 def _with_learner(cells: CellFeatures, expected: Expectation, point: Floats, unit_power: float) -> CellFeatures:
-    return cells.with_learner(point, expected.growth(point, cells.centre) ** unit_power)
+    return cells.with_learner(point, expected.growth(point, cells.centre, unit_power))
 
 
 def _training_pairs(cases: Cases, known: Bools, rng: np.random.Generator) -> Ints:

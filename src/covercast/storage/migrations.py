@@ -90,7 +90,7 @@ def _record_from_1(old: Record) -> Any:
             new |= {
                 "network": _network(new["network"].fields, new["limits"], new["growth"]),
                 "forecast_range": Record("forecast-range", {"low": min(low, 0), "high": max(high, 0), "power": 0.75}),
-                "effect_range": (0.0, np.inf),
+                "most_effect": np.inf,
                 "unit_power": 0.0,
                 "has_baselines": True,
             }

@@ -106,15 +106,20 @@ class PlainSpread(SpreadModel):
         expected = _recent_mean(cases, located.scale)
         near = self.forecast_range.nearest(expected)
         # Volatility was measured at the level of the whole window.
-        growth = expected.growth(near.inside, _mean(cases, cases.history)) ** self.forecast_range.power
+        growth = expected.growth(near.inside, _mean(cases, cases.history), self.forecast_range.power)
         return replace(located, location=near.point, scale=located.scale * near.factor * growth)
 
-    def as_usual(self, cases: Cases) -> tuple[Floats, Floats]:
-        """Forecasts with recent history in the place of those far outside the range, and the factor on their errors."""
+    def as_usual(self, cases: Cases) -> tuple[Floats, Floats, Floats]:
+        """Forecasts with recent history in the place of those far outside the range.
+
+        Returns:
+            Those, the factor on their errors, and for the ones replaced a rough error, up to an ordinary step's.
+        """
         expected = _recent_mean(cases, self.history.locate(cases).scale)
         near = self.forecast_range.nearest(expected)
         usual = near.inside + (1 - near.familiarity) * (expected.level - near.inside)
-        return usual, self.forecast_range.factor(expected, usual)
+        factor = self.forecast_range.factor(expected, usual)
+        return usual, factor, (1 - near.familiarity) * np.minimum(factor, 1) * expected.unit
 
 
 @dataclass(frozen=True)
@@ -155,9 +160,11 @@ class StepwiseTotal(SpreadModel):
         return self.model.description
 
     def locate(self, cases: Cases) -> LocationScale:
-        usual, factor = self.steps.as_usual(cases.steps())
+        usual, factor, unusual_error = self.steps.as_usual(cases.steps())
         located = self.model.locate(replace(cases, step_point=usual))
         scale = located.scale * stretch(factor, np.abs(usual), cases.accumulate, self.growth)
+        # Unusual steps are most likely one event, so that part of their error repeats.
+        scale = np.hypot(scale, cases.accumulate(unusual_error))
         return replace(located, location=cases.floored, scale=scale)
 
 
