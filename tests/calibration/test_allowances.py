@@ -1,13 +1,16 @@
 """Each allowance that earns its place does what the manual says, so none can be switched off unseen."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import seeds
 from cases import naive_cases, weekly_sales
 
 from covercast.backtesting.sample_size import independent_paths
-from covercast.calibration.spreads.learned import LearnedSpread, WidenedSpread, _clearly_better
+from covercast.calibration.spreads.learned import LearnedSpread, _clearly_better
 from covercast.calibration.spreads.protocol import LocationScale, RawErrors
+from covercast.calibration.spreads.widened import WidenedSpread
 from covercast.combination.mixing import Combination
 
 SALES = naive_cases(weekly_sales()[0], np.arange(100, 154))
@@ -44,3 +47,8 @@ def test_youth_a_two_day_old_item_is_wider_and_its_total_more_so(is_total):
     periods = np.arange(1, 7) if is_total else np.ones(6)
     np.testing.assert_allclose(young, np.sqrt(2 * (1 + periods / 2) / (1.1 * (1 + periods / 20))))
     assert (grown == 1).all()
+
+
+def test_launch_a_count_far_above_its_history_is_as_unsure_as_a_poisson_count():
+    cases = replace(naive_cases(np.zeros((1, 40)), [29], horizon=2, discrete=True), step_point=np.array([[0.5, 401]]))
+    np.testing.assert_allclose(WidenedSpread(RawErrors(), least_age=1).locate(cases).scale, [[1, 20]])

@@ -8,14 +8,12 @@ import numpy as np
 from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.backtesting.sample_size import date_spans, disjoint_paths, independent_paths
-from covercast.backtesting.volatility import row_mean
-from covercast.calibration.spreads.history import HistorySpread
+from covercast.calibration.spreads.plain import PlainSpread, StepwiseTotal
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
-from covercast.combination.forecast_range import Expectation, ForecastRange
+from covercast.calibration.spreads.widened import WidenedSpread
 from covercast.combination.mixing import Combination
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.metrics import pinball
-from covercast.core.sums import stretch
 
 
 @dataclass(frozen=True)
@@ -49,77 +47,7 @@ def best_spread(cases: Cases, random_state: int, has_baselines: Sequence[bool]) 
     if cases.is_total:
         model = StepwiseTotal(model, PlainSpread.of(cases.steps()), PlainSpread.of(cases).history.growth)
     scoring = replace(located, scale=located.scale / (1 + margin / max(paths_in(located), 1)))
-    return WidenedSpread(model, float(np.quantile(_ages(cases), tuning.YOUNG_QUANTILE))), scoring
-
-
-@dataclass(frozen=True)
-class WidenedSpread(SpreadModel):
-    """A model, widened for what its backtest seldom held: series younger than `least_age`, and launches."""
-
-    model: SpreadModel
-    least_age: float
-
-    @property
-    def description(self) -> str:
-        return self.model.description
-
-    def locate(self, cases: Cases) -> LocationScale:
-        def doubt(age: Floats | float) -> Floats:
-            # A young series' volatility is unsure, and so is its level, whose error repeats in a total.
-            return ((1 + tuning.YOUNG_DOUBT / age) * (1 + cases.periods / age)) ** tuning.YOUNG_POWER
-
-        located = self.model.locate(cases)
-        located = replace(located, scale=located.scale * np.maximum(doubt(_ages(cases)) / doubt(self.least_age), 1))
-        if not cases.discrete:
-            return located
-        # Demand that a count has never come near is at least as unsure as a Poisson count, however quiet it was.
-        unseen = cases.step_point - 2 * np.nan_to_num(np.fmax.reduce(cases.history, axis=1, keepdims=True)) - 1
-        least = np.sqrt(cases.accumulate(np.maximum(unseen, 0)))
-        wider = LocationScale.of_tails(located.location, *np.maximum(located.tails, least))
-        return located.where(least == 0, replace(wider, stratum=located.stratum))
-
-    @property
-    def has_baselines(self) -> bool:
-        return self.model.has_baselines
-
-    def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
-        return self.model.baseline_weights(cases)
-
-
-@dataclass(frozen=True)
-class PlainSpread(SpreadModel):
-    """Past volatility, which rises and falls with the forecast."""
-
-    history: HistorySpread
-    forecast_range: ForecastRange
-
-    description = "errors over past volatility (a learned scale did not prove better)"
-
-    @classmethod
-    def of(cls, cases: Cases) -> "PlainSpread":
-        history, located = HistorySpread().cross_fit(cases, 0)
-        known = np.isfinite(cases.errors)
-        return cls(history, ForecastRange.fit(_recent_mean(cases, located.scale), known))
-
-    def locate(self, cases: Cases) -> LocationScale:
-        located = self.history.locate(cases)
-        expected = _recent_mean(cases, located.scale)
-        near = self.forecast_range.nearest(expected)
-        # Volatility was measured at the level of the whole window.
-        growth = expected.growth(near.inside, _mean(cases, cases.history), self.forecast_range.power)
-        return replace(located, location=near.point, scale=located.scale * near.factor * growth)
-
-    def as_usual(self, cases: Cases) -> tuple[Floats, Floats, Floats]:
-        """Forecasts with recent history in the place of those far outside the range.
-
-        Returns:
-            Those, the factor on their errors, and for the ones replaced a rough error, up to an ordinary step's.
-        """
-        expected = _recent_mean(cases, self.history.locate(cases).scale)
-        near = self.forecast_range.nearest(expected)
-        usual = near.inside + (1 - near.familiarity) * (expected.level - near.inside)
-        factor = self.forecast_range.factor(expected, usual)
-        return usual, factor, (1 - near.familiarity) * np.minimum(factor, 1) * expected.unit
+    return WidenedSpread.of(model, cases), scoring
 
 
 @dataclass(frozen=True)
@@ -145,42 +73,6 @@ class NetworkSpread(SpreadModel):
 
     def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
         return self.combination.weights(cases)
-
-
-@dataclass(frozen=True)
-class StepwiseTotal(SpreadModel):
-    """A model of totals that believes single steps outside the range, such as closed days, which a sum would hide."""
-
-    model: SpreadModel
-    steps: PlainSpread
-    growth: float
-
-    @property
-    def description(self) -> str:
-        return self.model.description
-
-    def locate(self, cases: Cases) -> LocationScale:
-        usual, factor, unusual_error = self.steps.as_usual(cases.steps())
-        located = self.model.locate(replace(cases, step_point=usual))
-        scale = located.scale * stretch(factor, np.abs(usual), cases.accumulate, self.growth)
-        # Unusual steps are most likely one event, so that part of their error repeats.
-        scale = np.hypot(scale, cases.accumulate(unusual_error))
-        return replace(located, location=cases.floored, scale=scale)
-
-
-def _ages(cases: Cases) -> Floats:
-    """(P, 1) how many periods of history each pair has, counting none as one."""
-    return np.maximum(np.isfinite(cases.history).sum(axis=1, keepdims=True), 1.0)
-
-
-def _mean(cases: Cases, history: Floats) -> Floats:
-    """(P, H) the mean of some history as a forecast; without any, the learner's."""
-    blank = np.isnan(history).all(axis=1, keepdims=True)
-    return np.where(blank, cases.point, row_mean(history)[:, None] * cases.periods)
-
-
-def _recent_mean(cases: Cases, unit: Floats) -> Expectation:
-    return Expectation(cases, _mean(cases, cases.history[:, -max(cases.season, tuning.TREND_WIDTH) :]), unit)
 
 
 def _clearly_better(

@@ -1,0 +1,53 @@
+"""Allowances for forecasts that a backtest seldom holds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from covercast import tuning
+from covercast.backtesting.cases import Cases
+from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
+from covercast.core.arrays import Floats
+
+
+@dataclass(frozen=True)
+class WidenedSpread(SpreadModel):
+    """A model, widened for what its backtest seldom held: series younger than `least_age`, and launches."""
+
+    model: SpreadModel
+    least_age: float
+
+    @classmethod
+    def of(cls, model: SpreadModel, cases: Cases) -> "WidenedSpread":
+        return cls(model, float(np.quantile(_ages(cases), tuning.YOUNG_QUANTILE)))
+
+    @property
+    def description(self) -> str:
+        return self.model.description
+
+    def locate(self, cases: Cases) -> LocationScale:
+        def doubt(age: Floats | float) -> Floats:
+            # A young series' volatility is unsure, and so is its level, whose error repeats in a total.
+            return ((1 + tuning.YOUNG_DOUBT / age) * (1 + cases.periods / age)) ** tuning.YOUNG_POWER
+
+        located = self.model.locate(cases)
+        located = replace(located, scale=located.scale * np.maximum(doubt(_ages(cases)) / doubt(self.least_age), 1))
+        if not cases.discrete:
+            return located
+        # Demand that a count has never come near is at least as unsure as a Poisson count, however quiet it was.
+        unseen = cases.step_point - 2 * np.nan_to_num(np.fmax.reduce(cases.history, axis=1, keepdims=True)) - 1
+        least = np.sqrt(cases.accumulate(np.maximum(unseen, 0)))
+        wider = LocationScale.of_tails(located.location, *np.maximum(located.tails, least))
+        return located.where(least == 0, replace(wider, stratum=located.stratum))
+
+    @property
+    def has_baselines(self) -> bool:
+        return self.model.has_baselines
+
+    def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
+        return self.model.baseline_weights(cases)
+
+
+def _ages(cases: Cases) -> Floats:
+    """(P, 1) how many periods of history each pair has, counting none as one."""
+    return np.maximum(np.isfinite(cases.history).sum(axis=1, keepdims=True), 1.0)
