@@ -195,16 +195,21 @@ class Calibration(Frozen):
         """The point forecasts that users see.
 
         A combined centre is near the median. Those of slow sellers add up to far less than they sell, so the forecast
-        lies a typical score away.
+        is moved to about the mean.
         """
         own = cells.of(self.point(cells.pairs))
         if not self.combine:
             return {self.model: own}
         pools, pool = self._pools(0, cells), self.pool_of(cells)
-        rows, score = self._distribution(cells, pools, pool), np.zeros(len(pool))
+        rows = self._distribution(cells, pools, pool)
+        point = (unrounded := replace(rows, discrete=False)).outcome(np.zeros(len(pool)))
         if self.spread.has_baselines and self.gives_distributions:
-            score = pools.typical()[pool] * ~is_late(cells.pairs)[cells.pair, 0]
-        return {self.model: replace(rows, discrete=False).outcome(score), raw_name(self.model): own}
+            # It stays inside the central 80%, or for counts rounds into it.
+            low, high = (np.where(pools.sizes[pool] > 0, rows.finite_ppf(q), point) for q in (0.1, 0.9))
+            slack = 0.49 * rows.discrete
+            mean = unrounded.outcome(pools.trimmed_means()[pool]).clip(low - slack, high + slack)
+            point = np.where(is_late(cells.pairs)[cells.pair, 0], point, mean)
+        return {self.model: point, raw_name(self.model): own}
 
     def past(self, first: int, last: int) -> Cells:
         """The scored forecasts from a run of the backtest's origins, as they were issued."""

@@ -112,11 +112,10 @@ class ScorePools(Frozen):
         low, high = np.where(self.upper >= 0.75, 0, -np.inf), np.where(self.lower <= 0.25, 0, np.inf)
         return replace(self, values=self.values.clip(low, high))
 
-    def typical(self) -> Floats:
-        """Each pool's mean without its outermost percents, held within its central 80%; zero if it is empty."""
-        every = np.arange(len(self))
-        quantiles = self.finite_quantile(every[:, None], (np.arange(50) + 0.5) / 50)
-        return np.nan_to_num(quantiles.mean(axis=1).clip(quantiles[:, 5], quantiles[:, -6]))
+    def trimmed_means(self) -> Floats:
+        """Each pool's mean without its outermost percents, or zero if it is empty."""
+        quantiles = self.finite_quantile(np.arange(len(self))[:, None], (np.arange(50) + 0.5) / 50)
+        return np.nan_to_num(quantiles.mean(axis=1))
 
     def thinned(self) -> Self:
         """Each pool as its quantiles on `GRID`."""

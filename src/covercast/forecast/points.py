@@ -113,10 +113,14 @@ class PointForecasts(Frozen):
 
 
 def _with_means(calibration: Calibration, cells: Cells, means: Floats, point: Floats) -> Cells:
-    """Moved so that their distributions have these means, with a tail long enough to reach back to the point."""
-    gap, (below, above) = np.zeros(cells.located.scale.shape), cells.located.tails
-    gap[cells.pair, cells.step] = np.nan_to_num(means - point)
-    reaching = LocationScale.of_tails(cells.located.location, np.maximum(below, gap), np.maximum(above, -gap))
+    """Moved so that their distributions have these means.
+
+    No backtest has checked that move, so a tail reaches back to where each stood, and to its point forecast.
+    """
+    moves, (below, above) = np.zeros((2, *cells.located.scale.shape)), cells.located.tails
+    moves[:, cells.pair, cells.step] = np.nan_to_num(means - np.array([calibration.distribution(cells).mean(), point]))
+    below, above = np.maximum(below + moves[0].clip(0), moves[1]), np.maximum(above - moves[0].clip(max=0), -moves[1])
+    reaching = LocationScale.of_tails(cells.located.location, below, above)
     cells = replace(cells, located=replace(reaching, stratum=cells.located.stratum))
     # A floor holds part of each move back, so it takes a few.
     for _ in range(3):
