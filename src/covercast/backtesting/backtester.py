@@ -73,7 +73,7 @@ class Backtester(Frozen):
                 cuts = origins[start : start + every]
                 pairs = np.flatnonzero((result.origin >= cuts[0]) & (result.origin <= cuts[-1]))
                 if len(pairs):
-                    fitted = self._as_of(panel, int(cuts[0]), result.series[pairs], sample)
+                    fitted = self.as_of(panel, int(cuts[0]), result.series[pairs], sample)
                     parts += fitted._predict(request, pairs, bar)
         return replace(result, predictions=map_arrays(_stacked, *parts))
 
@@ -124,7 +124,7 @@ class Backtester(Frozen):
             result = replace(result, predictions=map_arrays(filled, result.predictions, *parts))
         return result, np.where(result.origin < stale_from[result.series], result.positions_in(previous), -1)
 
-    def _as_of(self, panel: Panel, cut: int, needed: Ints, sample: Sample) -> Self:
+    def as_of(self, panel: Panel, cut: int, needed: Ints, sample: Sample) -> Self:
         """Trained on no more than it takes to forecast the needed series, with nothing from after the cut."""
         if self.learner.scores_out_of_bag:
             return self

@@ -131,7 +131,8 @@ def compare(
         if refit or n_windows or step_size or backtester.learner.scores_out_of_bag:
             return backtest
         # A stale learner would flatter combining, and whichever engine adapts fastest.
-        if freshened(backtest, backtester.trained(panel), sample, progress) is backtest:
+        final = backtester.as_of(panel, int(panel.end.max()), backtest.series, sample)
+        if freshened(backtest, final, sample, progress) is backtest:
             return backtest
         return fitted.run(panel, origins, -(-len(origins) // tuning.REFITS), sample, progress)
 
