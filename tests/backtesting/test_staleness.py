@@ -26,7 +26,8 @@ def test_a_yearly_wave_seen_once_has_covered_totals(combine):
     law = norm(mean[:, -56:].sum(axis=1), 0.1 * np.linalg.norm(mean[:, -56:], axis=1))
     inside = true_coverage(total, law, 95)
     assert inside.mean() >= 0.95 - coverage_slack(0.95, 30, inside)
-    assert ((total["m-hi-95"] - total["m-lo-95"]) / total["m"]).mean() < 0.2
+    # The noise alone would give 0.05. Steps beyond the backtest's range share their error, which makes it about 0.2.
+    assert ((total["m-hi-95"] - total["m-lo-95"]) / total["m"]).mean() < 0.3
 
 
 def late_promotions():
