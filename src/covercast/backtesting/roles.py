@@ -10,7 +10,7 @@ import pandas as pd
 from covercast.core.arrays import Floats
 from covercast.core.columns import bound_name, parse_bound
 from covercast.errors import caller_stacklevel
-from covercast.panel.calendar import distinct_times
+from covercast.panel.calendar import time_ranks
 from covercast.panel.frames import Columns, numeric_column
 
 MEDIAN = "median"
@@ -62,16 +62,11 @@ def bookkeeping(table: pd.DataFrame, candidates: Sequence[str], names: Columns) 
 
 def _counters(table: pd.DataFrame, names: Columns) -> tuple[list[Floats], int]:
     """Each row's number by each usual way of counting windows and steps, and how many forecasts there are."""
-    cutoff, time = (_ranks(table[column]) for column in ("cutoff", names.time))
+    cutoff, time = (time_ranks(table[column]) for column in ("cutoff", names.time))
     series = pd.factorize(table[names.id])[0]
     windows, steps = cutoff.groupby(series), time.groupby([series, cutoff])
     counters = [cutoff, windows.rank("dense"), windows.rank("dense", ascending=False), steps.rank("dense")]
     return [each.to_numpy(float) for each in counters], steps.ngroups
-
-
-def _ranks(times: pd.Series) -> pd.Series:
-    codes, values = distinct_times(times)
-    return pd.Series(values.argsort().argsort()[codes])
 
 
 def _counts_with(values: Floats, counter: Floats) -> bool:

@@ -36,8 +36,8 @@ def back_on_learner(located: LocationScale, gap: Floats | float) -> LocationScal
     if not np.any(gap):
         return located
     below, above = located.tails
-    moved = LocationScale.of_tails(located.location - gap, below + np.maximum(-gap, 0), above + np.maximum(gap, 0))
-    return located.where(np.equal(gap, 0), replace(moved, stratum=located.stratum))
+    moved = located.with_tails(below + np.maximum(-gap, 0), above + np.maximum(gap, 0))
+    return located.where(np.equal(gap, 0), replace(moved, location=located.location - gap))
 
 
 def is_late(pairs: Backtest) -> Bools:

@@ -15,7 +15,7 @@ from covercast.core.metrics import interval_scores, pinball
 from covercast.errors import InputError
 from covercast.evaluation.comparable import check_comparable
 from covercast.forecast.forecast import Forecast
-from covercast.panel.calendar import distinct_times
+from covercast.panel.calendar import time_ranks
 from covercast.panel.frames import (
     Columns,
     Frame,
@@ -109,8 +109,7 @@ def _beside_actuals(predictions: Frame, actuals: Frame | None, columns: Columns)
 def _steps(table: pd.DataFrame, columns: Columns) -> pd.Series:
     """Each row's place in its own forecast, from 1."""
     forecast = [table[column] for column in (columns.id, "cutoff") if column in table]
-    codes, times = distinct_times(table[columns.time])
-    return pd.Series(times.argsort().argsort()[codes]).groupby(forecast, observed=True).rank().astype(int)
+    return time_ranks(table[columns.time]).groupby(forecast, observed=True).rank().astype(int)
 
 
 def _score_frame(

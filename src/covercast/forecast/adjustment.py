@@ -58,6 +58,8 @@ class Adjustment:
         """A value gets the spread that such a forecast would have, and a factor multiplies the whole distribution."""
         own = located = calibration.locate(pairs, future)
         kept, add_up = np.isnan(self.value), pairs.accumulate
+        if kept.all() and (self.factor == 1).all():
+            return own
         if len(rows := np.flatnonzero(~kept.all(axis=1))):
             some = pairs.take(rows)
             given = calibration.prediction(some)

@@ -19,9 +19,8 @@ from covercast.forecast.adjustment import Adjustment, read_changes
 from covercast.forecast.explanation import explanation
 from covercast.forecast.points import PointForecasts, interval_columns, warn_if_infinite
 from covercast.limits import MAX_VALUES
-from covercast.panel.frames import Frame, is_frame, numeric_column
+from covercast.panel.frames import Frame, is_frame
 from covercast.panel.keys import Keys
-from covercast.panel.lookup import keyed_values
 
 
 class Forecast:
@@ -282,13 +281,8 @@ class Forecast:
             raise InputError("This is already a total over steps. Pass steps and by in one call to total.")
         (skipped, last), points = totals.window_of(steps), replace(self.points, adjustment=self._adjustment)
         if by is None:
-            points = totals.over_steps(
-                self.calibration, points, None if last is None else self.values(last, "steps"), skipped
-            )
-            if self.points.member_means is not None:
-                # These are groups already, whose dates' means add up.
-                means = points.pairs.accumulate(self.points.by_pair(self.points.member_means))
-                points = replace(points, member_means=means[points.pair, points.step])
+            lead_times = None if last is None else points.values(last, "steps")
+            points = totals.over_steps(self.calibration, points, lead_times, skipped)
             return Forecast(self.calibration.of_totals(skipped), points, self._complete)
         groups = totals.Groups.of(points, by)
         backtest = groups.backtest(self.complete_backtest(), self.model)
@@ -297,8 +291,7 @@ class Forecast:
         if steps is None:
             sums = groups.with_means(sums, points, self.distribution.mean())
             return Forecast(calibration, sums, calibration.own_backtest)
-        lead_times = Forecast(calibration, sums, calibration.own_backtest).values(last, "steps")
-        sums = totals.over_steps(calibration, sums, lead_times, skipped)
+        sums = totals.over_steps(calibration, sums, sums.values(last, "steps"), skipped)
         own = totals.over_steps(self.calibration, points, groups.lead_times(sums), skipped)
         means = Forecast(self.calibration.of_totals(skipped), own, self._complete).distribution.mean()
         return Forecast(calibration.of_totals(skipped), groups.with_means(sums, own, means), calibration.own_backtest)
@@ -398,14 +391,7 @@ class Forecast:
             >>> forecast.values({"ADULT INCONTINENCE": 8, "AIR CARE": 3}, "price").tolist()
             [8.0, 8.0, 8.0, 3.0, 3.0, 3.0]
         """
-        if not isinstance(value, str):
-            return keyed_values(self.keys, self.cells.series, self.cells.period, value, name)
-        if value in self.points.extras:
-            return numeric_column(self.points.extras, value, "X_df")
-        if value in self.keys.statics:
-            return numeric_column(self.keys.statics, value, "the static columns")[self.cells.series]
-        known = list(dict.fromkeys([*self.points.extras, *self.keys.statics]))
-        raise InputError(f"{name}='{value}' is not a column of X_df or a static column; those are {known}.")
+        return self.points.values(value, name)
 
     def complete_backtest(self) -> Backtest:
         return replace(self._complete(), is_total=self.points.pairs.is_total, skipped=self.points.pairs.skipped)

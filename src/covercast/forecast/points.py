@@ -12,15 +12,15 @@ import pandas as pd
 from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
 from covercast.calibration.cells import Cells
-from covercast.calibration.spreads.protocol import LocationScale
 from covercast.core.arrays import Floats, Ints
 from covercast.core.columns import Bounds, bound_columns, chosen_model, raw_name
 from covercast.core.frozen import Frozen
 from covercast.core.levels import label, tails
 from covercast.core.ranks import scores_needed
-from covercast.errors import TooFewScoresWarning, caller_stacklevel
+from covercast.errors import InputError, TooFewScoresWarning, caller_stacklevel
 from covercast.forecast.adjustment import Adjustment
-from covercast.panel.frames import Frame
+from covercast.panel.frames import Frame, numeric_column
+from covercast.panel.lookup import keyed_values
 
 # A total's frame looks like one date's, so pandas frames carry this in `attrs` for `evaluate` to see.
 TOTAL_MARK = "total_over_steps"
@@ -79,6 +79,18 @@ class PointForecasts(Frozen):
             columns[calibration.model] = cells.of(self.pairs.accumulate(self.adjustment.point))
         return columns
 
+    def values(self, value: Any, name: str) -> Floats:
+        """One number for each row, as `Forecast.values` reads it."""
+        keys, series = self.pairs.panel.keys, self.pairs.series[self.pair]
+        if not isinstance(value, str):
+            return keyed_values(keys, series, self.pairs.origin[self.pair] + 1 + self.step, value, name)
+        if value in self.extras:
+            return numeric_column(self.extras, value, "X_df")
+        if value in keys.statics:
+            return numeric_column(keys.statics, value, "the static columns")[series]
+        known = list(dict.fromkeys([*self.extras, *keys.statics]))
+        raise InputError(f"{name}='{value}' is not a column of X_df or a static column; those are {known}.")
+
     def by_pair(self, rows: Floats) -> Floats:
         """(pairs, horizon) a value for each row, and NaN elsewhere."""
         values = np.full((len(self.pairs), self.pairs.horizon), np.nan)
@@ -120,8 +132,7 @@ def _with_means(calibration: Calibration, cells: Cells, means: Floats, point: Fl
     moves, (below, above) = np.zeros((2, *cells.located.scale.shape)), cells.located.tails
     moves[:, cells.pair, cells.step] = np.nan_to_num(means - np.array([calibration.distribution(cells).mean(), point]))
     below, above = np.maximum(below + moves[0].clip(0), moves[1]), np.maximum(above - moves[0].clip(max=0), -moves[1])
-    reaching = LocationScale.of_tails(cells.located.location, below, above)
-    cells = replace(cells, located=replace(reaching, stratum=cells.located.stratum))
+    cells = replace(cells, located=cells.located.with_tails(below, above))
     # A floor holds part of each move back, so it takes a few.
     for _ in range(3):
         location = cells.located.location.copy()

@@ -61,10 +61,9 @@ def over_steps(
     if calibration.combine and points.adjustment is not None:
         combined = replace(points.pairs, predictions={calibration.model: Prediction(points.adjustment.original)})
         points = replace(points, pairs=combined, combined_by=(calibration, points.pairs))
-    points = replace(points, member_means=None)
-    return replace(
-        points, pairs=points.pairs.totals(skipped), pair=points.pair[rows], step=points.step[rows], extras=extras
-    )
+    pairs, pair, step = points.pairs.totals(skipped), points.pair[rows], points.step[rows]
+    means = None if points.member_means is None else pairs.accumulate(points.by_pair(points.member_means))[pair, step]
+    return replace(points, pairs=pairs, pair=pair, step=step, extras=extras, member_means=means)
 
 
 def realised(points: PointForecasts, actuals: Frame) -> Floats:

@@ -42,6 +42,12 @@ def distinct_times(times: pd.Series) -> tuple[Ints, pd.Index]:
     )
 
 
+def time_ranks(times: pd.Series) -> pd.Series:
+    """Each time's place among the distinct ones, from 0."""
+    codes, values = distinct_times(times)
+    return pd.Series(values.argsort().argsort()[codes])
+
+
 @dataclass(frozen=True, eq=False)
 class Calendar(Frozen):
     """A regular grid of times, numbered from an anchor.

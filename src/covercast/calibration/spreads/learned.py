@@ -32,7 +32,8 @@ def best_spread(cases: Cases, random_state: int, has_baselines: Sequence[bool]) 
 
     rng, margin = np.random.default_rng(random_state), tuning.HISTORY_MARGIN
     known = np.isfinite(cases.errors)
-    model: SpreadModel = PlainSpread.of(cases)
+    plain = PlainSpread.of(cases)
+    model: SpreadModel = plain
     located, paths = model.locate(cases), disjoint_paths(cases, known)
     # Whole spans of dates are held out, because series share the shocks of a date.
     span = date_spans(cases.origin, known) if known.sum() >= tuning.FEWEST_CELLS else np.zeros(1, np.int64)
@@ -45,7 +46,7 @@ def best_spread(cases: Cases, random_state: int, has_baselines: Sequence[bool]) 
                 model, located, margin = network, held_out, tuning.NETWORK_MARGIN
                 break
     if cases.is_total:
-        model = StepwiseTotal(model, PlainSpread.of(cases.steps()), PlainSpread.of(cases).history.growth)
+        model = StepwiseTotal(model, PlainSpread.of(cases.steps()), plain.history.growth)
     scoring = replace(located, scale=located.scale / (1 + margin / max(paths_in(located), 1)))
     return WidenedSpread.of(model, cases), scoring
 

@@ -1,7 +1,7 @@
 """What a calibration asks of a spread model."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class LocationScale:
     def tails(self) -> tuple[Floats, Floats]:
         """The sizes of errors below the centre and above it."""
         return self.scale / self.skew, self.scale * self.skew
+
+    def with_tails(self, below: Floats, above: Floats) -> "LocationScale":
+        """With other tails, in the same strata."""
+        return replace(self.of_tails(self.location, below, above), stratum=self.stratum)
 
     def where(self, kept: Bools, others: "LocationScale") -> "LocationScale":
         return LocationScale(*(np.where(kept, *pair) for pair in zip(self.arrays, others.arrays, strict=True)))

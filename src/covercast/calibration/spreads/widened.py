@@ -37,8 +37,7 @@ class WidenedSpread(SpreadModel):
         # Demand that a count has never come near is at least as unsure as a Poisson count, however quiet it was.
         unseen = cases.step_point - 2 * np.nan_to_num(np.fmax.reduce(cases.history, axis=1, keepdims=True)) - 1
         least = np.sqrt(cases.accumulate(np.maximum(unseen, 0)))
-        wider = LocationScale.of_tails(located.location, *np.maximum(located.tails, least))
-        return located.where(least == 0, replace(wider, stratum=located.stratum))
+        return located.where(least == 0, located.with_tails(*np.maximum(located.tails, least)))
 
     @property
     def has_baselines(self) -> bool:
