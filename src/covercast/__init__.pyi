@@ -13,6 +13,7 @@ from .calibration.spreads.protocol import SpreadModel as SpreadModel
 from .core.planning import adjusted_level as adjusted_level
 from .core.planning import calibration_size as calibration_size
 from .core.planning import coverage_distribution as coverage_distribution
+from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
 from .errors import StateError as StateError
 from .errors import TooFewScoresWarning as TooFewScoresWarning

@@ -62,3 +62,18 @@ class TooFewScoresWarning(UserWarning):
         ...     model.predict_interval([5], level=90).tolist()
         [[-inf, inf]]
     """
+
+
+class DataWarning(UserWarning):
+    """The data holds something that a planner should look at, such as a gross value. `exceptions()` lists it all.
+
+    Examples:
+        >>> import warnings
+        >>> from covercast import ConformalForecaster, DataWarning, datasets
+        >>> sales = datasets.load_grocery().head(730)
+        >>> sales.loc[700, "y"] = 90_000
+        >>> with warnings.catch_warnings(record=True, action="always", category=DataWarning) as seen:
+        ...     model = ConformalForecaster("auto", horizon=3).fit(sales)
+        >>> str(seen[0].message).split(".")[0]
+        '1 gross value was set aside, at (AIR CARE, 2017-12-02)'
+    """

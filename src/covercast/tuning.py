@@ -1,4 +1,4 @@
-"""Every tuned constant of the spread and the combination. A test keeps others out of that code.
+"""Every tuned constant of the reading of sales, the spread and the combination. A test keeps others out of that code.
 
 Levels and errors are in volatilities, which are a series' mean absolute change. A path is one window of `horizon`
 outcomes. `benchmarks/allowances.py` measures each allowance by setting it to the value that its note calls off.
@@ -6,6 +6,58 @@ outcomes. `benchmarks/allowances.py` measures each allowance by setting it to th
 Saved networks depend on the history, baselines, seasons, effects and features: to change one of those is to
 change the saved format.
 """
+
+# What sales say about demand. Spans are in days unless they say periods, and integer times count as weeks.
+
+YEAR, MEMORY_DAYS, MEMORY_PERIODS = 364, 1100, (36, 750)
+"""A year in whole weeks; how far back a series' usual values are looked for, and the range of that in periods."""
+PERSISTENCE, RECENT_PERIODS = 3, 14
+"""So many like values are no accident, and if they are this near each other they are a new level."""
+SPIKE_RATIO, SPIKE_UNITS = 3, 10
+"""A spike is over this many times its series' second highest value, plus so many units for a count."""
+SPIKE_DOUBT, NO_SALES = 8, 0.1
+"""That ratio grows by this over the number of earlier sales, where none counts as so many."""
+EVENT_RATIO, EVENT_SHARE, FEAST_DRIFT, HABIT_SHARE = 10, 0.3, 7, 0.1
+"""It grows this much on a new feature, a date when this share of sellers jump, within these days of a like value last
+year, or for a repeat that is rarer than this share of sales."""
+LUMP_SHARE, FEWEST_LUMPS, LEAST_LUMP, MISTYPED_RATIO = 0.001, 5, 1.5, 1000
+"""A spike's outcome stops at the ratio that this share of cells reach, or so many; failing that, or past the last
+ratio, at this one."""
+GROSS_RATIO = 10
+"""A spike of this ratio earns a warning."""
+ABSURD_CHANCE, RATE_PERIODS, SHORTEST_SILENCE = 1e-9, 24, 7
+"""A run of zeros is absurd at this chance, by the rate over at least so many periods, and if it lasts this long."""
+STOPPED_IN_STOCK, STOPPED, ENDED = 28, 182, 42
+"""An item is discontinued after an absurd run this long in stock, or this long in any case, or so long without rows."""
+STOPPED_COUNT, STOPPED_SHARE = 0.2, 0.05
+"""The most that a count is then forecast to sell in a period; under this share of its old level it gets no order."""
+AHEAD_SHARE = 0.01
+"""The share of series that may run ahead of the date that counts as today."""
+LAUNCH_PERIODS, STEADIEST = 4, 0.01
+"""The first periods on sale that stand in for those before; and the least squared variation of steady sales."""
+BRIDGED_PERIODS = 2
+"""Totals are still scored across so many unknown periods in a row."""
+STAND_IN_HALF_LIVES = (4, 24, 48, 12)
+"""The memories of a stand-in's two levels and its noise, in periods, and of its season, in cycles."""
+SEASON_VARIANCE, FEATURE_VARIANCE = 0.04, 0.25
+"""The variance expected of a stand-in's seasonal factors, and of the effects of features."""
+GAMMA_LIFT, LEAST_NEWS = 1.0, 0.1
+"""How many means below zero a measurement's gamma law starts, and the least that sales must add to it to be scored."""
+USUAL_DISPERSION, DISPERSION_PRIOR, DISPERSION_RANGE = 0.1, 20, (1e-6, 3)
+"""The first guess at a series' squared variation beyond a count's own, the information behind it, and its range."""
+DEMAND_SHARE, RAREST_DRAW = 0.9, 0.001
+"""The share of a stand-in's squared errors that is demand's own noise, and the tail at which a drawn demand stops."""
+ODD_SHARE = 0.02
+"""A count may have one fraction, and this share more."""
+RETURNS_SHARE, RETURNS_RUN = (0.1, 0.25), (3, 5)
+"""Negative values are returns up to this share of periods, and short of so many in a row: in general, and in sales."""
+SIGNED_PANEL, SIGNED_SAMPLE = 0.6, 200
+"""Where this share of so many series is signed, so are all that are not counts."""
+LIKE_DAYS, LIKE_BINS, LIKE_RIDGE, LIKE_OFFSET, LIKE_FOLDS = 91, 20, 1.0, 0.1, 10
+"""Like items: the span of their level, the bands of a numeric column, the items' worth of evidence for no effect, what
+is added before a log, in median levels, and the folds that keep an item out of its own estimate."""
+STAND_IN_LAUNCHES = 2000
+"""Windows of established items that stand in for launches, where those are too few."""
 
 # The history that a case holds
 

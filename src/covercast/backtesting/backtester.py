@@ -19,6 +19,7 @@ from covercast.learners.fallback import predict_or_average
 from covercast.learners.prediction import Predictions, map_arrays
 from covercast.learners.protocol import History, Learner, Request
 from covercast.limits import MAX_VALUES
+from covercast.panel.knowledge.likeness import established, launch_levels
 from covercast.panel.panel import Panel
 
 _PAIRS_A_TICK = 20_000
@@ -45,7 +46,7 @@ class Backtester(Frozen):
         if not self.learner.needs_training:
             return self
         last, order = panel.end if until is None else np.minimum(panel.end, until), panel.keys.training_order
-        series = order[((last >= panel.start) & chosen)[order]]
+        series = order[((last >= panel.launch) & chosen)[order]]
         history = History(panel, series, last[series], self.input_size, self.weights)
         untrained = self.learner if self.untrained is None else self.untrained
         learner = copy.deepcopy(untrained).fit(history, self.horizon)
@@ -57,7 +58,19 @@ class Backtester(Frozen):
         """The next steps after these series' ends."""
         history = History(panel, series, panel.end[series], self.input_size, self.weights)
         request = Request(history, self.horizon, np.full(len(series), steps), future)
-        return Backtest(panel, series, history.last, predict_or_average(self.learner, request))
+        if not (new := panel.is_new[series]).any():
+            return Backtest(panel, series, history.last, predict_or_average(self.learner, request))
+        # The learner is asked about one series at least, to show which forecasts it makes.
+        known = np.flatnonzero(~new)
+        other = replace(history, series=established(panel)[:1], last=panel.end[established(panel)[:1]])
+        asked = request.take(known) if len(known) else Request(other, self.horizon, request.steps[:1])
+        source = np.maximum(np.cumsum(~new) - 1, 0)
+        predictions = map_arrays(lambda values: values[source], predict_or_average(self.learner, asked))
+        level = np.where(request.wanted[new], launch_levels(panel, series[new])[:, None], np.nan)
+        for each in predictions.values():
+            for values in (each.point, *each.quantiles.values(), *([] if each.stand_in is None else [each.stand_in])):
+                values[new] = level
+        return Backtest(panel, series, history.last, predictions)
 
     def run(self, panel: Panel, origins: Ints, refit: bool | int, sample: Sample, progress: bool | None) -> Backtest:
         """Forecast from each origin. A learner that scores out of bag must be trained already, and stays as it is."""
@@ -128,7 +141,7 @@ class Backtester(Frozen):
         """Trained on no more than it takes to forecast the needed series, with nothing from after the cut."""
         if self.learner.scores_out_of_bag:
             return self
-        rows = np.maximum(np.minimum(panel.end, cut) - panel.start + 1, 0)
+        rows = np.maximum(np.minimum(panel.end, cut) - panel.launch + 1, 0)
         if self.learner.is_local:
             return self.trained(panel, cut, np.isin(np.arange(len(rows)), needed))
         # A learner that reads ids, or one series' features off the others, is another learner on a sample.

@@ -8,7 +8,7 @@ import numpy as np
 
 from covercast import tuning
 from covercast.backtesting.result import Backtest
-from covercast.core.arrays import Floats, Ints, running_sums
+from covercast.core.arrays import Bools, Floats, Ints, running_sums
 
 
 def window_length(season: int, horizon: int) -> int:
@@ -24,7 +24,7 @@ class Cases:
     covercast builds it for a `SpreadModel`. Build one by hand to test yours.
 
     Attributes:
-        history: (P, L) the last L targets up to the origin, NaN where there is none.
+        history: (P, L) the last L periods' demand up to the origin, NaN where it is unknown or set aside.
         step_point: (P, H) the learner's forecast of each single step, NaN on steps that were not forecast.
         step_actual: (P, H) the outcome of each single step, NaN where it is not known or is held out.
         past_features: (K, P, L) known-future features on the dates of `history`.
@@ -32,7 +32,7 @@ class Cases:
         series: (P,) a number for each series, the same for all of its pairs.
         origin: (P,) the origin, in periods on a calendar that all series share.
         season: periods in the calendar's shortest cycle, or 1 where there is none.
-        discrete: whether the target is a count.
+        discrete: (P, 1) or one for all: whether the target is a count.
         minimum: (P, 1) or one for all: the floor of a single step, or minus infinity.
         is_total: whether `point`, `actual` and `errors` are running totals over the steps up to h.
         weights: (P,) how much each pair is to count in a fit, or None for all alike.
@@ -55,23 +55,25 @@ class Cases:
     series: Ints
     origin: Ints
     season: int
-    discrete: bool = False
+    discrete: Bools | bool = False
     minimum: Floats | float = -np.inf
     is_total: bool = False
     weights: Floats | None = None
     skipped: int = 0
 
     @classmethod
-    def of(cls, pairs: Backtest, point: Floats, discrete: bool, minimum: Floats, future: Floats | None = None) -> Self:
+    def of(cls, pairs: Backtest, point: Floats, discrete: Bools, minimum: Floats, future: Floats | None = None) -> Self:
         panel, horizon = pairs.panel, point.shape[1]
         length = window_length(panel.keys.calendar.season, horizon)
         # A forecast made after the history ends is sized by the last of it.
-        first = np.minimum(pairs.origin, panel.end[pairs.series]) - length + 1
+        last = np.minimum(pairs.origin, panel.end[pairs.series])
+        history = panel.knowledge.evidence(pairs.series, last, length)
         return cls(
-            panel.targets(pairs.series, first, length),
+            # Returns are no demand.
+            np.maximum(history, np.where(minimum == 0, 0, -np.inf), out=history),
             point,
-            panel.targets(pairs.series, pairs.origin + 1, horizon),
-            panel.feature_numbers(pairs.series, first, length),
+            pairs.step_actual,
+            panel.feature_numbers(pairs.series, last - length + 1, length),
             panel.feature_numbers(pairs.series, pairs.origin + 1, horizon) if future is None else future,
             (panel.keys.hashes[pairs.series] >> np.uint64(12)).astype(np.int64),
             pairs.origin,
@@ -86,6 +88,14 @@ class Cases:
     def point(self) -> Floats:
         """(P, H) the forecasts whose spread is wanted: of single steps, or of running totals."""
         return self.accumulate(self.step_point)
+
+    @property
+    def is_count(self) -> Bools:
+        return np.broadcast_to(self.discrete, (len(self.series), 1))
+
+    @property
+    def mostly_counts(self) -> bool:
+        return bool(np.mean(self.discrete) > 0.5)
 
     @property
     def floored(self) -> Floats:
@@ -121,4 +131,5 @@ class Cases:
         }
         by_feature = {name: getattr(self, name)[:, rows] for name in ("past_features", "future_features")}
         by_pair["minimum"] = np.broadcast_to(self.minimum, (len(self.series), 1))[rows]
+        by_pair["discrete"] = self.is_count[rows]
         return replace(self, **by_pair, **by_feature, weights=None if self.weights is None else self.weights[rows])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from covercast.core.arrays import Bools, Floats, Ints, ranges, run_index
+from covercast.core.arrays import Bools, Floats, Ints, hashed_uniform, ranges, run_index
 from covercast.core.frozen import Frozen
 from covercast.core.levels import check_count
 from covercast.errors import InputError
@@ -46,8 +46,9 @@ def choose_origins(
     """
     end = int(panel.end.max())
     # Half of all rows are in series at least this long, and in series that end no earlier than this.
-    length, usual_end = (_weighted_median(values, panel.sizes) for values in (panel.sizes, panel.end))
-    trainable = int(panel.sizes.max()) - warm_up - 1
+    sizes = panel.end - panel.launch + 1
+    length, usual_end = (_weighted_median(values, sizes) for values in (sizes, panel.end))
+    trainable = int(sizes.max()) - warm_up - 1
     room = min(max((length - warm_up) // 2, horizon), trainable)
     if step_size is not None:
         check_count(step_size, "step_size")
@@ -57,7 +58,7 @@ def choose_origins(
             fits = n_windows * horizon <= max(room, (length - warm_up) * 3 // 4)
             step_size = horizon if fits else max(1, (room - horizon) // max(1, n_windows - 1))
         span = horizon + (n_windows - 1) * step_size
-        _check_room(panel, span, end - int(panel.start.min()) - warm_up, warm_up)
+        _check_room(panel, span, end - int(panel.launch.min()) - warm_up, warm_up)
         return end - span + step_size * np.arange(n_windows)
     _check_room(panel, horizon, trainable, warm_up)
     wanted = wanted or int(np.clip(_PAIRS_WANTED // len(panel.keys), _ORIGINS, _MOST_ORIGINS))
@@ -89,7 +90,7 @@ class Sample(Frozen):
 
     def pairs_at(self, panel: Panel, origins: Ints) -> tuple[Ints, Ints]:
         """The series and origin of each chosen pair whose series has an outcome after that origin."""
-        first = np.searchsorted(origins, panel.start)
+        first = np.searchsorted(origins, panel.launch)
         counts = np.maximum(np.searchsorted(origins, panel.end) - first, 0)
         series, at = run_index(counts), ranges(first, counts)
         origin = origins[at]
@@ -116,11 +117,7 @@ class Sample(Frozen):
         return (rows > 0) & (self._uniform(panel, series, 0 * series) < share)
 
     def _uniform(self, panel: Panel, series: Ints, origin: Ints) -> Floats:
-        salt = (origin + (self.seed << 20)).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = panel.keys.hashes[series] + salt
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-        return mixed / 2.0**64
+        return hashed_uniform(panel.keys.hashes[series], origin + (self.seed << 20))
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,8 +195,9 @@ def _weighted_median(values: Ints, weights: Ints) -> int:
 
 def _check_room(panel: Panel, span: int, available: int, warm_up: int) -> None:
     if span > available:
+        longest = (panel.end - panel.launch).max() + 1
         raise InputError(
-            f"The history is too short to backtest: the longest series has {panel.sizes.max()} periods, and it "
+            f"The history is too short to backtest: the longest series has {longest} periods, and it "
             f"takes {span + warm_up + 1} ({warm_up} for the learner's lags, 1 to train on and {span} to test on). "
             "Use more history, shorter lags, a shorter horizon or fewer windows."
         )

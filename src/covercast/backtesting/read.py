@@ -19,6 +19,7 @@ from covercast.panel.assemble import Observations, assemble
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import Columns, Frame, holds_dates, is_polars, numeric_column, to_pandas
 from covercast.panel.frequency import frequency_of
+from covercast.panel.marks import CLOSED_NAMES, STOCKOUT_COLUMN
 from covercast.panel.panel import Panel
 from covercast.panel.read import admit_series, checked_targets, extend_panel, read_panel
 
@@ -39,11 +40,16 @@ def read_cross_validation(
     keys = [names.id, names.time]
     table = to_pandas(frame, "The cross-validation frame", [*keys, "cutoff", names.target])
     table = _with_text_names(table)
-    checked_targets(table, names, "the cross-validation frame")
+    checked_targets(table, names, "the cross-validation frame", blanks=True)
     past = table if history is None else to_pandas(history, "history", [*keys, names.target])
-    extra = [column for column in table if column not in (*keys, "cutoff", names.target)]
+    flag = names.stockout or next((STOCKOUT_COLUMN for each in (table, past) if STOCKOUT_COLUMN in each), None)
+    if flag is not None and flag not in past:
+        to_pandas(table, "The cross-validation frame", [flag])
+        past[flag] = np.nan
+    names = replace(names, stockout=flag)
+    extra = [column for column in table if column not in (*keys, "cutoff", names.target, flag)]
     if models is None:
-        described = {*groups, *([] if history is None else past)}
+        described = {*groups, *CLOSED_NAMES, *([] if history is None else past)}
         models = [c for c in extra if c not in described and pd.api.types.is_numeric_dtype(table[c])]
         counters = bookkeeping(table, models, names)
         models, extra = ([column for column in each if column not in counters] for each in (models, extra))
@@ -52,7 +58,7 @@ def read_cross_validation(
     if not models:
         raise InputError("The cross-validation frame has no forecast column.")
     statics = [column for column in extra if column not in models]
-    observed = table[[*keys, names.target, *statics]].drop_duplicates([*keys, names.target])
+    observed = table[[*keys, names.target, *statics, *[flag] * (flag in table)]].drop_duplicates([*keys, names.target])
     times = [distinct_times(column)[1] for column in (table[names.time], table["cutoff"], past[names.time])]
     freq = freq or frequency_of(times[0].append(times[1:]))
     if history is None:

@@ -11,6 +11,7 @@ from covercast.core.arrays import Bools, Floats, Ints, running_sums
 from covercast.core.frozen import Frozen
 from covercast.learners.prediction import Predictions, map_arrays, to_columns
 from covercast.panel.frames import Frame
+from covercast.panel.marks import CLOSED, STOCKOUT, STOCKOUT_COLUMN
 from covercast.panel.panel import Panel
 
 
@@ -27,6 +28,7 @@ class Backtest(Frozen):
         is_total: whether step `h` stands for the sum of the steps up to `h`.
         skipped: how many of the first steps such sums leave out.
         panel: the history of all series (internal).
+        planned_closures: (pairs, horizon) for forecasts past the history, the steps that will be closed (internal).
 
     Examples:
         >>> from covercast import backtest
@@ -42,6 +44,7 @@ class Backtest(Frozen):
     predictions: Predictions
     is_total: bool = False
     skipped: int = 0
+    planned_closures: Bools | None = None
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -75,8 +78,21 @@ class Backtest(Frozen):
 
     @cached_property
     def actual(self) -> Floats:
-        """(pairs, horizon) outcomes, NaN where they are not known yet."""
-        return self.accumulate(self.panel.targets(self.series, self.origin + 1, self.horizon))
+        """(pairs, horizon) the demand that forecasts are scored against, NaN where it is not known."""
+        return self.accumulate(self.step_actual)
+
+    @cached_property
+    def step_actual(self) -> Floats:
+        return self.panel.knowledge.outcomes(self.series, self.origin + 1, self.horizon, self.is_total)
+
+    @cached_property
+    def closed(self) -> Bools:
+        if self.planned_closures is not None:
+            return self.planned_closures
+        return self.panel.has_mark(CLOSED, self.series, self.origin + 1, self.horizon)
+
+    def if_open(self, steps: Floats) -> Floats:
+        return np.where(self.closed & ~np.isnan(steps), 0.0, steps) if self.closed.any() else steps
 
     @property
     def scored(self) -> Bools:
@@ -85,7 +101,7 @@ class Backtest(Frozen):
 
     def point(self, model: str) -> Floats:
         """(pairs, horizon) a model's point forecasts of `actual`."""
-        return self.accumulate(self.predictions[model].point)
+        return self.accumulate(self.if_open(self.predictions[model].point))
 
     def accumulate(self, steps: Floats) -> Floats:
         return running_sums(steps, self.skipped) if self.is_total else steps
@@ -97,7 +113,9 @@ class Backtest(Frozen):
     def take(self, pairs: Ints) -> Self:
         """These pairs alone."""
         predictions = map_arrays(lambda values: values[pairs], self.predictions)
-        return replace(self, series=self.series[pairs], origin=self.origin[pairs], predictions=predictions)
+        planned = None if self.planned_closures is None else self.planned_closures[pairs]
+        series, origin = self.series[pairs], self.origin[pairs]
+        return replace(self, series=series, origin=origin, predictions=predictions, planned_closures=planned)
 
     def sorted(self) -> Self:
         """The pairs by origin, and within one in an order that the ids' dtype cannot change."""
@@ -119,8 +137,8 @@ class Backtest(Frozen):
         """The forecasts beside their actuals, in Nixtla's cross-validation layout.
 
         Returns:
-            A row for each origin, series and step whose actual is known: the id, the time, `cutoff`, the target, and
-            each model's `{model}` with any bounds of its own, such as `{model}-lo-80`.
+            A row for each origin, series and step whose actual is known: the id, the time, `cutoff`, the target as it
+            was given, `stockout` if those were flagged, and each model's `{model}` with any bounds of its own.
 
         Examples:
             >>> from covercast import backtest
@@ -135,10 +153,11 @@ class Backtest(Frozen):
         keys = self.panel.keys
         order = np.lexsort((np.argsort(keys.order)[self.series], self.origin))
         row, step = np.nonzero(cells[order])
-        pair = order[row]
+        pair, window = order[row], (self.series, self.origin + 1, self.horizon)
         columns = {
             "cutoff": keys.calendar.times(self.origin[pair]),
-            keys.columns.target: self.actual[pair, step],
+            keys.columns.target: self.accumulate(self.panel.targets(*window))[pair, step],
+            **({STOCKOUT_COLUMN: self.panel.has_mark(STOCKOUT, *window)[pair, step]} if keys.columns.stockout else {}),
             **{name: values[pair, step] for name, values in answers.items()},
         }
         return keys.to_native(keys.table(self.series[pair], self.origin[pair] + 1 + step, columns))

@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 from covercast.backtesting.backtester import Backtester
 from covercast.backtesting.plan import Sample, choose_origins
 from covercast.backtesting.result import Backtest
-from covercast.core.levels import check_count, check_forecast_size, check_levels
+from covercast.core.levels import check_count, check_flag, check_forecast_size, check_levels
 from covercast.errors import InputError
-from covercast.learners.adapters import AdapterOptions, adapt, checked_learner, with_earlier_fit
+from covercast.learners.adapters import AdapterOptions, Auto, adapt, checked_learner, with_earlier_fit
 from covercast.limits import MAX_HORIZON
 from covercast.panel.frames import Columns, Frame
 from covercast.panel.panel import Panel
 from covercast.panel.read import read_panel
+from covercast.panel.stockouts import with_table
 
 
 def backtest(
@@ -30,6 +31,9 @@ def backtest(
     input_size: int | None = None,
     level: ArrayLike | None = None,
     gaps: str = "error",
+    clean: bool = True,
+    stockout_col: str | None = None,
+    closed_col: str | None = None,
     id_col: str = "unique_id",
     time_col: str = "ds",
     target_col: str = "y",
@@ -51,7 +55,10 @@ def backtest(
             columns that are constant within every series.
         input_size: the periods in a sliding training window. By default the window expands.
         level: levels at which to ask a StatsForecast model, `"auto"` or a `Learner` for its intervals, for `TSCQR`.
-        gaps: "error", or "zero" to fill missing dates with zero.
+        gaps: as in `ConformalForecaster`.
+        clean: as in `ConformalForecaster`.
+        stockout_col: as in `ConformalForecaster.fit`.
+        closed_col: as in `ConformalForecaster.fit`.
         id_col: the id column.
         time_col: the time column.
         target_col: the target column.
@@ -73,8 +80,8 @@ def backtest(
         Backtest(models=['lgbm'], horizon=3, origins=4, series=2)
     """
     options = AdapterOptions(learner_fit_options, n_jobs, as_cross_validation=True)
-    names = Columns(id_col, time_col, target_col)
-    backtester, panel = prepare(learner, df, horizon, options, names, static_features, gaps, input_size)
+    names = Columns(id_col, time_col, target_col, stockout=stockout_col, closed=closed_col)
+    backtester, panel = prepare(learner, df, horizon, options, names, static_features, gaps, clean, input_size)
     if level is not None:
         backtester = replace(backtester, learner=backtester.learner.with_quantiles(check_levels(level)))
     origins = choose_origins(panel, horizon, backtester.learner.warm_up, n_windows, step_size)
@@ -91,16 +98,24 @@ def prepare(
     names: Columns,
     static_features: Sequence[str] | None,
     gaps: str,
+    clean: bool,
     input_size: int | None = None,
+    stockouts: Frame | None = None,
 ) -> tuple[Backtester, Panel]:
     """Check the options and the frame, and give the learner's backtester and the panel."""
     check_count(horizon, "horizon", MAX_HORIZON)
     if input_size is not None:
         check_count(input_size, "input_size")
-    if gaps not in ("error", "zero"):
-        raise InputError(f'gaps must be "error" or "zero", not {gaps!r}.')
+    if gaps not in ("error", "zero", "unknown"):
+        raise InputError(f'gaps must be "error", "zero" or "unknown", not {gaps!r}.')
     learner = checked_learner(learner)
     options, static_features = with_earlier_fit(learner, df, options, static_features)
-    panel = read_panel(df, replace(names, weight=options.fit.get("weight_col")), learner.freq, static_features, gaps)
+    # A user's learner that has a feature for closures is left to use it, unless that column was named as one.
+    shows_closures = names.closed is None and not isinstance(learner, Auto)
+    names = replace(names, weight=options.fit.get("weight_col"), shows_closures=shows_closures)
+    panel = replace(read_panel(df, names, learner.freq, static_features, gaps), cleans=check_flag(clean, "clean"))
+    panel = with_table(panel, stockouts)
+    if not panel.is_known.any():
+        raise InputError("No row of df says anything of demand: all are blank, closed or out of stock.")
     check_forecast_size(len(panel.keys), horizon, "Shorten the horizon, or split the series as a cluster does.")
     return Backtester(adapt(learner, options, panel, len(df[names.time].unique())), horizon, input_size), panel

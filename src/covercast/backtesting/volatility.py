@@ -4,17 +4,11 @@ import numpy as np
 
 from covercast import tuning
 from covercast.backtesting.cases import Cases
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Bools, Floats, row_mean
 
 
-def row_mean(values: Floats) -> Floats:
-    """The mean of each row's known values, or zero where there are none."""
-    known = np.isfinite(values)
-    return np.where(known, values, 0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
-
-
-def _by_size(size: Floats, cases: Cases) -> Floats:
-    return np.sqrt(size) if cases.discrete else size * tuning.VOLATILITY_OF_SIZE
+def _by_size(size: Floats, is_count: Bools) -> Floats:
+    return np.where(is_count, np.sqrt(size), size * tuning.VOLATILITY_OF_SIZE)
 
 
 def _own_volatility(cases: Cases) -> Floats:
@@ -32,7 +26,7 @@ def _own_volatility(cases: Cases) -> Floats:
     # Histories too short or too flat to show their changes are judged by their size.
     blind = (count < tuning.FEWEST_CHANGES) | (change == 0)
     size = row_mean(np.abs(history[blind]))
-    change[blind] += _by_size(size, cases) / (1 + count[blind])
+    change[blind] += _by_size(size, cases.is_count[blind, 0]) / (1 + count[blind])
     return change
 
 
@@ -41,7 +35,7 @@ def dormant_volatility(cases: Cases) -> float:
     for sizes in (_own_volatility(cases), row_mean(np.abs(cases.step_actual - cases.step_point))):
         if (sizes > 0).any():
             quiet = float(np.quantile(sizes[sizes > 0], tuning.DORMANT_QUANTILE))
-            return min(quiet, 1.0) if cases.discrete else quiet
+            return min(quiet, 1.0) if cases.mostly_counts else quiet
     return 1.0
 
 
@@ -50,4 +44,4 @@ def volatility(cases: Cases, dormant: float) -> Floats:
     own = _own_volatility(cases)
     # Without any history, the size of the first forecast is all there is to go by.
     size = np.abs(np.nan_to_num(cases.step_point[:, 0])) * np.isnan(cases.history).all(axis=1)
-    return np.where(own > 0, own, dormant + _by_size(size, cases))
+    return np.where(own > 0, own, dormant + _by_size(size, cases.is_count[:, 0]))

@@ -11,6 +11,7 @@ from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.backtesting.result import Backtest
 from covercast.calibration.cells import Cells
+from covercast.calibration.launches import around_launches, is_launch, with_launches
 from covercast.calibration.placement import LateSpread, back_on_learner, cases_of, is_late, stand_in_gap
 from covercast.calibration.score_table import ScoreTable
 from covercast.calibration.specification import Specification
@@ -127,9 +128,7 @@ class Calibration(Frozen):
         """On a backtest that has been carried on, whose pairs were at `kept` (-1 if new). Nothing is fitted."""
         old = (kept >= 0)[:, None] & ~np.isnan(self.point(self.backtest))[kept]
         arrays = [np.where(old, values[kept], np.nan) for values in self.held_out.arrays]
-        fresh = np.flatnonzero((~old & ~np.isnan(self.point(backtest))).any(axis=1))
-        for run in self.target.alike(backtest.panel, backtest.origin[fresh]):
-            rows = fresh[run]
+        if len(rows := np.flatnonzero((~old & ~np.isnan(self.point(backtest))).any(axis=1))):
             for held, values in zip(arrays, self.locate(backtest.take(rows), as_issued=True).arrays, strict=True):
                 held[rows] = np.where(old[rows], held[rows], values)
         updated = replace(self, backtest=backtest, held_out=LocationScale(*arrays))
@@ -189,7 +188,8 @@ class Calibration(Frozen):
         located = self.spread.locate(cases)
         if late.any() and (self.combine or isinstance(self.specification.spread, LearnedSpread)):
             located = located.where(~late, self._late_spread.locate(cases, located.stratum))
-        return located if self.combine else back_on_learner(located, stand_in_gap(pairs, self.prediction(pairs)))
+        located = located if self.combine else back_on_learner(located, stand_in_gap(pairs, self.prediction(pairs)))
+        return around_launches(located, pairs, cases.point)
 
     def point_columns(self, cells: Cells) -> dict[str, Floats]:
         """The point forecasts that users see.
@@ -197,7 +197,12 @@ class Calibration(Frozen):
         A combined centre is near the median. Those of slow sellers add up to far less than they sell, so the forecast
         is moved to about the mean.
         """
-        own = cells.of(self.point(cells.pairs))
+        pairs, own = cells.pairs, self.point(cells.pairs)
+        if pairs.panel.keys.columns.shows_closures and not pairs.is_total:
+            # The learner was told of the closure, and its own way of saying nothing stands.
+            told = self.models_in(pairs.predictions, self.specification)[self.model].point
+            own = np.where((told >= 0) & (told < 0.5), told, own)
+        own = cells.of(own)
         if not self.combine:
             return {self.model: own}
         pools, pool = self._pools(0, cells), self.pool_of(cells)
@@ -208,7 +213,7 @@ class Calibration(Frozen):
             low, high = (np.where(pools.sizes[pool] > 0, rows.finite_ppf(q), point) for q in (0.1, 0.9))
             slack = 0.49 * rows.discrete
             mean = unrounded.outcome(pools.trimmed_means()[pool]).clip(low - slack, high + slack)
-            point = np.where(is_late(cells.pairs)[cells.pair, 0], point, mean)
+            point = np.where((is_late(pairs) | is_launch(pairs))[cells.pair, 0], point, mean)
         return {self.model: point, raw_name(self.model): own}
 
     def past(self, first: int, last: int) -> Cells:
@@ -307,7 +312,9 @@ class Calibration(Frozen):
     @classmethod
     def _read(cls, pairs: Backtest, specification: Specification, model: str, combine: bool) -> Prediction:
         prediction = cls.models_in(pairs.predictions, specification)[model]
-        return prediction if combine or specification.spread.is_scaled else replace(prediction, stand_in=None)
+        stand_in = prediction.stand_in if combine or specification.spread.is_scaled else None
+        stand_in = None if stand_in is None else pairs.if_open(stand_in)
+        return replace(prediction, point=pairs.if_open(prediction.point), stand_in=stand_in)
 
     @staticmethod
     def _adjusted(strata: Strata) -> Strata:
@@ -329,11 +336,11 @@ class Calibration(Frozen):
         return LateSpread.fit(self.specification.spread, self.cases(self.backtest), self.held_out, self.random_state)
 
     def _distribution(self, cells: Cells, pools: ScorePools, pool: Ints) -> Distribution:
-        support, periods = self.support(cells.pairs, cells.as_issued), self.backtest.periods[cells.step]
-        floor, ceiling = support.floor[cells.pair, 0] * periods, support.ceiling * periods
+        floor, ceiling, discrete = self.support(cells.pairs, cells.as_issued).limits(cells)
         location, scale, _, skew = map(cells.of, cells.located.arrays)
         narrowest = self.specification.narrowest
-        return Distribution(pools, pool, location, scale, floor, support.discrete, narrowest, skew, ceiling)
+        rows = Distribution(pools, pool, location, scale, floor, discrete, narrowest, skew, ceiling)
+        return with_launches(rows, cells)
 
     def _tails(self, level: float) -> list[Tail]:
         alpha = (100 - level) / 100

@@ -9,6 +9,7 @@ import numpy as np
 from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
 from covercast.calibration.cells import Cells
+from covercast.calibration.launches import is_launch
 from covercast.calibration.placement import stand_in_gap
 from covercast.calibration.specification import Specification
 from covercast.calibration.spreads.protocol import LocationScale
@@ -78,6 +79,8 @@ class QuantileCalibration(Calibration):
                 inner_low, inner_high = bounds[max(bounds)]
                 low, high = np.minimum(low, inner_low), np.maximum(high, inner_high)
             bounds[level] = low, high
+        if (new := is_launch(cells.pairs)[cells.pair, 0]).any():
+            bounds = {level: tuple(np.where(new, plain.interval(level), bounds[level])) for level in levels}
         return {level: (plain.settled(bounds[level][0]), plain.settled(bounds[level][1])) for level in levels}
 
     @cached_property

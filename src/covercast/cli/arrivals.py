@@ -6,14 +6,21 @@ import pandas as pd
 
 import covercast
 from covercast.cli import ledger
+from covercast.cli.files.writing import to_parquet
 from covercast.cli.layout import Layout
+from covercast.cli.models import flag_roles
 from covercast.cli.state import State
+from covercast.cli.summing import LINES, merged, periods_of, whole_periods
 
 log = logging.getLogger(__name__)
 
 
 def take_in(
-    model: "covercast.ConformalForecaster", sales: pd.DataFrame, layout: Layout, state: State
+    model: "covercast.ConformalForecaster",
+    sales: pd.DataFrame,
+    stockouts: pd.DataFrame | None,
+    layout: Layout,
+    state: State,
 ) -> tuple[pd.DataFrame, dict[str, int]]:
     """Update the model, and score the issued forecasts that the sales bear on.
 
@@ -21,18 +28,31 @@ def take_in(
         The history's totals by date, and the counts of new dates, new series and scored forecasts.
     """
     before, latest = ledger.date_totals(model.history(), layout), model.history(last=1)
-    history = model.update(_with_stored_statics(sales, latest, layout)).history()
+    sales = _summed_with_stored(sales, layout, state) if layout.summed_to else sales
+    flag = flag_roles(sales, layout).get("stockout_col")
+    if model.columns_.stockout and flag is None and stockouts is None:
+        log.warning("No stock-outs came tonight, so these sales are taken as demand. Pass --stockouts if any ran out.")
+    history = model.update(_with_stored_statics(sales, latest, layout), flag, stockouts=stockouts).history()
     totals = ledger.date_totals(history, layout)
     arrived = totals.index[totals.ne(before.reindex(totals.index)).any(axis=1)]
     if len(new := pd.Index(sales[layout.id].unique(), dtype=object).difference(latest[layout.id])):
         log.info("New series: %d, such as %r.", len(new), new[0])
     if len(silent := arrived.difference(sales[layout.time].unique()).difference(before.index)):
         log.warning(
-            "No rows came for %s (%d such dates in all), so nothing was sold. If a night was missed, send its file.",
-            *(ledger.stamp(silent[0]), len(silent)),
+            "No rows came for %s (%d such dates in all), so %s. If a night was missed, send its file.",
+            *(ledger.stamp(silent[0]), len(silent), "nothing was sold" if model.gaps == "zero" else "it is unknown"),
         )
     scored = ledger.score(state, layout, history, arrived)
     return totals, {"new_dates": len(arrived), "new_series": len(new), "scored": scored}
+
+
+def _summed_with_stored(tonight: pd.DataFrame, layout: Layout, state: State) -> pd.DataFrame:
+    """The whole periods that tonight's rows are in, or complete."""
+    stored = pd.read_parquet(state.get(LINES))
+    lines = merged(stored, tonight, layout)
+    state.put(LINES, to_parquet(lines))
+    sales, since = whole_periods(lines, layout), min(stored[layout.time].max(), tonight[layout.time].min())
+    return sales[sales[layout.time] >= periods_of(pd.Series([since]), str(layout.summed_to))[0]].reset_index(drop=True)
 
 
 def _with_stored_statics(sales: pd.DataFrame, latest: pd.DataFrame, layout: Layout) -> pd.DataFrame:

@@ -51,6 +51,7 @@ def root(
 @with_groups
 def forecast(
     training: options.Training,
+    side: options.SideTables,
     contents: options.Contents,
     to: options.Destinations,
     terms: options.OrderOptions,
@@ -77,7 +78,7 @@ def forecast(
         from covercast.cli import jobs
 
         contents.terms = terms.given()
-        summary |= jobs.forecast(training, method, contents, to, state, wait, overwrite)
+        summary |= jobs.forecast(training, side, method, contents, to, state, wait, overwrite)
 
 
 @app.command()
@@ -85,6 +86,7 @@ def forecast(
 def update(
     sales: options.Sales,
     state: Annotated[Path, option(metavar="DIR", help="The folder that `forecast --state` made.")],
+    side: options.SideTables,
     retraining: options.Retraining,
     contents: options.Contents,
     to: options.Destinations,
@@ -109,7 +111,7 @@ def update(
         from covercast.cli import jobs
 
         contents.terms, to.scores = terms.given(), scores
-        summary |= jobs.update(sales, state, dialect, retraining, contents, to, wait)
+        summary |= jobs.update(sales, side, state, dialect, retraining, contents, to, wait)
 
 
 @app.command()

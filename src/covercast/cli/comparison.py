@@ -11,7 +11,7 @@ from covercast.cli import models
 from covercast.cli.destinations import check_destinations
 from covercast.cli.files.writing import write_table
 from covercast.cli.options import LEVELS, MethodName, Training
-from covercast.cli.roles import read_sales
+from covercast.cli.summing import whole_periods
 from covercast.core.levels import check_levels
 from covercast.evaluation.drift import tolerated_miss_rate
 from covercast.storage.atomic import drafts
@@ -46,9 +46,10 @@ def compare_methods(
     models.check_horizon(training.horizon)
     check_destinations([out] if out else [], [], [training.sales])
     methods, levels = methods or USUAL, check_levels(levels or LEVELS, "--level")
-    sales, layout = read_sales(training.sales, training.columns, training.dialect)
+    lines, layout = models.read_history(training)
+    sales = whole_periods(lines, layout)
     learner = models.choose_learner(training, sales, layout)
-    options: dict[str, Any] = {"static_features": layout.static, **layout.roles}
+    options: dict[str, Any] = {"static_features": layout.static, **layout.roles, **models.flag_roles(sales, layout)}
     engines = {method.value: models.engine(method, levels, training) for method in methods}
     log.info("Scoring %s.", ", ".join(engines))
     scores = covercast.compare(
@@ -59,7 +60,8 @@ def compare_methods(
         combine=training.combine or "both",
         maximum=training.maximum,
         level=levels,
-        gaps=training.gaps.value,
+        gaps=models.gaps(training, layout),
+        clean=not training.no_clean,
         progress=models.bar(),
         **options,
     )

@@ -1,6 +1,7 @@
 """Refuse, before any work, results that cannot be written or would replace something else."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from covercast.cli.files.dialect import Dialect
@@ -27,11 +28,13 @@ def check_destinations(tables: list[Path], others: list[Path], inputs: list[Path
 def check_results(to: Destinations, with_orders: bool, inputs: list[Path]) -> None:
     """As `check_destinations`. A file that the user did not name is replaced only if it is an earlier result."""
     orders = to.orders_or_default() if with_orders else to.orders
-    tables = [path for path in (to.forecast_or_default(), to.scores, orders) if path]
+    exceptions = to.exceptions_or_default()
+    tables = [path for path in (to.forecast_or_default(), to.scores, orders, exceptions) if path]
     check_destinations(tables, [to.report] if to.report else [], inputs)
     for path, named, is_result, option in (
         (FORECAST_FILE, to.forecast, _is_forecast, "--out"),
-        (orders, to.orders, _is_orders, "--orders"),
+        (orders, to.orders, partial(_has_column, "critical_ratio"), "--orders"),
+        (exceptions, to.exceptions, partial(_has_column, "reason"), "--exceptions"),
     ):
         if path and not named and path.exists() and not is_result(path):
             raise InputError(f"{path} exists, and covercast did not write it. Name the file to write with {option}.")
@@ -42,7 +45,7 @@ def _is_forecast(path: Path) -> bool:
         return b"-lo-" in file.readline()
 
 
-def _is_orders(path: Path) -> bool:
+def _has_column(name: str, path: Path) -> bool:
     with suppress(InputError):
-        return "critical_ratio" in read_table(path, ["critical_ratio"], Dialect()).cells
+        return name in read_table(path, [name], Dialect(), may_be_empty=True).cells
     return False

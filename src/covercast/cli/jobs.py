@@ -13,13 +13,14 @@ from covercast.cli import ledger, models
 from covercast.cli.arrivals import take_in
 from covercast.cli.destinations import check_results
 from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.writing import write_table
+from covercast.cli.files.writing import to_parquet, write_table
 from covercast.cli.layout import Layout
-from covercast.cli.options import LEVELS, Contents, Destinations, MethodName, Retraining, Training
+from covercast.cli.options import LEVELS, Contents, Destinations, MethodName, Retraining, SideTables, Training
 from covercast.cli.orders import STOCK, GivenTerms, check_terms, merge_terms, read_terms
 from covercast.cli.results import predict, read_future, write_results
-from covercast.cli.roles import read_sales
+from covercast.cli.side_tables import read_new_items, read_stockouts
 from covercast.cli.state import State, locked_state
+from covercast.cli.summing import LINES, summed, whole_periods
 from covercast.core.levels import check_levels, check_probabilities
 from covercast.errors import InputError, StateError
 from covercast.evaluation.drift import drift_in
@@ -33,6 +34,7 @@ Summary = dict[str, Any]
 
 def forecast(
     training: Training,
+    side: SideTables,
     method: MethodName,
     contents: Contents,
     to: Destinations,
@@ -42,11 +44,14 @@ def forecast(
 ) -> Summary:
     """Fit on a history, write the results, and start a state folder if one is named."""
     models.check_horizon(training.horizon)
-    contents = _checked(contents, training.sales, folder, to)
+    contents = _checked(contents, [training.sales, *side.paths], folder, to)
     if method is MethodName.tscqr and (contents.quantiles or contents.terms):
         raise InputError("--method tscqr gives intervals only. For quantiles or orders, use another method.")
     future_file = Path(contents.future) if contents.future else None
-    sales, layout = read_sales(training.sales, training.columns, training.dialect, future_file)
+    lines, layout = models.read_history(training, future_file)
+    sales, (stockouts, new_items) = whole_periods(lines, layout), _side_tables(side, layout, training.dialect)
+    if sales.empty:
+        raise InputError(f"{training.sales} does not span one whole period of --freq {training.freq}.")
     future = read_future(contents.future, layout, training.dialect)
     terms = _terms(contents, to, layout, training.dialect)
     totals = ledger.date_totals(sales, layout)
@@ -54,20 +59,24 @@ def forecast(
     with locked_state(folder, wait, create=True, fresh=overwrite) if folder else nullcontext() as state:
         if state and state.notes:
             _check_nothing_is_lost(state, sales, layout, totals)
-        model = models.fit(training, sales, layout, method, contents.levels)
+        model = models.fit(training, sales, layout, method, contents.levels, stockouts)
+        model = model if new_items is None else model.add_items(new_items)
         if state:
-            if training.gaps == "zero":
-                # The dates that were filled in are actuals too.
+            if layout.summed_to:
+                state.put(LINES, to_parquet(lines))
+            if model.gaps != "error" or stockouts is not None:
+                # The dates that were filled in are actuals too, and stock-outs bear on their scores.
                 sales = model.history()
                 totals = ledger.date_totals(sales, layout)
             state.notes |= {"learner": training.learner, "trained": str(totals.index[-1])}
             ledger.score(state, layout, sales, totals.index)
-        del sales
+        del sales, lines
         return _issue(model, layout, training.dialect, contents, future, terms, to, state, totals)
 
 
 def update(
     path: Path,
+    side: SideTables,
     folder: Path,
     dialect: Dialect,
     retraining: Retraining,
@@ -78,13 +87,14 @@ def update(
     """Take in new actuals, score what was issued for them, and issue the next forecast."""
     with locked_state(folder, wait) as state:
         layout, dialect, contents = _recall(state, dialect, contents)
-        contents = _checked(contents, path, folder, to)
+        contents = _checked(contents, [path, *side.paths], folder, to)
         table = layout.open(path, dialect, [layout.target])
-        sales = layout.sales(table, dialect)
+        sales, (stockouts, new_items) = layout.sales(table, dialect), _side_tables(side, layout, dialect)
         future = read_future(contents.future, layout, dialect)
         terms = _tonights_terms(state, contents, to, layout, dialect)
         model = models.load(state)
-        totals, news = take_in(model, sales, layout, state)
+        totals, news = take_in(model, sales, stockouts, layout, state)
+        model = model if new_items is None else model.add_items(new_items)
         log.info("Read %s rows from %s. New or changed dates: %d.", f"{len(sales):,}", path, news["new_dates"])
 
         last = totals.index[-1]
@@ -98,9 +108,14 @@ def update(
         return summary | news | {"retrained": retrain} | _judge(state)
 
 
-def _checked(contents: Contents, sales: Path, folder: Path | None, to: Destinations) -> Contents:
+def _side_tables(side: SideTables, layout: Layout, dialect: Dialect) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
+    stockouts = read_stockouts(side.stockouts, layout, dialect)
+    return None if stockouts is None else summed(stockouts, layout), read_new_items(side.new_items, layout, dialect)
+
+
+def _checked(contents: Contents, inputs: list[Path], folder: Path | None, to: Destinations) -> Contents:
     tables = [Path(file) for file in (contents.future, *contents.terms.values()) if isinstance(file, str)]
-    check_results(to, bool(contents.terms), [sales, *tables, *([folder / State.manifest] if folder else [])])
+    check_results(to, bool(contents.terms), [*inputs, *tables, *([folder / State.manifest] if folder else [])])
     quantiles = check_probabilities(contents.quantiles) if contents.quantiles else []
     return replace(contents, levels=check_levels(contents.levels or LEVELS, "--level"), quantiles=quantiles)
 
@@ -151,7 +166,7 @@ def _check_nothing_is_lost(state: State, sales: pd.DataFrame, layout: Layout, to
     else:
         history = models.load(state).history()
         # An extract may omit the dates with no sale.
-        old = _spans(history[history[layout.target] != 0], layout)
+        old = _spans(history[history[layout.target].abs() > 0], layout)
         new = old.join(_spans(sales, layout), how="left", rsuffix="_new")
         shorter = new.index[~((new["min_new"] <= new["min"]) & (new["max_new"] >= new["max"]))]
         if shorter.empty:
@@ -210,6 +225,7 @@ def _issue(
         "levels": contents.levels,
         "forecast_rows": len(results.table),
         "units_ordered": None if results.orders is None else float(results.orders["order"].sum()),
+        "exceptions": len(results.exceptions),
         "files": [str(path) for path in batch.pending],
     }
 

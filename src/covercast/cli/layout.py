@@ -1,7 +1,7 @@
 """The roles of a source's columns, and files read under those roles."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +11,8 @@ from covercast.cli.files.dialect import Dialect
 from covercast.cli.files.reading import read_table, without_totals
 from covercast.cli.files.table import Table, column_name
 from covercast.cli.files.values import parse_numbers, parse_text
+from covercast.cli.flags import CLOSED, closures_in_file, stockouts_in
+from covercast.panel.marks import STOCKOUT_COLUMN
 
 # Between the parts of an id that spans several columns.
 JOINT = " ¦ "
@@ -27,6 +29,9 @@ class Layout:
         static: Features that are constant within a series.
         dynamic: Features that change and are known ahead.
         numeric: Those features that are numbers; the others are labels.
+        blanks: Whether a blank target is a period with no record.
+        closures: Whether a column such as `closed`, if it is no feature, is taken to declare closures.
+        summed_to: The frequency that finer rows are summed to, if they are.
     """
 
     keys: list[str]
@@ -35,6 +40,9 @@ class Layout:
     static: list[str] = field(default_factory=list)
     dynamic: list[str] = field(default_factory=list)
     numeric: list[str] = field(default_factory=list)
+    blanks: bool = False
+    closures: bool = True
+    summed_to: str | None = None
 
     @property
     def id(self) -> str:
@@ -46,10 +54,12 @@ class Layout:
         """The library's column arguments."""
         return {"id_col": self.id, "time_col": self.time, "target_col": self.target}
 
-    def open(self, path: Path, dialect: Dialect, others: Collection[str] = ()) -> Table:
+    def open(self, path: Path, dialect: Dialect, others: Collection[str] = (), may_be_empty: bool = False) -> Table:
         """Read a further file that shares some of these columns."""
         names = [*self.keys, self.time, *self.dynamic, *others]
-        return without_totals(read_table(path, set(map(column_name, names)), dialect), column_name(self.time))
+        return without_totals(
+            read_table(path, set(map(column_name, names)), dialect, may_be_empty), column_name(self.time)
+        )
 
     def parse(self, table: Table, names: Sequence[str], dialect: Dialect) -> pd.DataFrame:
         """Type the named columns as their roles require."""
@@ -60,7 +70,7 @@ class Layout:
                 columns[name] = parse_dates(table.filled(source), dialect)
             elif name == self.target:
                 # Counts go in as integers, which learners train on in half the memory.
-                values = parse_numbers(table.filled(source), dialect)
+                values = parse_numbers(table.column(source), dialect)
                 columns[name] = values.astype(int) if (values % 1 == 0).all() and values.abs().max() < 2**53 else values
             elif name in self.numeric:
                 columns[name] = parse_numbers(table.column(source), dialect)
@@ -72,6 +82,12 @@ class Layout:
         """A sales file as the library takes it. Static columns that the file lacks are left out."""
         static = [name for name in self.static if column_name(name) in table.cells and name not in self.keys]
         frame = self.parse(table, [*self.keys, self.time, self.target, *static, *self.dynamic], dialect)
+        flags = self.flags(table)
+        blank = frame[self.target].isna() & (flags != 1).all(axis=1)
+        if blank.any() and not self.blanks:
+            problem = f"column {column_name(self.target)!r} is empty. Fill it in, or if it was not recorded"
+            table.refuse(blank.to_numpy(), f"{problem} give --gaps unknown to `forecast`.")
+        frame[list(flags)] = flags
         if not self.keys:
             if (repeats := frame[self.time].duplicated().to_numpy()).any():
                 table.refuse(repeats, f"a date repeats. Name the item column with --id-col. {table.listing()}")
@@ -80,6 +96,18 @@ class Layout:
             frame.insert(0, self.id, self._joined(table, frame))
             frame = frame.drop(columns=[name for name in self.keys if name not in (self.id, *self.static)])
         return frame.reset_index(drop=True)
+
+    def flags(self, table: Table) -> pd.DataFrame:
+        """The file's stock-outs and closures, under the library's names. A column with another role is neither."""
+        roles = map(column_name, [*self.keys, self.time, self.target, *self.static, *self.dynamic])
+        spare = replace(table, cells=table.cells.drop(columns=list(roles), errors="ignore"))
+        found = {STOCKOUT_COLUMN: stockouts_in(spare), CLOSED: closures_in_file(spare) if self.closures else None}
+        return pd.DataFrame({name: each for name, each in found.items() if each is not None}, table.cells.index)
+
+    def ids(self, table: Table, dialect: Dialect) -> pd.Series | pd.Categorical | str:
+        """The library's id for each row of a further file."""
+        frame = self.parse(table, self.keys, dialect)
+        return self._joined(table, frame) if len(self.keys) > 1 else frame[self.id] if self.keys else self.target
 
     def _joined(self, table: Table, frame: pd.DataFrame) -> pd.Categorical:
         for name in self.keys:
@@ -93,6 +121,6 @@ class Layout:
         if len(self.keys) < 2:
             return frame
         ids = frame[self.id].astype("category")
-        parts = ids.cat.categories.to_series().str.split(JOINT, expand=True).set_axis(self.keys, axis=1)
+        parts = pd.DataFrame(ids.cat.categories.astype(str).str.split(JOINT).tolist(), columns=self.keys, dtype=object)
         keys = parts.iloc[ids.cat.codes].set_axis(frame.index)
         return pd.concat([keys, frame.drop(columns=[self.id, *self.keys], errors="ignore")], axis=1)

@@ -10,6 +10,7 @@ import covercast
 from covercast.cli.files.writing import to_parquet
 from covercast.cli.layout import Layout
 from covercast.cli.state import State
+from covercast.panel.marks import STOCKOUT_COLUMN
 
 SCORES = "scores.parquet"
 # Private names, which no column of the user's can share.
@@ -23,7 +24,11 @@ def date_totals(history: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     codes, ids = pd.factorize(history[layout.id])
     # Weighted by id, so that sales moved from one item to another show.
     weights = 1 + pd.util.hash_array(ids.to_numpy(object)) / 2.0**64
-    return (history[layout.target] * weights[codes]).groupby(history[layout.time]).agg(["size", "sum"])
+    # A blank that is filled in, or a stock-out that is reported late, is news too.
+    values = history[layout.target].fillna(-0.5) + (
+        0.25 * history[STOCKOUT_COLUMN].eq(1).fillna(False).astype(float) if STOCKOUT_COLUMN in history else 0
+    )
+    return (values * weights[codes]).groupby(history[layout.time]).agg(["size", "sum"])
 
 
 def stamp(time: Any) -> str:
@@ -72,7 +77,10 @@ def score(state: State, layout: Layout, history: pd.DataFrame, dates: pd.Index) 
     issued = [rows for rows in _issued_for(state, layout, dates) if len(rows)] if len(dates) else []
     if not issued:
         return 0
-    actuals = history.loc[history[layout.time].isin(dates), [*keys, layout.target]].astype({layout.id: object})
+    known = history[layout.time].isin(dates) & history[layout.target].notna()
+    actuals = history.loc[known, history.columns.intersection([*keys, layout.target, STOCKOUT_COLUMN])].astype(
+        {layout.id: object}
+    )
     # A series with no new sales is forecast again from the same origin. That is still one forecast.
     due = pd.concat(issued, keys=range(len(issued))).drop_duplicates([*keys, _STEP], keep="last")
     due = due[pd.MultiIndex.from_frame(due[keys]).isin(pd.MultiIndex.from_frame(actuals[keys]))]

@@ -10,12 +10,16 @@ import pandas as pd
 
 import covercast
 from covercast import limits
+from covercast.cli.flags import CLOSED
 from covercast.cli.layout import Layout
 from covercast.cli.options import MethodName, Training
+from covercast.cli.roles import read_sales
 from covercast.cli.state import State
+from covercast.cli.summing import is_finer
 from covercast.core.levels import check_count
 from covercast.errors import InputError
 from covercast.learners import Auto
+from covercast.panel.marks import STOCKOUT_COLUMN
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +79,35 @@ def engine(method: MethodName, levels: list[float], training: Training) -> Any:
     return kind(level=levels) if has_levels else kind()
 
 
+def gaps(training: Training, layout: Layout) -> str:
+    """Among summed rows, a period with none sold nothing, unless the user says otherwise."""
+    return "zero" if layout.summed_to and training.gaps == "error" else training.gaps.value
+
+
+def flag_roles(sales: pd.DataFrame, layout: Layout) -> dict[str, Any]:
+    """The library's arguments for the flags that the sales came with."""
+    flags = {"stockout_col": STOCKOUT_COLUMN, "closed_col": CLOSED}
+    return {
+        role: name
+        for role, name in flags.items()
+        if name in sales and name not in (*layout.static, *layout.dynamic, layout.target)
+    }
+
+
+def read_history(training: Training, future: Path | None = None) -> tuple[pd.DataFrame, Layout]:
+    """The rows of the sales file, and their layout with any summing that --freq asks for."""
+    lines, layout = read_sales(training.sales, training.columns, training.dialect, future, training.gaps == "unknown")
+    layout.summed_to = training.freq if is_finer(lines[layout.time], training.freq) else None
+    return lines, layout
+
+
 def fit(
-    training: Training, sales: pd.DataFrame, layout: Layout, method: MethodName, levels: list[float]
+    training: Training,
+    sales: pd.DataFrame,
+    layout: Layout,
+    method: MethodName,
+    levels: list[float],
+    stockouts: pd.DataFrame | None,
 ) -> "covercast.ConformalForecaster":
     """Train and calibrate."""
     learner, chosen = choose_learner(training, sales, layout), engine(method, levels, training)
@@ -86,7 +117,8 @@ def fit(
         method=chosen,
         combine=training.combine,
         maximum=training.maximum,
-        gaps=training.gaps.value,
+        gaps=gaps(training, layout),
+        clean=not training.no_clean,
         progress=bar(),
     )
-    return model.fit(sales, layout.static, **layout.roles)
+    return model.fit(sales, layout.static, **layout.roles, **flag_roles(sales, layout), stockouts=stockouts)

@@ -27,6 +27,7 @@ class MethodName(StrEnum):
 class GapRule(StrEnum):
     error = "error"
     zero = "zero"
+    unknown = "unknown"
 
 
 def listed(*names: str, metavar: str, help: str, read: Callable[[str], Any] = str, takes: str = "numbers") -> Any:
@@ -113,11 +114,16 @@ class Training:
         float | None, option(metavar="N", help="The highest possible value, such as 100 for a percentage.")
     ] = None
     freq: Annotated[
-        str | None, option(metavar="ALIAS", help="A pandas frequency such as D, W-MON or MS.  [default: inferred]")
+        str | None,
+        option(
+            metavar="ALIAS",
+            help="A pandas frequency such as D, W-MON or MS; finer rows are summed.  [default: inferred]",
+        ),
     ] = None
     gaps: Annotated[
-        GapRule, option(help="`zero` fills in the dates that an extract omits for lack of sales.", show_default=True)
+        GapRule, option(help="What missing dates mean: `zero` for no sale, `unknown` for no record.", show_default=True)
     ] = GapRule.error
+    no_clean: Annotated[bool, option("--no-clean", help="Believe spikes and long runs of zeros.")] = False
     columns: ColumnOptions
     dialect: Dialect
 
@@ -125,6 +131,26 @@ class Training:
         if self.learner and self.freq:
             raise BadParameter("--freq is for the default learner; --learner has a frequency of its own.")
         self.columns.find_static = not self.learner
+
+
+@dataclass
+class SideTables:
+    """What is known beside the sales. These hold for one run."""
+
+    stockouts: Annotated[
+        Path | None,
+        option(
+            metavar="FILE", help="The items and dates that were out of stock, or a table with stockout or in_stock."
+        ),
+    ] = None
+    new_items: Annotated[
+        Path | None,
+        option(metavar="FILE", help="Items with no history yet: their ids, and their static columns or a predecessor."),
+    ] = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.stockouts, self.new_items) if path]
 
 
 @dataclass
@@ -184,6 +210,10 @@ class Destinations:
         Path | None,
         option(metavar="FILE", help="Write orders here.  [default: orders.* beside forecast.*, else NAME-orders.*]"),
     ] = None
+    exceptions: Annotated[
+        Path | None,
+        option(metavar="FILE", help="Write what was set aside or looks wrong here.  [default: named as orders are]"),
+    ] = None
     report: Annotated[Path | None, option(metavar="FILE", help="Write an HTML report here.")] = None
     scores: Path | None = None
 
@@ -191,10 +221,16 @@ class Destinations:
         return self.forecast or FORECAST_FILE
 
     def orders_or_default(self) -> Path:
-        """Where orders go: unless named, beside the forecast, and apart from those of other forecasts there."""
+        return self.orders or self._beside_forecast("orders")
+
+    def exceptions_or_default(self) -> Path:
+        return self.exceptions or self._beside_forecast("exceptions")
+
+    def _beside_forecast(self, kind: str) -> Path:
+        """A name that is apart from those of other forecasts in the same folder."""
         forecast = self.forecast_or_default()
-        stem = "orders" if forecast.stem == FORECAST_FILE.stem else f"{forecast.stem}-orders"
-        return self.orders or forecast.with_name(stem + forecast.suffix)
+        stem = kind if forecast.stem == FORECAST_FILE.stem else f"{forecast.stem}-{kind}"
+        return forecast.with_name(stem + forecast.suffix)
 
 
 @dataclass

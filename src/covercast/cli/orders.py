@@ -11,7 +11,7 @@ import covercast
 from covercast.cli.files.dialect import Dialect
 from covercast.cli.files.table import Table, column_name
 from covercast.cli.files.values import parse_numbers
-from covercast.cli.layout import Layout
+from covercast.cli.layout import JOINT, Layout
 from covercast.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -64,6 +64,16 @@ class GivenTerms:
 
     def __contains__(self, term: str) -> bool:
         return term in self.numbers or term in self.tables
+
+    def strangers(self, items: pd.DataFrame, layout: Layout) -> pd.Series:
+        """The ids in the tables that match none of the items. A key that a table lacks is left blank."""
+        known, found = layout.with_keys(items).astype(object), [pd.Series([], dtype=object)]
+        for table in self.tables.values():
+            keys = list(table.columns[:-1])
+            rows = table[~pd.MultiIndex.from_frame(table[keys]).isin(pd.MultiIndex.from_frame(known[keys]))]
+            first, *rest = (rows[key] if key in keys else pd.Series("", rows.index) for key in layout.keys)
+            found.append(first.str.cat(rest, JOINT) if rest else first)
+        return pd.concat(found).drop_duplicates().reset_index(drop=True)
 
     def by_item(self, term: str, items: pd.DataFrame, layout: Layout) -> pd.DataFrame | float:
         """A term as the library takes it. Its number stands in for items that a table lacks."""

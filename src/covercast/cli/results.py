@@ -9,11 +9,13 @@ import pandas as pd
 import covercast
 from covercast.cli.files.dialect import Dialect
 from covercast.cli.files.table import column_name
-from covercast.cli.files.writing import write_table
+from covercast.cli.files.writing import EXCEL_ROWS, write_table
+from covercast.cli.flags import CLOSED
 from covercast.cli.layout import Layout
 from covercast.cli.ledger import stamp
 from covercast.cli.options import Contents, Destinations
 from covercast.cli.orders import GivenTerms, check_lead_unit, make_orders
+from covercast.cli.summing import is_finer, summed
 from covercast.errors import InputError
 from covercast.storage.atomic import Drafts
 
@@ -22,28 +24,31 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Results:
-    """A forecast as a distribution (if its method gives one) and as a table, and the orders that follow from it."""
+    """A forecast as a distribution (if its method gives one) and as a table, its orders, and what to look at."""
 
     distribution: "covercast.Forecast | None"
     table: pd.DataFrame
     orders: pd.DataFrame | None
+    exceptions: pd.DataFrame
 
 
 def read_future(path: str | None, layout: Layout, dialect: Dialect) -> pd.DataFrame | None:
-    """The known-future features. A file without id columns, such as a calendar, holds for every item."""
-    if not layout.dynamic:
-        if path:
-            log.warning("%s is not used: none of its features changed within a series in the history.", path)
-        return None
+    """The known-future features and closures. A file without id columns, such as a calendar, holds for every item."""
     if path is None:
-        raise InputError(f"Pass --future with the coming values of {', '.join(layout.dynamic)}.")
+        if layout.dynamic:
+            raise InputError(f"Pass --future with the coming values of {', '.join(layout.dynamic)}.")
+        return None
     dialect = replace(dialect, sheet=None)
     table = layout.open(Path(path), dialect)
+    closed = replace(layout, closures=True).flags(table).filter([CLOSED])
+    if not layout.dynamic and closed.columns.empty:
+        log.warning("%s is not used: none of its features changed within a series in the history.", path)
+        return None
     keys = [*(name for name in layout.keys if column_name(name) in table.cells), layout.time]
-    future = layout.parse(table, [*keys, *layout.dynamic], dialect)
+    future = layout.parse(table, [*keys, *layout.dynamic], dialect).join(closed)
     if (repeats := future.duplicated(keys).to_numpy()).any():
         table.refuse(repeats, f"{' and '.join(keys)} repeat. Keep one row for each.")
-    return future
+    return summed(future, layout) if is_finer(future[layout.time], layout.summed_to) else future
 
 
 def _plan(model: "covercast.ConformalForecaster", future: pd.DataFrame, layout: Layout) -> pd.DataFrame:
@@ -51,8 +56,10 @@ def _plan(model: "covercast.ConformalForecaster", future: pd.DataFrame, layout: 
     if wanted[layout.time].dtype.kind != future[layout.time].dtype.kind:
         raise InputError(f"Column {layout.time!r} must be dates in both the sales and --future, or in neither.")
     rows = layout.with_keys(wanted).assign(**{layout.id: wanted[layout.id]})
-    keys = [name for name in future if name not in layout.dynamic]
-    return rows.merge(future, on=keys)[[layout.id, layout.time, *layout.dynamic]]
+    values = [name for name in future if name in (*layout.dynamic, CLOSED)]
+    keys = [name for name in future if name not in values]
+    # A plan of closures alone may list just the closed dates.
+    return rows.merge(future, on=keys, how="inner" if layout.dynamic else "left")[[layout.id, layout.time, *values]]
 
 
 def _warn(ids: pd.Series, what: str) -> None:
@@ -92,9 +99,9 @@ def predict(
 ) -> Results:
     """Intervals for every model of the learner; quantiles and orders from the first."""
     plan = None if future is None else _plan(model, future, layout)
-    ids = _series_to_forecast(model, plan, layout)
+    ids, exceptions = _series_to_forecast(model, plan, layout), model.exceptions()
     if isinstance(model.method, covercast.TSCQR) and not contents.quantiles and terms is None:
-        return Results(None, model.predict_interval(contents.levels, X_df=plan, ids=ids), None)
+        return Results(None, model.predict_interval(contents.levels, X_df=plan, ids=ids), None, exceptions)
     distributions = [model.predict_distribution(X_df=plan, model=name, ids=ids) for name in model.models_]
     parts = []
     for distribution in distributions:
@@ -104,11 +111,16 @@ def predict(
     table = pd.concat(parts, axis=1)
     table = table.loc[:, ~table.columns.duplicated()]
     if terms is None:
-        return Results(distributions[0], table, None)
+        return Results(distributions[0], table, None, exceptions)
     check_lead_unit(terms, model, layout)
     first, live = distributions[0], _series_to_order(model, table, layout)
     demand = first if len(live) == len(ids) else model.predict_distribution(X_df=plan, model=first.model, ids=live)
-    return Results(first, table, make_orders(demand, live, terms, layout))
+    strangers = terms.strangers(model.history(last=1)[[layout.id]], layout)
+    _warn(strangers, "are in the tables but have no history, and so no order. To order for them, use --new-items")
+    if len(strangers):
+        named = pd.DataFrame({layout.id: strangers, layout.time: table[layout.time].min(), "reason": "no history"})
+        exceptions = pd.concat([exceptions.astype({layout.id: object}), named], ignore_index=True)
+    return Results(first, table, make_orders(demand, live, terms, layout), exceptions)
 
 
 def write_results(
@@ -119,10 +131,13 @@ def write_results(
     contents: Contents,
     to: Destinations,
 ) -> None:
-    """Draft the forecast, the orders and the report."""
+    """Draft the forecast, the orders, the exceptions and the report."""
     write_table(layout.with_keys(results.table), batch.add(to.forecast_or_default()))
     if results.orders is not None:
         write_table(layout.with_keys(results.orders), batch.add(to.orders_or_default()))
+    # An empty table still replaces yesterday's.
+    if len(results.exceptions) or to.exceptions or to.exceptions_or_default().exists():
+        write_table(layout.with_keys(results.exceptions.head(EXCEL_ROWS)), batch.add(to.exceptions_or_default()))
     if to.report:
         from covercast.report import write_report
 

@@ -11,9 +11,11 @@ from covercast.cli.files.dialect import Dialect
 from covercast.cli.files.reading import read_table, without_totals
 from covercast.cli.files.table import Table, column_name
 from covercast.cli.files.values import holds_numbers
+from covercast.cli.flags import CLOSED, STOCKOUT_NAMES, closure_column, stockout_column
 from covercast.cli.layout import Layout
 from covercast.cli.options import ColumnOptions
 from covercast.errors import InputError
+from covercast.panel.marks import REGULAR_CLOSURES, STOCKOUT_COLUMN, sells_nothing
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +65,7 @@ def _find_roles(table: Table, options: ColumnOptions) -> Layout:
     keys = options.id_col or _first(table, SERIES, taken) or _find_keys(table, taken)
     times = [options.time_col] if options.time_col else _first(table, TIMES, taken)
     targets = [options.target_col] if options.target_col else _first(table, TARGETS, taken)
-    spare = [name for name in table.cells if name not in {*taken, *keys, *times, *targets}]
+    spare = [name for name in table.cells if name not in {*taken, *keys, *times, *targets, *STOCKOUT_NAMES}]
     # A lone column with an unusual name can only be the one that is missing.
     lone = spare if len(spare) == 1 else []
     for found, role, option in ((times, "dates", "--time-col"), (targets, "sales", "--target-col")):
@@ -80,7 +82,7 @@ def _find_roles(table: Table, options: ColumnOptions) -> Layout:
 
 
 def read_sales(
-    path: Path, options: ColumnOptions, dialect: Dialect, future: Path | None = None
+    path: Path, options: ColumnOptions, dialect: Dialect, future: Path | None = None, blanks: bool = False
 ) -> tuple[pd.DataFrame, Layout]:
     """Read a history of sales, and work out the role of each column that the options leave open.
 
@@ -91,13 +93,14 @@ def read_sales(
     expected = {*SERIES, *ITEMS, *PLACES, *LABELS, *TIMES, *TARGETS, *map(column_name, filter(None, named))}
     table = read_table(path, expected, dialect)
     layout = _find_roles(table, options)
-    table = without_totals(table, column_name(layout.time))
+    table, layout.blanks = without_totals(table, column_name(layout.time)), blanks
     if len(layout.keys) > 1:
         asked = set(map(column_name, options.static))
         layout.static = [name for name in layout.keys if options.find_static or column_name(name) in asked]
     frame = layout.sales(table, dialect)
+    flag = stockout_column(table) if STOCKOUT_COLUMN in frame else None
 
-    roles = set(map(column_name, [*layout.keys, layout.id, layout.time, layout.target]))
+    roles = set(map(column_name, [*layout.keys, layout.id, layout.time, layout.target, flag or ""]))
     static, dynamic = (
         [name for name in dict.fromkeys(map(column_name, names)) if name not in roles]
         for names in (options.static, options.dynamic)
@@ -105,11 +108,15 @@ def read_sales(
     spare = [name for name in table.cells if name not in {*roles, *static, *dynamic}]
     series = frame[layout.id].astype("category").cat.codes.to_numpy()
     constant = [name for name in spare if _is_constant(table, name, series)]
+    plans_closures = False
     if future and not dynamic:
         planned = layout.open(future, replace(dialect, sheet=None), spare)
         dynamic = [name for name in spare if name not in constant and _is_planned(table, planned, name)]
-        if not set(planned.cells) & set(spare):
+        plans_closures = closure_column(planned) is not None
+        if not (set(planned.cells) & set(spare) or plans_closures):
             raise InputError(f"{future} shares no feature column with {path}. {planned.listing()}")
+    closure = _closures(table, frame, layout, [*static, *dynamic], plans_closures)
+    spare, constant = ([name for name in names if name != closure] for names in (spare, constant))
     layout.numeric = [name for name in (*static, *dynamic) if holds_numbers(table.column(name))]
     if options.find_static and not options.static:
         # A column with one value, or one for each series, groups nothing.
@@ -117,8 +124,25 @@ def read_sales(
     layout.static, layout.dynamic = static + layout.static, dynamic
     for name, values in layout.parse(table, static + dynamic, dialect).items():
         frame[name] = values.array
-    _explain(layout, [name for name in spare if name not in static + dynamic])
+    _explain(
+        layout, {"stock-outs": flag, "closures": closure}, [name for name in spare if name not in static + dynamic]
+    )
     return frame, layout
+
+
+def _closures(table: Table, frame: pd.DataFrame, layout: Layout, features: list[str], is_planned: bool) -> str | None:
+    """The column that declares closures and is no feature. If there is none, the frame loses what was taken for one.
+
+    Regular closures that no plan foretells are left to be learned as a season.
+    """
+    if CLOSED not in layout.flags(table):
+        return None
+    name, closed = closure_column(table), frame[CLOSED].to_numpy()
+    foreseen = is_planned or (closed == 1).mean() < REGULAR_CLOSURES
+    layout.closures = name not in features and foreseen and sells_nothing(closed, frame[layout.target].to_numpy(float))
+    if not layout.closures:
+        del frame[CLOSED]
+    return name if layout.closures else None
 
 
 def _is_planned(table: Table, planned: Table, name: str) -> bool:
@@ -133,13 +157,14 @@ def _is_constant(table: Table, name: str, series: object) -> bool:
     return bool(codes.min().equals(codes.max()) and codes.min().min() >= 0)
 
 
-def _explain(layout: Layout, unused: list[str]) -> None:
+def _explain(layout: Layout, flags: dict[str, str | None], unused: list[str]) -> None:
     roles = {
         "id": layout.keys,
         "time": [layout.time],
         "target": [layout.target],
         "static": layout.static,
         "known ahead": layout.dynamic,
+        **{role: [name] for role, name in flags.items() if name},
         "not used": unused,
     }
     log.info("Columns: %s.", "; ".join(f"{role} {', '.join(names)}" for role, names in roles.items() if names))

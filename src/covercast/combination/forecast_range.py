@@ -27,17 +27,19 @@ class Expectation:
     @cached_property
     def is_positive(self) -> Bools:
         """(P, 1) whether values are amounts, but for a few returns, so that ratios mean something."""
-        history, meant_below = self.cases.history, (self.cases.floored < 0).any(axis=1) & (not self.cases.discrete)
+        history, meant_below = self.cases.history, (self.cases.floored < 0).any(axis=1) & ~self.cases.is_count[:, 0]
         returns = -np.fmin(history, 0).sum(axis=1)
         return ((returns <= tuning.MOST_RETURNS * np.nansum(history, axis=1)) & ~meant_below)[:, None]
 
     def size(self, values: Floats) -> Floats:
         """Values as amounts that are safe to divide by."""
-        return np.maximum(values, 0) + (tuning.COUNT_OFFSET if self.cases.discrete else tuning.UNIT_OFFSET * self.unit)
+        return np.maximum(values, 0) + np.where(
+            self.cases.discrete, tuning.COUNT_OFFSET, tuning.UNIT_OFFSET * self.unit
+        )
 
     def error_ratio(self, size: Floats, other: Floats, power: float) -> Floats:
         """The errors at one size over those at another. Under one unit, a count's follow no more than its root."""
-        below = min(power, tuning.COUNT_POWER) if self.cases.discrete else power
+        below = np.where(self.cases.discrete, min(power, tuning.COUNT_POWER), power)
         ratio = (size / other) ** below * (np.maximum(size, 1) / np.maximum(other, 1)) ** (power - below)
         return np.where(self.is_positive, ratio, 1.0)
 
@@ -123,12 +125,12 @@ def _power(expected: Expectation, known: Bools) -> float:
 
     # A count that seldom sells errs by whatever the learner's least forecast is, which says nothing of growth.
     usual = _means(expected.size(expected.level)[known], group)
-    sells = usual >= cases.discrete
+    sells = usual >= cases.mostly_counts
     x, y = (_departures(np.log(each[sells]), keys[sells] % known.shape[1]) for each in (usual, error))
     prior = tuning.BETWEEN_PRIOR * known.shape[1]
     between = (x @ y + prior * tuning.USUAL_POWER) / (x @ x + prior)
 
-    if cases.discrete:
+    if cases.mostly_counts:
         # Counts share their unit, so an item that grows tenfold can be told by those that sell ten times as much.
         return float(np.clip(between, tuning.COUNT_POWER, 1))
 

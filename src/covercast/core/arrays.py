@@ -1,11 +1,18 @@
 """Array types, and helpers for flat values split into runs by offsets."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+NEVER = np.iinfo(np.int64).max // 4
+"""A period later than any."""
+_CHUNK_VALUES = 2_000_000
 
 
 def offsets_of(sizes: Ints) -> Ints:
@@ -49,3 +56,23 @@ def running_sums(steps: Floats, skipped: int = 0) -> Floats:
     """Sums along the last axis that leave out the first steps, where they are NaN."""
     sums = np.cumsum(steps[..., skipped:], axis=-1)
     return np.concatenate([np.full_like(steps[..., :skipped], np.nan), sums], axis=-1) if skipped else sums
+
+
+def row_mean(values: Floats) -> Floats:
+    """The mean of each row's known values, or zero where there are none."""
+    known = np.isfinite(values)
+    return np.where(known, values, 0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
+
+
+def in_chunks(function: Callable[[slice], Any], n: int, width: int) -> Any:
+    """The answers for `n` items, joined along their last axis, asked for so few at a time that memory is bounded."""
+    size = max(1, _CHUNK_VALUES // width)
+    return np.concatenate([function(slice(start, start + size)) for start in range(0, max(n, 1), size)], axis=-1)
+
+
+def hashed_uniform(hashes: NDArray[np.uint64], salt: Ints) -> Floats:
+    """A number from 0 to 1 for each hash and salt, which looks random and is always the same."""
+    mixed = hashes + salt.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return mixed / 2.0**64

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from covercast.core.arrays import Floats, Ints, ranges, run_index
+from covercast.core.arrays import Bools, Floats, Ints, ranges, run_index
 from covercast.core.intervals import central, narrowest
 from covercast.core.metrics import pinball
 from covercast.core.pools import ScorePools
@@ -34,7 +34,7 @@ class Distribution:
         location: (n,) each row's centre.
         scale: (n,) each row's spread, above zero.
         minimum: (n,) each row's floor, or minus infinity.
-        discrete: whether outcomes are whole numbers.
+        discrete: (n,) or one for all: whether outcomes are whole numbers.
         narrowest: whether intervals may split their miss rate unevenly to be narrower.
         skew: (n,) or one for all: how far each row leans upwards.
         maximum: (n,) or one for all: each row's ceiling.
@@ -45,7 +45,7 @@ class Distribution:
     location: Floats
     scale: Floats
     minimum: Floats
-    discrete: bool = False
+    discrete: Bools | bool = False
     narrowest: bool = False
     skew: Floats | float = 1.0
     maximum: Floats | float = np.inf
@@ -57,7 +57,9 @@ class Distribution:
         """These rows, in this order; rows may repeat."""
         by_row = ("pool", "location", "scale", "minimum", "skew", "maximum")
         taken: dict[str, Any] = {name: np.broadcast_to(getattr(self, name), len(self))[rows] for name in by_row}
-        return replace(self, **taken)
+        return replace(
+            self, **taken, discrete=self.discrete if isinstance(self.discrete, bool) else self.discrete[rows]
+        )
 
     def outcome(self, scores: Floats) -> Floats:
         """The outcome that a score stands for in each row."""
@@ -65,8 +67,8 @@ class Distribution:
 
     def settled(self, values: Floats) -> Floats:
         """A value for each row, rounded if it is a count, and held within its limits."""
-        if self.discrete:
-            values = np.ceil(values - _HALF) + 0.0
+        if np.any(self.discrete):
+            values = np.where(self.discrete, np.ceil(values - _HALF) + 0.0, values)
         return np.minimum(np.maximum(values, self.minimum), self.maximum)
 
     def ppf(self, q: Floats | float) -> Floats:
@@ -88,20 +90,19 @@ class Distribution:
 
     def cdf(self, x: Floats | float) -> Floats:
         """P(Y <= x)."""
-        if self.discrete:
-            edge = np.floor(x) + _HALF
-        else:
+        edge = np.floor(x) + _HALF
+        if not np.all(self.discrete):
             # The slack absorbs rounding, so that cdf(ppf(q)) is never under q.
             size = np.abs(np.nan_to_num(x, posinf=0.0, neginf=0.0)) + np.abs(self.location)
-            edge = x + 4 * np.finfo(float).eps * size
+            edge = np.where(self.discrete, edge, x + 4 * np.finfo(float).eps * size)
         inside = self.pools.cdf(self.pool, self._score(edge))
         return np.where(x < self.minimum, 0.0, np.where(x >= self.maximum, 1.0, inside))
 
     def below(self, x: Floats | float) -> Floats:
         """P(Y < x)."""
-        if self.discrete:
+        if np.all(self.discrete):
             return self.cdf(np.ceil(x) - 1)
-        return self.cdf(x - 16 * np.spacing(np.abs(x) + np.abs(self.location)))
+        return self.cdf(np.where(self.discrete, np.ceil(x) - 1, x - 16 * np.spacing(np.abs(x) + np.abs(self.location))))
 
     def pmf(self, x: Floats | float) -> Floats:
         """P(Y = x)."""
@@ -118,6 +119,12 @@ class Distribution:
         For counts this sums the survival function unit by unit. Past two million terms in one call, each
         row's far tail is integrated without rounding, which moves the answer by a small part of a unit.
         """
+        if not isinstance(self.discrete, bool):
+            out = np.empty(len(self))
+            for kind in (False, True):
+                rows = np.flatnonzero(self.discrete == kind)
+                out[rows] = replace(self.take(rows), discrete=kind).shortage(np.broadcast_to(stock, len(self))[rows])
+            return out
         smallest, largest = self._range()
         start = np.maximum(stock, smallest)
         if not self.discrete:

@@ -108,3 +108,9 @@ def check_forecast_size(n_forecasts: int, horizon: int, mend: str) -> None:
             f"{n_forecasts:,} forecasts with a horizon of {horizon:,} are over the limit of {MAX_VALUES:,} values. "
             f"{mend}"
         )
+
+
+def check_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)

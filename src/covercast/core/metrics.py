@@ -19,6 +19,11 @@ def covers(actual: Floats, low: Floats, high: Floats) -> Bools:
     return (low <= actual) & (actual <= high)
 
 
+def is_decided(actual: Floats, ran_out: Bools, high: Floats) -> Bools:
+    """Whether an outcome shows a hit or a miss. Sales that ran out do only if they passed the upper bound."""
+    return ~np.isnan(actual) & (~ran_out | (actual > high))
+
+
 def interval_scores(actual: Floats, low: Floats, high: Floats, level: float) -> dict[str, Any]:
     """Each interval's hit, misses, width, interval score (Gneiting and Raftery, 2007) and mean pinball loss.
 

@@ -1,5 +1,6 @@
 """Sorted pools of conformity scores and their exact quantiles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -77,6 +78,14 @@ class ScorePools(Frozen):
         finite = np.isfinite(values)
         reach = np.broadcast_to(probabilities, values.shape)[finite]
         return cls(values[finite], offsets_of(finite.sum(axis=1)), reach, reach)
+
+    @classmethod
+    def joined(cls, parts: Sequence["ScorePools"]) -> Self:
+        """The pools of each part in turn."""
+        values, upper, lower, sizes = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("values", "upper", "lower", "sizes")
+        )
+        return cls(values, offsets_of(sizes), upper, lower, np.hstack([part.extremes(np.nan) for part in parts]))
 
     @property
     def sizes(self) -> Ints:

@@ -18,8 +18,9 @@ from covercast.core.columns import ORDER_COLUMNS, bound_columns, raw_name
 from covercast.core.levels import check_count, check_levels, refuses_steps_as_level
 from covercast.distributed import routing, tasks
 from covercast.distributed.state import ClusterState
-from covercast.errors import InputError, StateError
+from covercast.errors import DataWarning, InputError, StateError
 from covercast.forecast.forecast import Forecast
+from covercast.inventory.life_cycle import gets_no_order
 from covercast.inventory.orders import newsvendor
 from covercast.learners.adapters import checked_learner
 from covercast.models.calibrated import check_seed, combines
@@ -27,6 +28,7 @@ from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import a_few, is_frame, numeric_column, to_pandas
 from covercast.panel.frequency import frequency_of
+from covercast.panel.knowledge.exceptions import EXCEPTION_COLUMNS
 from covercast.storage.store import absolute
 
 _TERMS = ("service_level", "on_hand", "on_order", "pack_size", "minimum_order")
@@ -74,10 +76,12 @@ class DistributedForecaster:
         ...     cluster = cluster.fit(sales[sales.ds < "2017-12-31"]).update(sales[sales.ds == "2017-12-31"])
         ...     cluster = distributed.DistributedForecaster.load(folder, engine="pandas").retrain()
         ...     cluster.partitions().partition.tolist()
+        ...     len(cluster.exceptions())
         ...     list(cluster.predict_interval(level=80))
         ...     cluster.orders(underage_cost=4, overage_cost=1, lead_time=2).critical_ratio.tolist()
         ...     list(cluster.query(lambda forecast: forecast.ppf(0.9), ["lgbm-q-90"]))
         ['DRUG GM', 'GROCERY']
+        0
         ['department', 'unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-lo-80', 'lgbm-hi-80']
         [0.8, 0.8]
         ['department', 'unique_id', 'ds', 'lgbm-q-90']
@@ -126,6 +130,9 @@ class DistributedForecaster:
         id_col: str = "unique_id",
         time_col: str = "ds",
         target_col: str = "y",
+        *,
+        stockout_col: str | None = None,
+        closed_col: str | None = None,
         **learner_fit_options: Any,
     ) -> Self:
         """Fit every partition, in place of whatever state the folder held.
@@ -137,6 +144,8 @@ class DistributedForecaster:
             id_col: the id column.
             time_col: the time column.
             target_col: the target column.
+            stockout_col: as in `ConformalForecaster.fit`.
+            closed_col: as in `ConformalForecaster.fit`.
             **learner_fit_options: as in `ConformalForecaster.fit`.
 
         Returns:
@@ -148,17 +157,25 @@ class DistributedForecaster:
             StateError: another run changed the folder meanwhile.
 
         Warns:
+            DataWarning: as in `ConformalForecaster.fit`, once for all partitions.
             WaitingPartitionWarning: some partitions have too little history.
         """
+        if "stockouts" in learner_fit_options:
+            raise InputError("Join the stock-outs to df, and name that column in stockout_col.")
+        flags = {role: name for role, name in (("stockout_col", stockout_col), ("closed_col", closed_col)) if name}
         static = [static_features] if isinstance(static_features, str) else list(static_features or [])
         keys = list(dict.fromkeys([self.partition_by or id_col, id_col, time_col]))
         engine = self._engine([df])
-        frame = routing.on_engine(engine, df, "df", [*keys, target_col, *static])
+        frame = routing.on_engine(engine, df, "df", [*keys, target_col, *static, *flags.values()])
         _check_key_types(frame.schema, keys)
         if frame.is_local and frame.empty:
             raise InputError("df has no rows.")
         columns = [name for name in frame.columns if name != self.partition_by or name in (id_col, *static)]
-        extra = [name for name in columns if name not in (*keys, target_col, learner_fit_options.get("weight_col"))]
+        extra = [
+            name
+            for name in columns
+            if name not in (*keys, target_col, *flags.values(), learner_fit_options.get("weight_col"))
+        ]
         if extra and static_features is None:
             raise InputError(
                 f"One partition cannot tell which of {extra} are static. Name those in static_features, or pass [] "
@@ -174,7 +191,7 @@ class DistributedForecaster:
         state.load()
         state.notes = {
             "model": self.model.get_params(deep=False) | settled,
-            "fit": {"static_features": static, **names, **learner_fit_options},
+            "fit": {"static_features": static, **names, **flags, **learner_fit_options},
             "partition_by": self.partition_by,
             "n_partitions": self.n_partitions,
             "keys": str(frame.schema.extract(keys)),
@@ -183,7 +200,7 @@ class DistributedForecaster:
         }
         return self._advance(engine, state, frame)
 
-    def update(self, df: Any, retrain: bool = False) -> Self:
+    def update(self, df: Any, retrain: bool = False, stockout_col: str | None = None) -> Self:
         """Take new actuals, as `ConformalForecaster.update` does.
 
         A partition without rows keeps its state. A new one is fitted as soon as it has enough history.
@@ -191,6 +208,7 @@ class DistributedForecaster:
         Args:
             df: a long frame of the new rows, with any partition column.
             retrain: whether to train the learners again too.
+            stockout_col: as in `ConformalForecaster.update`.
 
         Returns:
             This forecaster, updated.
@@ -200,14 +218,16 @@ class DistributedForecaster:
             StateError: the folder has no fitted state, or another run changed it meanwhile.
 
         Warns:
+            DataWarning: as in `ConformalForecaster.update`, once for all partitions.
             WaitingPartitionWarning: some partitions have too little history.
         """
         state, engine = _fitted_state(self._path), self._engine([df])
+        state.notes["fit"] |= {"stockout_col": stockout_col} if stockout_col else {}
         required = [
             _partitioning(state).column,
             *(state.notes["fit"][name] for name in ("id_col", "time_col", "target_col")),
         ]
-        frame = routing.on_engine(engine, df, "df", required)
+        frame = routing.on_engine(engine, df, "df", [*required, *filter(None, [stockout_col])])
         _check_key_types(frame.schema, required[:3])
         return self._advance(engine, state, frame, retrain)
 
@@ -300,9 +320,16 @@ class DistributedForecaster:
         def question(fitted: ConformalForecaster, tables: routing.Tables) -> pd.DataFrame:
             forecast, values = fitted.predict_distribution(h, tables.pop("X_df", None), model), plain | tables
             total = forecast.total(steps=values.pop("lead_time"))
-            return newsvendor(total, **values)
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                # A table by item also names those of other partitions.
+                orders = newsvendor(total, **values)
+            # A whole partition may have fallen behind the others.
+            today = total.keys.calendar.periods(pd.DatetimeIndex([latest]))[0][0] if latest else None
+            return orders.assign(order=orders["order"].mask(gets_no_order(total, today), 0.0))
 
-        return self._ask(_fitted_state(self._path), question, ORDER_COLUMNS, X_df, frames)
+        state = _fitted_state(self._path)
+        latest = _latest(state)
+        return self._ask(state, question, ORDER_COLUMNS, X_df, frames)
 
     def query(
         self,
@@ -342,6 +369,22 @@ class DistributedForecaster:
 
         return self._ask(state, question, answers, X_df, {})
 
+    def exceptions(self) -> Any:
+        """What each partition set aside, or finds wrong.
+
+        Returns:
+            A frame of the engine: any partition column, and the columns of `ConformalForecaster.exceptions`. Sort it by
+            `units` for the largest.
+
+        Raises:
+            InputError: there is no engine, as in `retrain`.
+            StateError: the folder has no fitted state.
+        """
+        types = {"reason": str, "periods": int}
+        return self._ask(
+            _fitted_state(self._path), lambda fitted, _: fitted.exceptions(), EXCEPTION_COLUMNS, None, {}, types
+        )
+
     def partitions(self) -> pd.DataFrame:
         """What the state holds. `ConformalForecaster.load` opens the path of a partition that is not waiting.
 
@@ -370,7 +413,7 @@ class DistributedForecaster:
 
     def _advance(self, engine: Any, state: ClusterState, frame: Any, retrain: bool = False) -> Self:
         index = state.notes
-        fills = frame is not None and index["model"]["gaps"] == "zero"
+        fills = frame is not None and index["model"]["gaps"] != "error"
         times = routing.distinct(engine, frame, index["fit"]["time_col"]) if fills else None
         level = min([_USUAL_LEVEL, *(entry["max_level"] for entry in state.fitted.values())])
         task = tasks.Advance(state, times, retrain, level if index["partitions"] else 0)
@@ -380,25 +423,34 @@ class DistributedForecaster:
         if errors := {name: report["error"] for name, report in reports.items() if "error" in report}:
             raise InputError(f"Nothing was changed. {_first_of(errors)}")
         state.files = {name: report.pop("file") for name, report in reports.items()}
+        notices = {name: notice for name, report in reports.items() if (notice := report.pop("notice", ""))}
         state.notes = index | {"partitions": reports, "run": uuid.uuid4().hex}
         waiting = {name: entry["waiting"] for name, entry in reports.items() if entry["waiting"]}
         if not state.fitted:
             raise InputError(f"No partition could be fitted. {_first_of(waiting) if waiting else 'df has no rows.'}")
         # Lazy frames still name the last commit's files.
         state.commit(keep_previous=True)
+        if notices:
+            warnings.warn(_first_of(notices), DataWarning, stacklevel=3)
         if waiting:
             message = f"Some partitions have no forecast until they can be fitted. {_first_of(waiting)}"
             warnings.warn(message, WaitingPartitionWarning, stacklevel=3)
         return self
 
     def _ask(
-        self, state: ClusterState, question: tasks.Question, columns: Sequence[str], X_df: Any, terms: Mapping[str, Any]
+        self,
+        state: ClusterState,
+        question: tasks.Question,
+        columns: Sequence[str],
+        X_df: Any,
+        terms: Mapping[str, Any],
+        types: Mapping[str, type] | None = None,
     ) -> Any:
         given = {**terms, **({} if X_df is None else {"X_df": X_df})}
         engine, partitioning = self._engine(list(given.values())), _partitioning(state)
         required = [partitioning.column, state.notes["fit"]["id_col"]]
         frames = {name: routing.on_engine(engine, frame, name, required) for name, frame in given.items()}
-        schema = fugue.Schema(state.notes["keys"]) + [(column, float) for column in columns]
+        schema = fugue.Schema(state.notes["keys"]) + [(column, (types or {}).get(column, float)) for column in columns]
         task = tasks.Answer(state, question)
         return routing.run(engine, partitioning, frames, list(state.fitted), task, schema).native_as_df()
 
@@ -408,6 +460,13 @@ def _fitted_state(path: str | os.PathLike[str]) -> ClusterState:
     if not state.notes:
         raise StateError(f"There is no fitted state in {state.root}: call fit first.")
     return state
+
+
+def _latest(state: ClusterState) -> pd.Timestamp | None:
+    """The last date in any partition, or None for integer times."""
+    if pa.types.is_integer(fugue.Schema(state.notes["keys"]).types[-1]):
+        return None
+    return max(pd.Timestamp(entry["last"]) for entry in state.fitted.values())
 
 
 def _partitioning(state: ClusterState) -> routing.Partitioning:

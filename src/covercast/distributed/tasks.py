@@ -1,19 +1,22 @@
 """What a worker does with one partition."""
 
 import json
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from covercast.distributed.routing import Tables
 from covercast.distributed.state import ClusterState
-from covercast.errors import InputError
+from covercast.errors import DataWarning, InputError
 from covercast.learners.adapters import checked_learner
 from covercast.models.calibrated import saved_bytes
 from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.frames import Columns
+from covercast.panel.knowledge.exceptions import gross_notice
 from covercast.panel.read import read_panel
 from covercast.storage import archive
 
@@ -27,7 +30,7 @@ class Advance:
     """Fit or update a partition, save it, and report on it.
 
     Attributes:
-        times: under `gaps="zero"`, the whole frame's times, which a partition with no sale then cannot see.
+        times: where gaps are filled, the whole frame's times, which a partition with no row then cannot see.
         min_level: the level that a new partition's scores must support before it is put to use.
     """
 
@@ -54,15 +57,17 @@ class Advance:
     @property
     def _names(self) -> Columns:
         options = self.state.notes["fit"]
-        return Columns(options["id_col"], options["time_col"], options["target_col"])
+        roles = {"stockout": options.get("stockout_col"), "closed": options.get("closed_col")}
+        return Columns(options["id_col"], options["time_col"], options["target_col"], **roles)
 
     def _start(self, partition: str, rows: pd.DataFrame, entry: dict[str, Any] | None) -> dict[str, Any]:
         names, options, model = self._names, self.state.notes["fit"], ConformalForecaster(**self.state.notes["model"])
+        flags = [name for name in (names.stockout, names.closed) if name]
         if len(rows):
-            absent = [column for column in self.state.notes["columns"] if column not in rows]
+            absent = [column for column in self.state.notes["columns"] if column not in (*rows, *flags)]
             if absent:
                 raise InputError(f"It has not been fitted yet, so df needs the columns {absent} too.")
-            rows = rows[self.state.notes["columns"]]
+            rows = rows[rows.columns.intersection([*self.state.notes["columns"], *flags])]
         if entry is not None:
             held, keys = archive.read(self.state.path_of(partition)), [names.id, names.time]
             if len(rows):
@@ -70,8 +75,10 @@ class Advance:
                 held = pd.concat([held[~restated], rows], ignore_index=True)
             rows = held
         table = pd.concat([rows, self._closing_rows(rows)], ignore_index=True)
+        table = table.reindex(columns=list(dict.fromkeys([*self.state.notes["columns"], *flags])))
         try:
-            level = float(model.fit(table, **options).summary()["max_level"].min())
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                level = float(model.fit(table, **options).summary()["max_level"].min())
             waiting = "" if level >= self.min_level else f"Its scores support levels only up to {level:.3g}."
         except InputError as error:
             # Faulty rows are refused here. Sound ones that cannot be fitted wait for more history.
@@ -83,23 +90,28 @@ class Advance:
             "waiting": "",
             "models": model.models_,
             "max_level": level,
+            "notice": gross_notice(model.backtest_.panel),
         }
 
     def _carry_on(self, partition: str, rows: pd.DataFrame) -> dict[str, Any]:
         model = ConformalForecaster.load(self.state.path_of(partition))
-        if len(rows):
-            model.update(rows)
-        model.update(self._closing_rows(model.history(last=1)))
-        return self._save(partition, saved_bytes(model.retrain() if self.retrain else model), model.history(last=1))
+        before, flag = model.backtest_.panel, self._names.stockout
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            if len(rows):
+                model.update(rows, flag if flag in rows else None)
+            model.update(self._closing_rows(model.history(last=1)))
+        report = self._save(partition, saved_bytes(model.retrain() if self.retrain else model), model.history(last=1))
+        return report | {"notice": gross_notice(model.backtest_.panel, before)}
 
     def _closing_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """One series' zeros at the frame's later times, up to which the other series are then filled."""
+        """One series' zeros or blanks at the frame's later times, up to which the other series are then filled."""
         if self.times is None:
             return rows.iloc[:0]
         names, latest = self._names, rows.loc[[rows[self._names.time].idxmax()]]
         later = self.times[self.times > latest[names.time].iloc[0]]
         closing = latest.iloc[[0] * len(later)].assign(**{names.time: later.array, names.target: 0})
-        return closing.astype(rows.dtypes)
+        closing = closing.astype(rows.dtypes).drop(columns=[names.stockout, names.closed], errors="ignore")
+        return closing if self.state.notes["model"]["gaps"] == "zero" else closing.assign(**{names.target: np.nan})
 
     def _save(self, partition: str, data: bytes, rows: pd.DataFrame) -> dict[str, Any]:
         file = self.state.write_partition(partition, data)

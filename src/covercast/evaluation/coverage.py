@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import stats
 
 from covercast.core.arrays import Bools, Floats, Ints
-from covercast.core.metrics import covers, interval_scores
+from covercast.core.metrics import covers, interval_scores, is_decided
 from covercast.errors import InputError
 from covercast.evaluation.intervals import Intervals
 
@@ -87,18 +87,22 @@ class CoverageRecord:
         low, high = self.intervals.bounds(level)
         return np.isfinite(low) & np.isfinite(high)
 
+    def counted(self, level: float) -> Bools:
+        """The finite rows that are known to be a hit or a miss."""
+        return self.finite(level) & is_decided(self.y, self.intervals.ran_out, self.intervals.bounds(level)[1])
+
     def covered(self, level: float) -> Bools:
-        return covers(self.y, *self.intervals.bounds(level)) & self.finite(level)
+        return covers(self.y, *self.intervals.bounds(level)) & self.counted(level)
 
     def coverage(self, level: float, group: Ints | None = None) -> pd.DataFrame:
         """A row for each group from 0 up, with NaN where its rows cannot tell.
 
-        The columns are `n` finite intervals, the means of their `interval_scores`, the 95% limits `low` and `high`
+        The columns are `n` counted intervals, the means of their `interval_scores`, the 95% limits `low` and `high`
         of their coverage, the share of outcomes exactly `on_bound`, and `n_dates`, the distinct outcomes, which no
         group is worth more than.
         """
         group = np.zeros(len(self.y), np.int64) if group is None else group
-        size, rows = int(group.max()) + 1, self.finite(level)
+        size, rows = int(group.max()) + 1, self.counted(level)
         low, high = (bound[rows] for bound in self.intervals.bounds(level))
         y, group, series, date = self.y[rows], group[rows], self.series[rows], self.date[rows]
         block = date * self.n_blocks // len(self.times)
@@ -119,7 +123,7 @@ class CoverageRecord:
 
     def clustering(self, level: float) -> float:
         """How many dates of one window are worth one independent trial, as misses come in runs."""
-        rows = self.finite(level)
+        rows = self.counted(level)
         if not rows.any():
             return 1.0
         surprise = self.covered(level)[rows] - level / 100
@@ -133,7 +137,7 @@ class CoverageRecord:
 
     def rolling(self, level: float, window: int) -> Floats:
         """The coverage over the `window` dates that end at each of `times`."""
-        counts = {"hits": self.covered(level), "n": self.finite(level)}
+        counts = {"hits": self.covered(level), "n": self.counted(level)}
         sums = pd.DataFrame({name: np.bincount(self.date, v) for name, v in counts.items()}).rolling(window).sum()
         return (sums["hits"] / sums["n"]).to_numpy()
 

@@ -25,8 +25,7 @@ def issued(calibration: Calibration, origins: Ints, levels: Sequence[float], pit
     backtest, model = calibration.backtest, calibration.model
     out: dict[str, Floats] = {}
     random = np.random.default_rng(calibration.random_state)
-    runs = calibration.target.alike(backtest.panel, origins)
-    for batch in [batch for run in runs for batch in calibration.tables[0].batches(origins[run])]:
+    for batch in calibration.tables[0].batches(origins):
         cells = calibration.past(batch[0], batch[-1])
         if not len(cells.pair):
             continue

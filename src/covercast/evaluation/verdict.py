@@ -57,7 +57,7 @@ def judge(level: float, row: Mapping[str, Any]) -> Status:
 def overall(record: CoverageRecord, level: float) -> dict[str, Any]:
     """A level's coverage over the whole record, with its `status` and what else is worth saying."""
     row = record.coverage(level).iloc[0].to_dict()
-    infinite = 1 - row["n"] / len(record.y)
+    infinite = 1 - record.finite(level).mean()
     status = UNBOUNDED if infinite > _MOST_INFINITE else judge(level, row)
     # Closed intervals and a floor can hide a heavy upper tail, which is the one that empties shelves.
     leans_high = (

@@ -7,6 +7,7 @@ import numpy as np
 from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
 from covercast.calibration.cells import Cells
+from covercast.calibration.launches import is_launch
 from covercast.calibration.placement import is_late
 from covercast.calibration.pool_names import pool_names
 from covercast.core.arrays import Floats
@@ -24,6 +25,12 @@ def explanation(calibration: Calibration, points: PointForecasts, cells: Cells) 
         columns[f"weight-{name}"] = cells.of(weighted_mean(weight, size, pairs.accumulate))
     if points.adjustment is not None and np.nan_to_num(change := points.adjustment.change).any():
         columns["adjustment"] = cells.of(pairs.accumulate(change))
+    n_scores = calibration.tables[0].own_pools(np.array([calibration.now])).sizes[pool]
+    if (new := is_launch(pairs)[cells.pair, 0]).any():
+        rows = calibration.distribution(cells)
+        n_scores = np.where(new, rows.pools.sizes[rows.pool], n_scores)
+        columns |= {name: values * ~new for name, values in columns.items() if name.startswith("weight-")}
+        columns["weight-like-items"] = 1.0 * new
     below, above = cells.located.tails
     return {
         **columns,
@@ -31,8 +38,8 @@ def explanation(calibration: Calibration, points: PointForecasts, cells: Cells) 
         "spread": cells.of(cells.located.scale),
         "spread-below": cells.of(below),
         "spread-above": cells.of(above),
-        "pool": pool_names(calibration)[pool],
-        "n_scores": calibration.tables[0].own_pools(np.array([calibration.now])).sizes[pool],
+        "pool": np.where(new, "launches", pool_names(calibration)[pool]),
+        "n_scores": n_scores,
     }
 
 

@@ -58,7 +58,8 @@ class Forecast:
         return len(self.distribution)
 
     def __repr__(self) -> str:
-        kind = "counts" if self.distribution.discrete else "continuous"
+        counts = self.distribution.discrete
+        kind = "counts" if np.all(counts) else "counts and continuous" if np.any(counts) else "continuous"
         return f"Forecast(model={self.model!r}, series={len(np.unique(self.cells.series))}, rows={len(self)}, {kind})"
 
     @property
@@ -206,8 +207,11 @@ class Forecast:
             >>> list(forecast.pmf(0))
             ['unique_id', 'ds', 'lgbm-pmf-0']
         """
-        if not self.distribution.discrete:
-            raise InputError("pmf is for counts, and this forecast is continuous. Use cdf, or pass discrete=True.")
+        if not np.all(self.distribution.discrete):
+            where = self.keys.describe(self.cells.series[~np.broadcast_to(self.distribution.discrete, len(self))])
+            raise InputError(
+                f"pmf is for counts, and the forecast of {where} is continuous. Use cdf, or pass discrete=True."
+            )
         return self._at(x, "pmf", self.distribution.pmf)
 
     def mean(self) -> Frame:
@@ -368,7 +372,7 @@ class Forecast:
             >>> model.predict_distribution().total().realised(sales).tolist()
             [5.0, 42.0]
         """
-        return totals.realised(self.points, actuals)
+        return totals.realised(self.points, actuals)[0]
 
     def values(self, value: Any, name: str) -> Floats:
         """One number for each row, read as `newsvendor` reads its costs.

@@ -1,13 +1,14 @@
 """Whole paths: bands that hold them, and draws of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
 from covercast.calibration.cells import Cells
-from covercast.core.arrays import Floats, Ints
+from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.columns import Bounds
 from covercast.core.distribution import Distribution
 from covercast.core.levels import tails
@@ -26,7 +27,7 @@ def joint_bands(calibration: Calibration, cells: Cells, rows: Distribution, leve
         return {level: rows.interval(level) for level in levels}
     n_steps = int(cells.step.max()) + 1
     scores, pool = calibration.scores[0][:, :n_steps], calibration.cell_pools[:, :n_steps]
-    complete = ~np.isnan(scores).any(axis=1)
+    complete = _is_complete(calibration.backtest, n_steps)
     scores, pool = scores[complete], pool[complete]
     age = calibration.now + 1 - n_steps - calibration.backtest.origin[complete]
     weights = weights_at(calibration.specification.weights or np.ones_like, age)
@@ -35,7 +36,8 @@ def joint_bands(calibration: Calibration, cells: Cells, rows: Distribution, leve
         # The arms are near where the band will end, so that it follows each pool's own tails.
         reference = 100 - (100 - level) / np.sqrt(n_steps)
         middle, down, up = _arms(calibration.pools[0], pool, reference)
-        needed = np.nan_to_num(np.maximum((scores - middle) / up, (middle - scores) / down), nan=np.inf).max(axis=1)
+        needed = np.nan_to_num(np.maximum((scores - middle) / up, (middle - scores) / down), nan=np.inf)
+        needed = np.where(np.isnan(scores), 0, needed).max(axis=1)
         stretch = ScorePools.from_scores(needed, weights=weights).upper_bound(np.zeros(1, np.int64), level / 100)[0]
         middle, down, up = _arms(rows.pools, rows.pool, reference)
         low, high = bounds[max(bounds)] if bounds else (np.inf, -np.inf)
@@ -45,6 +47,11 @@ def joint_bands(calibration: Calibration, cells: Cells, rows: Distribution, leve
             np.fmax(rows.outcome(middle + stretch * up), np.maximum(high, single_high)),
         )
     return bounds
+
+
+def _is_complete(backtest: Backtest, n_steps: int) -> Bools:
+    """The windows that are over, and whose first steps are known but for closed days and short holes."""
+    return replace(backtest, is_total=True).scored[:, n_steps - 1]
 
 
 def _arms(pools: ScorePools, pool: Ints, level: float) -> tuple[Floats, Floats, Floats]:
@@ -78,7 +85,7 @@ def sample(
 
 def _templates(calibration: Calibration, backtest: Backtest, cells: Cells, random: np.random.Generator) -> Floats:
     """(origins, rows) each row's score at past origins; where its series has none, another series stands in."""
-    complete = backtest.take(np.flatnonzero(backtest.scored[:, backtest.skipped : cells.step.max() + 1].all(axis=1)))
+    complete = backtest.take(np.flatnonzero(_is_complete(backtest, int(cells.step.max()) + 1)))
     if not len(complete):
         raise InputError("The backtest has no complete window to take the dependence between steps from.")
     origins = np.unique(complete.origin)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
-from covercast.core.arrays import Bools, Floats, Ints, offsets_of
+from covercast.core.arrays import Bools, Floats, Ints, offsets_of, ranges
 from covercast.core.levels import check_count
 from covercast.core.sums import stretch
 from covercast.errors import InputError
@@ -20,9 +20,9 @@ from covercast.forecast.points import PointForecasts
 from covercast.learners.prediction import Prediction
 from covercast.panel.frames import Frame, to_pandas
 from covercast.panel.keys import Keys
-from covercast.panel.lookup import match_rows
+from covercast.panel.lookup import actuals_at, match_rows
+from covercast.panel.marks import CLOSED, STOCKOUT_COLUMN
 from covercast.panel.panel import Panel
-from covercast.panel.read import checked_targets
 
 _RECENT = 28
 # A group's own sampled series outweigh the whole panel's once there are about this many.
@@ -66,27 +66,34 @@ def over_steps(
     return replace(points, pairs=pairs, pair=pair, step=step, extras=extras, member_means=means)
 
 
-def realised(points: PointForecasts, actuals: Frame) -> Floats:
-    """The outcome of each row."""
+def realised(
+    points: PointForecasts, actuals: Frame, stockout_col: str | None = None, gaps: str = "error"
+) -> tuple[Floats, Bools]:
+    """The outcome of each row, and whether stock ran out in any part of it."""
     asked = np.zeros((len(points.pairs), points.pairs.horizon))
     asked[points.pair, points.step] = 1
     # A total needs every step of its window.
     needed = (asked[:, ::-1].cumsum(axis=1)[:, ::-1] if points.pairs.is_total else asked) > 0
     needed[:, : points.pairs.skipped] = False
-    return points.pairs.accumulate(_realised_steps(points, actuals, needed))[points.pair, points.step]
+    steps = _realised_steps(points, actuals, needed, stockout_col, gaps)
+    y, n_short = points.pairs.accumulate(steps)[:, points.pair, points.step]
+    return y, n_short > 0
 
 
-def _realised_steps(points: PointForecasts, actuals: Frame, needed: Bools) -> Floats:
+def _realised_steps(
+    points: PointForecasts, actuals: Frame, needed: Bools, stockout_col: str | None, gaps: str
+) -> Floats:
     pairs = points.pairs
     if points.members is not None and points.member_of is not None:
-        members = _realised_steps(points.members, actuals, needed[points.member_of])
-        return _sums(points.member_of, members, len(pairs))
+        members = _realised_steps(points.members, actuals, needed[points.member_of], stockout_col, gaps)
+        return np.array([_sums(points.member_of, each, len(pairs)) for each in members])
     columns = pairs.panel.keys.columns
-    table = to_pandas(actuals, "actuals", [columns.id, columns.time, columns.target])
+    columns = replace(columns, stockout=stockout_col or columns.stockout or STOCKOUT_COLUMN)
+    table = to_pandas(actuals, "actuals", [columns.id, columns.time, columns.target, *filter(None, [stockout_col])])
     pair, step = np.nonzero(needed)
-    rows = match_rows(pairs.panel.keys.table(pairs.series[pair], pairs.origin[pair] + 1 + step), table, "actuals")
-    out = np.zeros(needed.shape)
-    out[pair, step] = checked_targets(table.iloc[rows], columns, "actuals")
+    wanted = pairs.panel.keys.table(pairs.series[pair], pairs.origin[pair] + 1 + step)
+    out = np.zeros((2, *needed.shape))
+    out[:, pair, step] = actuals_at(table, match_rows(wanted, table, "actuals", every=gaps != "unknown"), columns, gaps)
     return out
 
 
@@ -139,12 +146,20 @@ class Groups:
             source.rows(series, source.start[series], sizes),
             empty.rows(group, source.start[series], sizes),
         )
-        y, count = np.bincount(into, source.y[rows], offsets[-1]), np.bincount(into, minlength=offsets[-1])
+        values, on_sale = (
+            source.knowledge.completed()[rows],
+            ranges(source.start[series], sizes) >= np.repeat(source.launch[series], sizes),
+        )
+        add_up = partial(np.bincount, into, minlength=offsets[-1])
+        y, count, closed = add_up(values).astype(float), add_up(), source.marked(CLOSED)[rows]
+        # A sum that is mostly stand-ins is not known either.
+        y[2 * add_up(on_sale & ~source.is_known[rows] & ~closed) > add_up(on_sale)] = np.nan
+        marks = (add_up(closed) == count) * CLOSED if closed.any() else None
         features = {
             column: np.bincount(into, source.numbers(source.features[column])[rows], len(y)) / np.maximum(count, 1)
             for column in self.keys.columns.dynamic
         }
-        return replace(empty, y=y.astype(float), features=pd.DataFrame(features, index=pd.RangeIndex(len(y))))
+        return replace(empty, y=y, marks=marks, features=pd.DataFrame(features, index=pd.RangeIndex(len(y))))
 
     def points(self, model: str) -> PointForecasts:
         """The summed point forecasts."""
@@ -153,7 +168,10 @@ class Groups:
         point = _sums(group, pairs.point(model), n_groups)
         means = [_sums(group, layer, n_groups) / np.bincount(group)[:, None] for layer in self.members.future]
         row, step = np.nonzero(~np.isnan(point[self.keys.order]))
-        summed = Backtest(self.panel, np.arange(n_groups), self.origin, {model: Prediction(point)})
+        closed = _sums(group, np.where(pairs.closed, 0.0, 1.0), n_groups) == 0
+        summed = Backtest(
+            self.panel, np.arange(n_groups), self.origin, {model: Prediction(point)}, planned_closures=closed
+        )
         extras = pd.DataFrame(index=pd.RangeIndex(len(row)))
         future = np.reshape(means, (len(means), *point.shape))
         return PointForecasts(
@@ -215,7 +233,7 @@ def _group_keys(keys: Keys, by: list[str], examples: Ints) -> Keys:
     else:
         ids = statics[by[0]].astype(str).str.cat(statics[by[1:]].astype(str), "/") if by else pd.Series(["total"])
     labels = tuple(column for column in by if column != keys.columns.id)
-    columns = replace(keys.columns, static=(), weight=None, text=())
+    columns = replace(keys.columns, static=(), weight=None, text=(), stockout=None, shows_closures=False)
     return Keys(columns, keys.calendar, ids.rename(columns.id), statics[list(labels)], labels)
 
 
@@ -226,4 +244,6 @@ def _sums(into: Ints, values: Floats, size: int) -> Floats:
 
 def _recent_level(panel: Panel, series: Ints, origin: Ints) -> Floats:
     """(pairs, 1) recent means that add up over series, because a missing value counts as zero."""
-    return np.nan_to_num(panel.targets(series, origin - _RECENT + 1, _RECENT)).mean(axis=1, keepdims=True)
+    return np.nan_to_num(panel.knowledge.outcomes(series, origin - _RECENT + 1, _RECENT, in_sums=True)).mean(
+        axis=1, keepdims=True
+    )

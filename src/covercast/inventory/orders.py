@@ -35,7 +35,7 @@ def newsvendor(
 
     Each row is a decision of its own, so order for a lead time from `forecast.total(steps=...)`. Apart from
     `budget` and `capacity`, each value is a number, a mapping by id, a frame keyed by id (and perhaps time),
-    or the name of a static column or a column of `X_df`.
+    or the name of a static column or a column of `X_df`. A discontinued item gets no order.
 
     Args:
         forecast: any `Forecast`, totals included, or a tabular predictive distribution.
@@ -61,6 +61,9 @@ def newsvendor(
             or a term is missing or out of range for some row.
         UnsupportedLevelError: a critical ratio is beyond what the scores support.
 
+    Warns:
+        DataWarning: a table names items that have no history.
+
     Examples:
         >>> from covercast import ConformalForecaster, newsvendor
         >>> from covercast.datasets import load_grocery
@@ -71,6 +74,9 @@ def newsvendor(
     """
     demand = Demand(forecast)
     terms = Terms.read(demand, underage_cost, overage_cost, service_level, on_hand, on_order, pack_size, minimum_order)
+    demand.name_strangers(
+        underage_cost, overage_cost, service_level, on_hand, on_order, pack_size, minimum_order, unit_cost
+    )
     order = best_order(demand, terms)
     limits = {"budget": (budget, unit_cost, "unit_cost"), "capacity": (capacity, unit_volume, "unit_volume")}
     shared: list[tuple[float, Floats]] = []
@@ -104,6 +110,7 @@ def best_order(demand: Demand, terms: Terms) -> Floats:
             f"{needs}, and the highest available is {np.floor(highest * 1e6) / 1e6:g}. Lower it, or use more "
             "windows or a wider pool."
         )
+    stock = np.where(demand.is_over, terms.position, stock)
     above = terms.reaching(stock)
     if terms.by_service:
         return above

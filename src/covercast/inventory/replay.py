@@ -70,7 +70,10 @@ def replay_orders(
     deal = Terms.read(demand, underage_cost, overage_cost, service_level, on_hand, on_order, pack_size, minimum_order)
     y = forecast.realised(actuals)
     safety = norm.ppf(np.clip(deal.ratio, 1e-9, 1 - 1e-9)) * _own_error(forecast)
-    nearest = np.rint if forecast.distribution.discrete else np.asarray
+
+    def nearest(values: Floats) -> Floats:
+        return np.where(forecast.distribution.discrete, np.rint(values), values)
+
     policies = {
         "covercast": best_order(demand, deal) if orders is None else demand.values(orders, "order"),
         "point forecast": deal.reaching(nearest(forecast.point)),
@@ -102,6 +105,6 @@ def _own_error(forecast: Forecast) -> Floats:
         table.reindex(everyone).to_numpy()[cells.series, cells.step] for table in (squares.mean(), squares.count())
     )
     pairs = cells.pairs
-    recent = pd.DataFrame(pairs.panel.targets(pairs.series, pairs.origin - _RECENT + 1, _RECENT))
+    recent = pd.DataFrame(pairs.panel.knowledge.evidence(pairs.series, pairs.origin, _RECENT))
     variance = recent.var(axis=1).fillna(0).to_numpy()[cells.pair] * pairs.periods[cells.step]
     return np.sqrt(np.where(count >= _FEWEST_ERRORS, mean, variance))

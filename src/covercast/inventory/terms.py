@@ -1,5 +1,6 @@
 """The terms of an order: costs, stock and packs, one value a row."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,9 +10,11 @@ import pandas as pd
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.distribution import Distribution
 from covercast.core.levels import check_levels
-from covercast.errors import InputError
+from covercast.errors import DataWarning, InputError, caller_stacklevel
 from covercast.forecast.forecast import Forecast
+from covercast.inventory.life_cycle import gets_no_order
 from covercast.panel.frames import Frame, a_few
+from covercast.panel.lookup import ids_in
 
 
 class Demand:
@@ -36,6 +39,26 @@ class Demand:
             fault = "" if signed else " or not above zero" if positive else " or negative"
             raise InputError(f"{name} is missing{fault} for {self.describe(wrong)}.")
         return values
+
+    @property
+    def is_over(self) -> Bools:
+        """The rows that get no order: their item is discontinued, or its rows have ended."""
+        return np.zeros(len(self.distribution), bool) if self._keyed is None else gets_no_order(self._keyed)
+
+    def name_strangers(self, *values: Any) -> None:
+        """Warn of the items in these tables that have no history, and so no order."""
+        if self._keyed is None or self._keyed.points.members is not None:
+            return
+        keys = self._keyed.keys
+        named = (ids_in(value, keys.columns).dropna() for value in values)
+        strangers = dict.fromkeys(name for ids in named if len(ids) for name in ids[keys.find(ids) < 0].tolist())
+        if strangers:
+            warnings.warn(
+                f"The tables name items with no history, and so no order: {a_few(list(map(repr, strangers)))}. "
+                "To order for new items, give them to add_items.",
+                DataWarning,
+                stacklevel=caller_stacklevel(),
+            )
 
     def describe(self, rows: Bools) -> str:
         if self._keyed is None:
@@ -99,7 +122,7 @@ class Terms:
         # Stock on hand is negative where there are back orders.
         position = demand.values(on_hand, "on_hand", signed=True) + demand.values(on_order, "on_order")
         pack = demand.values(pack_size, "pack_size", positive=True)
-        pack = pack if demand.distribution.discrete else np.where(pack == 1, 0.0, pack)
+        pack = np.where((pack != 1) | demand.distribution.discrete, pack, 0.0)
         smallest = in_packs(demand.values(minimum_order, "minimum_order"), pack, up=True)
         return cls(underage, overage, service_level is not None, position, pack, np.maximum(smallest, pack))
 
@@ -126,7 +149,7 @@ def expected_gain(
     """The expected cost saved by raising each row's stock from `before` to `after`."""
     sold = 1 - distribution.cdf(before)
     # One more whole unit sells exactly when demand passes the stock; any other step takes an integral.
-    rows = np.flatnonzero((after - before != 1) | (before % 1 != 0) | (not distribution.discrete))
+    rows = np.flatnonzero((after - before != 1) | (before % 1 != 0) | np.logical_not(distribution.discrete))
     if len(rows):
         part = distribution.take(rows)
         sold[rows] = part.shortage(before[rows]) - part.shortage(after[rows])

@@ -126,5 +126,5 @@ def _own(learner: Learner, options: AdapterOptions, *_: object) -> Learner:
 
 def target_dtype(panel: Panel) -> type[np.floating[Any]]:
     """The dtype that Nixtla would use for the target, unless it would cost large counts their digits."""
-    single = panel.keys.columns.single_precision and max(panel.y.max(), -panel.y.min()) < 2**20
+    single = panel.keys.columns.single_precision and max(np.nanmax(panel.y), -np.nanmin(panel.y)) < 2**20
     return np.float32 if single else np.float64

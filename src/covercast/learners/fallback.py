@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
+from covercast import tuning
 from covercast.core.arrays import Bools, Floats
 from covercast.errors import InputError
 from covercast.learners.prediction import Prediction, Predictions, map_arrays
 from covercast.learners.protocol import Learner, Request
+from covercast.panel.knowledge.kinds import is_count
 
 _WINDOW = 28
 _FIRST_DEVIATION = 0.5
@@ -25,7 +27,7 @@ def predict_or_average(learner: Learner, request: Request) -> Predictions:
 
     def filled(values: Floats, cells: Bools, q: float = 0.5) -> Floats:
         pairs = np.flatnonzero(cells.any(axis=1))
-        recent = history.panel.targets(history.series[pairs], history.last[pairs] - _WINDOW + 1, _WINDOW)
+        recent = history.panel.knowledge.recent(history.series[pairs], history.last[pairs], _WINDOW)
         values[pairs] = np.where(cells[pairs], _normal_quantile(recent, q)[:, None], values[pairs])
         return values
 
@@ -42,7 +44,13 @@ def predict_or_average(learner: Learner, request: Request) -> Predictions:
             raise InputError(f"{name}.predict must key its quantiles by fractions such as 0.9, not {outside}.")
         for q, values in [(0.5, each.point), *each.quantiles.items()]:
             filled(values, wanted & ~np.isfinite(values), q)
-    young = history.last - history.panel.start[history.series] + 1 < learner.warm_up
+    # A learner with a long memory would go on ordering for an item that has been discontinued.
+    stopped = np.flatnonzero(history.panel.knowledge.silences.has_stopped(history.series, history.last))
+    most = tuning.STOPPED_COUNT * is_count(history.panel, history.series[stopped], history.last[stopped])[:, None]
+    for each in predictions.values():
+        for values in (each.point, *each.quantiles.values()):
+            values[stopped] = np.minimum(values[stopped], most)
+    young = history.last - history.panel.launch[history.series] + 1 < learner.warm_up
     if learner.is_local or not young.any():
         return predictions
     stand_in = filled(np.full(wanted.shape, np.nan), wanted & young[:, None])

@@ -27,7 +27,7 @@ from covercast.learners.transforms import Span, differenced
 from covercast.panel.frames import Columns
 from covercast.panel.panel import Panel
 
-_RECENCY = "recency_weight_"
+_WEIGHT = "training_weight_"
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,9 +179,9 @@ class MLLearner(Frozen, Learner):
             "target_col": columns.target,
             "static_features": [*([columns.id] if columns.id_is_feature else []), *columns.static],
         }
-        if (weights := history.sample_weight()) is not None:
-            table[_RECENCY] = weights * (table.pop(columns.weight) if columns.weight else 1.0)
-            options["weight_col"] = _RECENCY
+        if self.takes_weights and (weights := history.sample_weight()) is not None:
+            table[_WEIGHT] = weights * (table.pop(columns.weight) if columns.weight else 1.0)
+            options["weight_col"] = _WEIGHT
         return table, options
 
     def _as_one(self, regressors: Any) -> Any:

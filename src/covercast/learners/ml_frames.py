@@ -19,7 +19,7 @@ from covercast.panel.frames import Columns, is_text
 
 def table(history: History, first: Ints) -> pd.DataFrame:
     """The rows from `first` on, with the id and the features in the user's order."""
-    rows, columns = history.panel.table(history.series, first, history.last), history.columns
+    rows, columns = history.panel.table(history.series, first, history.last, history.values(first)), history.columns
     rows[columns.target] = rows[columns.target].astype(target_dtype(history.panel))
     return pd.DataFrame({name: rows[name] for name in columns.in_order(rows)}, copy=False)
 
@@ -35,7 +35,7 @@ def with_coded_ids(history: History, known: pd.Index | None = None) -> History:
     labels = pd.Index(ids.to_numpy(object))
     categories = labels[panel.keys.order] if known is None else known.append(labels[~labels.isin(known)])
     coded = pd.Series(pd.Categorical(labels, categories), name=ids.name)
-    return replace(history, panel=replace(panel, keys=replace(panel.keys, ids=coded)))
+    return replace(history, panel=panel.relabelled(replace(panel.keys, ids=coded)))
 
 
 def steppable(history: History) -> History:
@@ -48,7 +48,7 @@ def steppable(history: History) -> History:
     days = pd.date_range(first, last + pd.DateOffset(years=1))
     if not days.tz_localize(calendar.anchor.dt.tz, ambiguous="NaT", nonexistent="NaT").hasnans:
         return history
-    return replace(history, panel=replace(panel, keys=replace(panel.keys, calendar=naive)))
+    return replace(history, panel=panel.relabelled(replace(panel.keys, calendar=naive)))
 
 
 def frequency(calendar: Calendar) -> Any:

@@ -20,6 +20,7 @@ from covercast.panel.panel import Panel
 class History:
     """The past of some series, each up to a last period of its own. Its methods show nothing later.
 
+    Targets are demand: where sales were unknown, cut off or set aside, an estimate stands in.
     Each series comes once, unless the learner `is_batched`: then it comes for each origin. `len` counts them all.
 
     covercast builds it, for `Learner.fit` and as `Request.history`.
@@ -58,8 +59,8 @@ class History:
 
     @cached_property
     def first(self) -> Ints:
-        """(n,) the first period that each shows."""
-        start = self.panel.start[self.series]
+        """(n,) the first period that each shows. None is from before the item was on sale."""
+        start = self.panel.launch[self.series]
         return start if self.input_size is None else np.maximum(start, self.last - self.input_size + 1)
 
     @property
@@ -84,7 +85,7 @@ class History:
             >>> backtest(WeekMean(), datasets.load_grocery().head(730), horizon=1).models
             ['WeekMean']
         """
-        values = self.panel.targets(self.series, self.last - length + 1, length)
+        values = self.panel.knowledge.recent(self.series, self.last, length)
         return np.where(np.arange(length) >= length - self.sizes[:, None], values, np.nan)
 
     def to_frame(self) -> pd.DataFrame:
@@ -110,10 +111,10 @@ class History:
                 "A batched learner's history holds a series at several origins, so one frame would show the "
                 "earlier forecasts their outcomes. Read it with targets(), or leave is_batched False."
             )
-        return self.panel.table(self.series, self.first, self.last)
+        return self.panel.table(self.series, self.first, self.last, self.values(self.first))
 
     def sample_weight(self) -> Floats | None:
-        """The training weights that a method with `weighted_refit` asks for.
+        """Training weights: zero where a target is only a stand-in, and fading with age under `weighted_refit`.
 
         Returns:
             One weight for each row of `to_frame`, or None where all count alike.
@@ -129,9 +130,14 @@ class History:
             >>> model = model.fit(datasets.load_grocery().head(730))
             [0.25, 0.5, 1.0]
         """
+        trained = self.panel.knowledge.is_trained_on(self.series, self.first, self.last)
         if self.weights is None:
-            return None
-        return weights_at(self.weights, self.last.max() - ranges(self.first, self.sizes))
+            return None if trained is None else trained.astype(float)
+        by_age = weights_at(self.weights, self.last.max() - ranges(self.first, self.sizes))
+        return by_age if trained is None else by_age * trained
+
+    def values(self, first: Ints) -> Floats:
+        return self.panel.knowledge.history(self.series, first, self.last)
 
     def take(self, rows: Ints | Bools) -> Self:
         return replace(self, series=self.series[rows], last=self.last[rows])

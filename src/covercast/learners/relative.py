@@ -47,7 +47,7 @@ class RelativeRegressor(BaseEstimator):
     def fit(self, X: pd.DataFrame, y: Any, sample_weight: Any = None) -> Self:
         """Train on at most `MAX_TRAINING_ROWS` rows, past which more rows add time and little else."""
         # A spread from one or two values can be near zero by chance, and such rows would drown the rest.
-        settled = X["lag3"].notna()
+        settled = X["lag3"].notna() & (True if sample_weight is None else np.asarray(sample_weight) > 0)
         rows = np.flatnonzero(settled) if settled.sum() > 1 else np.arange(len(X))
         if len(rows) > MAX_TRAINING_ROWS:
             rows = np.sort(np.random.default_rng(0).choice(rows, MAX_TRAINING_ROWS, replace=False))

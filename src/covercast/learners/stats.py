@@ -176,7 +176,8 @@ def _ranks(panel: Panel, text: pd.Series) -> Floats:
 
 def _each_series(history: History, first: Ints) -> Iterator[Rows]:
     panel = history.panel
-    y, X = panel.y.astype(target_dtype(panel)), _matrix(panel, panel.features)
+    dtype, X = target_dtype(panel), _matrix(panel, panel.features)
     zero = panel.offsets[history.series] - panel.start[history.series]
-    for rows in map(slice, zero + first, zero + history.last + 1):
-        yield y[rows], None if X is None else X[rows]
+    for pair, rows in enumerate(map(slice, zero + first, zero + history.last + 1)):
+        at = np.array([pair])
+        yield history.take(at).values(first[at]).astype(dtype), None if X is None else X[rows]

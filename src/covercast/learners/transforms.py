@@ -130,8 +130,7 @@ class _Targets:
 
     def __init__(self, history: History, first: Ints) -> None:
         self._history, self._first, self.sizes = history, first, history.last + 1 - first
-        panel = history.panel
-        self.values = panel.y[panel.rows(history.series, first, self.sizes)].astype(target_dtype(panel))
+        self.values = history.values(first).astype(target_dtype(history.panel))
 
     def fit(self, transform: Any, refits_shared: bool = False) -> None:
         keeps = _is_shared(transform) and not refits_shared

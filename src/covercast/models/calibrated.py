@@ -15,11 +15,12 @@ from covercast.calibration.calibration import Calibration
 from covercast.calibration.quantile import calibration_class
 from covercast.calibration.specification import Specification
 from covercast.core.columns import raw_name
-from covercast.core.levels import check_count, check_levels
+from covercast.core.levels import check_count, check_flag, check_levels
 from covercast.errors import InputError, StateError
 from covercast.evaluation import track_record
 from covercast.learners.adapters import Auto, checked_learner
 from covercast.panel.frames import Columns, Frame
+from covercast.panel.knowledge.exceptions import exceptions_in
 from covercast.panel.target import Target
 from covercast.storage import archive
 from covercast.storage.atomic import write_bytes
@@ -36,9 +37,7 @@ def check_seed(random_state: Any) -> int:
 
 def combines(combine: Any, learner: Any = None) -> bool:
     """Whether to combine, which "auto" always does."""
-    if not isinstance(combine, bool | np.bool_):
-        raise InputError(f"combine must be True or False, not {combine!r}.")
-    return bool(combine) or (learner is not None and isinstance(checked_learner(learner), Auto))
+    return check_flag(combine, "combine") or (learner is not None and isinstance(checked_learner(learner), Auto))
 
 
 def calibrate(
@@ -110,6 +109,28 @@ class Calibrated(BaseEstimator):
         summarise = track_record.pool_summary if by == "step" else track_record.series_summary
         table = pd.concat(map(summarise, self._calibrations), ignore_index=True)
         return self.backtest_.panel.keys.to_native(table)
+
+    def exceptions(self) -> Frame:
+        """What was set aside in the history, or looks wrong, with the largest first.
+
+        Returns:
+            A row for each single value or run of periods: the id, its first time, the `reason`, its `periods`, the
+            `sales` recorded, the demand `expected`, and its weight in `units`.
+
+        Raises:
+            NotFittedError: `fit` has not been called.
+
+        Examples:
+            >>> import warnings
+            >>> from covercast import ConformalForecaster, datasets
+            >>> sales = datasets.load_grocery().head(730)
+            >>> sales.loc[700, "y"] = 90_000
+            >>> with warnings.catch_warnings(action="ignore"):
+            ...     model = ConformalForecaster("auto", horizon=3).fit(sales)
+            >>> model.exceptions()[["unique_id", "reason", "sales"]].values.tolist()
+            [['AIR CARE', 'spike', 90000.0]]
+        """
+        return self.backtest_.panel.keys.to_native(exceptions_in(self.backtest_.panel))
 
     def backtest_intervals(self, level: ArrayLike = (80, 95), last: int | None = None) -> Frame:
         """The intervals of past origins, each ranked on the scores that were known by then, beside the actuals.

@@ -10,14 +10,17 @@ from numpy.typing import ArrayLike
 from covercast.backtesting.read import read_cross_validation, read_forecasts, read_point_table
 from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
-from covercast.core.levels import check_levels
+from covercast.core.levels import check_flag, check_levels
 from covercast.errors import InputError
 from covercast.forecast.forecast import Forecast
 from covercast.forecast.points import PointForecasts, chosen
 from covercast.methods.method import Method, specification_of
 from covercast.models.calibrated import Calibrated, calibrate, check_seed, combines
 from covercast.panel.frames import Columns, Frame, holds_dates, is_polars, to_pandas
+from covercast.panel.knowledge.exceptions import warn_of_gross
+from covercast.panel.marks import closures_in
 from covercast.panel.read import extend_panel
+from covercast.panel.stockouts import expecting
 from covercast.panel.target import Target
 
 
@@ -31,6 +34,7 @@ class Calibrator(Calibrated):
         discrete: as in `ConformalForecaster`.
         minimum: as in `ConformalForecaster`.
         maximum: as in `ConformalForecaster`.
+        clean: as in `ConformalForecaster`. The forecasts themselves are never changed.
         random_state: the seed of every random choice.
 
     Examples:
@@ -48,6 +52,7 @@ class Calibrator(Calibrated):
     discrete: bool | str = "auto"
     minimum: float | str | None = "auto"
     maximum: float | None = None
+    clean: bool = True
     random_state: int = 0
 
     _saved_as = "calibrator"
@@ -62,6 +67,7 @@ class Calibrator(Calibrated):
         id_col: str = "unique_id",
         time_col: str = "ds",
         target_col: str = "y",
+        stockout_col: str | None = None,
     ) -> Self:
         """Calibrate on past forecasts.
 
@@ -75,6 +81,7 @@ class Calibrator(Calibrated):
             id_col: the id column of a frame.
             time_col: the time column of a frame.
             target_col: the target column of a frame.
+            stockout_col: as in `ConformalForecaster.fit`, in `history` or in the frame; by default any `stockout`.
 
         Returns:
             This calibrator, fitted.
@@ -82,6 +89,9 @@ class Calibrator(Calibrated):
         Raises:
             InputError: an option cannot be used, the method needs a learner, the frame lacks a key or has no forecast
                 column, or `history` disagrees with its targets.
+
+        Warns:
+            DataWarning: as in `ConformalForecaster.fit`.
 
         Examples:
             >>> from covercast import Calibrator, backtest
@@ -98,13 +108,16 @@ class Calibrator(Calibrated):
         backtest = backtest_or_cv_frame
         if isinstance(backtest, Backtest):
             panel = backtest.panel.without_features()
-            panel = panel if history is None else extend_panel(panel, history, "missing", "history")
+            if history is not None:
+                panel = extend_panel(expecting(panel, history, stockout_col), history, "missing", "history")
             backtest = replace(backtest, panel=panel)
         else:
-            names = Columns(id_col, time_col, target_col)
+            names = Columns(id_col, time_col, target_col, stockout=stockout_col)
             bounds = [column for pair in (specification.intervals or {}).values() for column in pair]
             groups = specification.groups(names)
             backtest = read_cross_validation(backtest, history, names, groups, models, freq, bounds)
+        backtest = replace(backtest, panel=replace(backtest.panel, cleans=check_flag(self.clean, "clean")))
+        warn_of_gross(backtest.panel)
         n_origins = len(np.unique(backtest.origin))
         self.state_ = calibrate(specification, target, combine, backtest, n_origins, check_seed(self.random_state))
         return self
@@ -183,8 +196,12 @@ class Calibrator(Calibrated):
         table = to_pandas(read_point_table(point_df, backtest), "point_df", [columns.id, columns.time, *needed])
         panel = backtest.panel if history is None else extend_panel(backtest.panel, history, "missing", "history")
         columns = replace(columns, polars=is_polars(point_df), dates=holds_dates(point_df, columns.time))
-        panel = replace(panel, keys=replace(panel.keys, columns=columns))
+        panel = panel.relabelled(replace(panel.keys, columns=columns))
         pairs, pair, step = read_forecasts(panel, table, needed, "point_df", backtest.horizon)
+        if (closed := closures_in(table, columns, "point_df")) is not None:
+            planned = np.zeros((len(pairs), backtest.horizon), bool)
+            planned[pair, step] = closed == 1
+            pairs = replace(pairs, planned_closures=planned)
         rows = np.lexsort((step, pairs.origin[pair], np.argsort(pairs.panel.keys.order)[pairs.series[pair]]))
         extras = table.drop(columns=[columns.id, columns.time, *needed]).iloc[rows].reset_index(drop=True)
         future = np.zeros((0, len(pairs), backtest.horizon))

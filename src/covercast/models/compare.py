@@ -48,6 +48,9 @@ def compare(
     static_features: Sequence[str] | None = None,
     maximum: float | None = None,
     gaps: str = "error",
+    clean: bool = True,
+    stockout_col: str | None = None,
+    closed_col: str | None = None,
     id_col: str = "unique_id",
     time_col: str = "ds",
     target_col: str = "y",
@@ -77,6 +80,9 @@ def compare(
         static_features: as in `backtest`.
         maximum: as in `ConformalForecaster`.
         gaps: as in `backtest`.
+        clean: as in `backtest`.
+        stockout_col: as in `backtest`.
+        closed_col: as in `backtest`.
         id_col: as in `backtest`.
         time_col: as in `backtest`.
         target_col: as in `backtest`.
@@ -111,8 +117,9 @@ def compare(
     specifications = {name: specification_of(method) for name, method in named.items()}
     always = combines(False if combine in (None, "both") else combine, learner)
     twinned = [] if always else list(named) if combine == "both" else list(named)[: is_default and combine is None]
-    options, names = AdapterOptions(learner_fit_options, n_jobs), Columns(id_col, time_col, target_col)
-    plain, panel = prepare(learner, df, horizon, options, names, static_features, gaps)
+    options = AdapterOptions(learner_fit_options, n_jobs)
+    names = Columns(id_col, time_col, target_col, stockout=stockout_col, closed=closed_col)
+    plain, panel = prepare(learner, df, horizon, options, names, static_features, gaps, clean)
     bounds = sorted({value for each in specifications.values() for value in each.quantile_levels})
     plain = replace(plain, learner=plain.learner.with_quantiles(bounds)) if bounds else plain
     origins = choose_origins(panel, horizon, plain.learner.warm_up, n_windows, step_size)

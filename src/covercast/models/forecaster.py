@@ -25,7 +25,11 @@ from covercast.methods.method import Method, specification_of
 from covercast.models.calibrated import Calibrated, calibrate, check_seed, combines
 from covercast.models.state import FittedState
 from covercast.panel.frames import Columns, Frame, to_pandas
+from covercast.panel.knowledge.exceptions import warn_of_gross
+from covercast.panel.marks import with_flags
+from covercast.panel.new_items import with_new_items
 from covercast.panel.read import extend_panel
+from covercast.panel.stockouts import expecting, with_table
 from covercast.panel.target import Target
 
 
@@ -44,11 +48,13 @@ class ConformalForecaster(Calibrated):
         step_size: the periods between the backtest's origins.
         refit: True trains the backtest's learner at every origin, and `k` at every k-th. False trains it once, and
             again only if that proves stale and the windows are not yours.
-        discrete: whether the target is a count; "auto" if every value so far is whole.
-        minimum: the target's floor, or None; "auto" is 0 until the history goes below it, or a continuous
-            target's forecast does.
+        discrete: whether the target is a count; "auto" for each series whose values are whole, but for the odd one.
+        minimum: the target's floor, or None; "auto" is 0 for each series, unless it is negative more often than
+            returns are, or it is continuous and its forecast is.
         maximum: the target's ceiling, such as 100 for a percentage, or None.
-        gaps: "error", or "zero" to fill each series' missing dates, up to the panel's last, with zero.
+        gaps: what each series' missing dates, up to the panel's last, mean: "error"; "zero" for no sale; or "unknown"
+            for no record, as blank targets then do too.
+        clean: whether to set aside spikes and absurd runs of zeros, which `exceptions` lists. False believes them.
         n_jobs: workers for StatsForecast models and for EnbPI's members.
         random_state: the seed of every random choice.
         progress: whether to show a bar; by default on a terminal or in a notebook.
@@ -75,6 +81,7 @@ class ConformalForecaster(Calibrated):
     minimum: float | str | None = "auto"
     maximum: float | None = None
     gaps: str = "error"
+    clean: bool = True
     n_jobs: int | None = None
     random_state: int = 0
     progress: bool | None = None
@@ -89,6 +96,10 @@ class ConformalForecaster(Calibrated):
         id_col: str = "unique_id",
         time_col: str = "ds",
         target_col: str = "y",
+        *,
+        stockout_col: str | None = None,
+        stockouts: Frame | None = None,
+        closed_col: str | None = None,
         **learner_fit_options: Any,
     ) -> Self:
         """Backtest the learner, calibrate on its errors, and train it on all the history.
@@ -100,6 +111,10 @@ class ConformalForecaster(Calibrated):
             id_col: the id column.
             time_col: the time column.
             target_col: the target column.
+            stockout_col: a column that is true where sales may have been less than demand.
+            stockouts: in its place, a table of the id and time of those periods, perhaps with a `stockout` flag.
+            closed_col: a column that is true on days with no demand, here and in `X_df`. By default a feature named
+                `closed` or `is_closed`, or the opposite of `open` or `is_open`.
             **learner_fit_options: passed to `MLForecast.fit`, such as `max_horizon` or `weight_col`. `"auto"` takes
                 only `weight_col`, and a `Learner` none.
 
@@ -110,6 +125,9 @@ class ConformalForecaster(Calibrated):
             InputError: an option cannot be used; the learner does not suit the method; or `df` lacks a column, has
                 missing or repeated rows, or is too short to backtest.
 
+        Warns:
+            DataWarning: the history has a gross value, or an item that has gone silent.
+
         Examples:
             >>> from covercast import ConformalForecaster
             >>> from covercast.datasets import load_grocery
@@ -118,10 +136,20 @@ class ConformalForecaster(Calibrated):
             ['lgbm']
         """
         specification, target = specification_of(self.method), Target(self.discrete, self.minimum, self.maximum)
-        options, names = AdapterOptions(learner_fit_options, self.n_jobs), Columns(id_col, time_col, target_col)
+        options = AdapterOptions(learner_fit_options, self.n_jobs)
+        names = Columns(id_col, time_col, target_col, stockout=stockout_col, closed=closed_col)
         seed, combine = check_seed(self.random_state), combines(self.combine, self.learner)
         backtester, panel = prepare(
-            self.learner, df, self.horizon, options, names, static_features, self.gaps, self.input_size
+            self.learner,
+            df,
+            self.horizon,
+            options,
+            names,
+            static_features,
+            self.gaps,
+            self.clean,
+            self.input_size,
+            stockouts,
         )
         backtester = specification.configure(backtester, seed)
         learner = backtester.learner
@@ -146,6 +174,7 @@ class ConformalForecaster(Calibrated):
         if self._chooses_refits:
             backtest = freshened(backtest, backtester, plan.sample, self.progress)
         calibrations = calibrate(specification, target, combine, backtest, plan.window, seed)
+        warn_of_gross(panel)
         self.state_ = FittedState(backtester, panel.end, plan, calibrations, self.gaps)
         return self
 
@@ -252,15 +281,24 @@ class ConformalForecaster(Calibrated):
             table,
             "df_test",
         )
+        gaps = "unknown" if state.gaps == "unknown" else "error"
         if self._calibrations[0].gives_distributions:
             forecasts = [Forecast(each, points, state.complete_backtest) for each in self._calibrations]
-            return evaluate_forecasts(forecasts, table, by, level)
+            return evaluate_forecasts(forecasts, table, by, level, gaps=gaps)
         statics = {column: keys.static(column).array.take(series) for column in columns.static}
         intervals = points.intervals(self._calibrations, check_levels(level))
         names = {"id_col": columns.id, "time_col": columns.time, "target_col": columns.target}
-        return evaluate(intervals, table.assign(**statics), by, level=None, **names)
+        return evaluate(
+            intervals,
+            table.assign(**statics),
+            by,
+            level=None,
+            stockout_col=columns.stockout if columns.stockout in table else None,
+            gaps=gaps,
+            **names,
+        )
 
-    def update(self, df: Frame) -> Self:
+    def update(self, df: Frame, stockout_col: str | None = None, *, stockouts: Frame | None = None) -> Self:
         """Take new actuals: score the forecasts that have come due, adapt, and move the origin.
 
         Nothing is trained. Rows already seen are harmless, a restated value replaces the old one, and `df` may
@@ -268,6 +306,8 @@ class ConformalForecaster(Calibrated):
 
         Args:
             df: a long frame of the new rows, with any known-future features. A new series needs its static columns.
+            stockout_col: as in `fit`; by default the one last named, if `df` has it.
+            stockouts: as in `fit`. It may flag earlier dates too.
 
         Returns:
             This forecaster, updated.
@@ -275,6 +315,9 @@ class ConformalForecaster(Calibrated):
         Raises:
             InputError: `df` lacks a column, changes a static value, or skips dates while `gaps` is "error".
             NotFittedError: `fit` has not been called.
+
+        Warns:
+            DataWarning: the new rows have a gross value, or show that an item has gone silent.
 
         Examples:
             >>> from covercast import ConformalForecaster
@@ -285,7 +328,40 @@ class ConformalForecaster(Calibrated):
             Timestamp('2017-12-02 00:00:00')
         """
         state = self._state
-        self.state_ = state.updated(extend_panel(state.panel, df, state.gaps))
+        panel = extend_panel(expecting(state.panel, df, stockout_col), df, state.gaps)
+        updated = state.updated(with_table(panel, stockouts, state.panel))
+        warn_of_gross(updated.panel, state.panel)
+        self.state_ = updated
+        return self
+
+    def add_items(self, items: Frame, predecessor_col: str = "predecessor") -> Self:
+        """Forecast items that have no history yet, from their predecessors or from items like them.
+
+        Each is taken to go on sale in the next period, until `update` brings its first row. Items that the model has
+        already are left as they are.
+
+        Args:
+            items: a row for each: the id, and the static columns. A successor may leave those to its predecessor.
+            predecessor_col: an optional column with the id of the item that each replaces, or a blank.
+
+        Returns:
+            This forecaster, with the items.
+
+        Raises:
+            InputError: `items` lacks a static column or repeats an id, or a predecessor has no history.
+            NotFittedError: `fit` has not been called.
+
+        Examples:
+            >>> import pandas as pd
+            >>> from covercast import ConformalForecaster
+            >>> from covercast.datasets import load_grocery
+            >>> model = ConformalForecaster("auto", horizon=3).fit(load_grocery().head(730))
+            >>> model = model.add_items(pd.DataFrame({"unique_id": ["CANDLES"], "predecessor": ["AIR CARE"]}))
+            >>> model.predict_interval(h=1).unique_id.tolist()
+            ['ADULT INCONTINENCE', 'AIR CARE', 'CANDLES']
+        """
+        state = self._state
+        self.state_ = state.updated(with_new_items(state.panel, items, predecessor_col))
         return self
 
     def replay(self, df: Frame, level: ArrayLike = (80, 95)) -> Frame:
@@ -363,13 +439,14 @@ class ConformalForecaster(Calibrated):
         return keys.to_native(keys.table(*self._state.future_rows(self._state.chosen_series(ids), self._steps(h))))
 
     def history(self, last: int | None = None) -> Frame:
-        """The stored history, with every update.
+        """The stored history as it was given, with every update.
 
         Args:
             last: how many of each series' latest periods to give; by default all.
 
         Returns:
-            A row for each series and date: the id, the time, the target, and the static and known-future features.
+            A row for each series and date: the id, the time, the target, the static and known-future features, and any
+            column of stock-outs or closures.
 
         Raises:
             InputError: `last` is not a whole number of at least 1.
@@ -385,7 +462,12 @@ class ConformalForecaster(Calibrated):
         panel = self._state.panel
         series, keys = panel.keys.order, panel.keys
         first = panel.start if last is None else np.maximum(panel.start, panel.end - check_count(last, "last") + 1)
-        table = panel.table(series, first[series], panel.end[series])
+        marks = (
+            None
+            if panel.marks is None
+            else panel.marks[panel.rows(series, first[series], (panel.end - first + 1)[series])]
+        )
+        table = with_flags(panel.table(series, first[series], panel.end[series]), marks, keys.columns)
         return keys.to_native(table.astype(dict.fromkeys(keys.columns.text, object)))
 
     @property

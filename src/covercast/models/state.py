@@ -19,6 +19,7 @@ from covercast.forecast.points import PointForecasts
 from covercast.panel.assemble import first_changes
 from covercast.panel.frames import Frame
 from covercast.panel.lookup import future_table
+from covercast.panel.marks import closures_in
 from covercast.panel.panel import Panel
 
 
@@ -67,6 +68,8 @@ class FittedState(Frozen):
         padded = (np.arange(len(series))[:, None] * h + np.minimum(np.arange(horizon), h - 1)).ravel()
         features = extras[list(panel.keys.columns.dynamic)].iloc[padded]
         pairs = self.backtester.forecast(panel, series, h, features)
+        if (closed := closures_in(extras, panel.keys.columns, name)) is not None:
+            pairs = replace(pairs, planned_closures=(closed == 1)[padded].reshape(len(series), horizon))
         numbers = [panel.numbers(values) for _, values in features.items()]
         future = np.reshape(numbers, (len(numbers), len(series), horizon))
         return PointForecasts(pairs, future, *np.divmod(np.arange(len(extras)), h), extras)
@@ -107,7 +110,7 @@ class FittedState(Frozen):
     def _complete_backtest(self) -> Backtest:
         panel, backtest = self.panel, self.backtest
         origins = np.unique(backtest.origin)
-        live = np.searchsorted(origins, panel.end) - np.searchsorted(origins, panel.start)
+        live = np.searchsorted(origins, panel.end) - np.searchsorted(origins, panel.launch)
         if self.plan.sample.pairs is None or len(backtest) >= np.maximum(live, 0).sum():
             return backtest
         origins = choose_origins(panel, backtest.horizon, self.backtester.learner.warm_up, None, None)

@@ -29,6 +29,9 @@ class Columns:
         single_precision: whether the target arrived in a dtype that Nixtla reads as float32.
         id_is_feature: whether the id was named among the static features.
         order: the id and the features as the frame given to `fit` had them, which is how the learner sees them.
+        stockout: the column that flags stock-outs.
+        closed: the column that declares closures.
+        shows_closures: whether the learner gets the sales of closed days, to learn from that column as a feature.
     """
 
     id: str = "unique_id"
@@ -43,6 +46,9 @@ class Columns:
     single_precision: bool = False
     id_is_feature: bool = False
     order: tuple[str, ...] = ()
+    stockout: str | None = None
+    closed: str | None = None
+    shows_closures: bool = False
 
     def in_order(self, names: Iterable[str]) -> list[str]:
         """These columns in the user's order, with any others last."""

@@ -71,6 +71,7 @@ class Keys(Frozen):
         statics: one row for each series.
         labels: static columns that go out in every frame, as the names of groups do.
         ranks: for each categorical known-future feature, the number that stands for each of its codes.
+        predecessors: for a new series, the one that it replaces.
     """
 
     columns: Columns
@@ -79,6 +80,7 @@ class Keys(Frozen):
     statics: pd.DataFrame
     labels: tuple[str, ...] = ()
     ranks: Mapping[str, Floats] = field(default_factory=dict)
+    predecessors: Mapping[int, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)

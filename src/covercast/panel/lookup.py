@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from covercast.core.arrays import Floats, Ints
+from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
 from covercast.panel.calendar import distinct_times
-from covercast.panel.frames import Frame, a_few_rows, is_frame, numeric_column, to_pandas
+from covercast.panel.frames import Columns, Frame, a_few_rows, is_frame, numeric_column, to_pandas
 from covercast.panel.keys import Keys, appended, positions_of
+from covercast.panel.marks import CLOSED, REGULAR_CLOSURES, checked_flags
 from covercast.panel.panel import Panel
-from covercast.panel.read import check_features, check_statics
+from covercast.panel.read import check_features, check_statics, checked_targets, may_be_blank
 
 _ALSO_CALLED = {"steps": "lead_time"}
 
@@ -37,6 +38,23 @@ def match_rows(wanted: pd.DataFrame, table: pd.DataFrame, name: str, every: bool
         where = a_few_rows(wanted, (found < 0) & ~pd.Index(ours).duplicated(), keys)
         raise InputError(f"{name} is missing rows for {where}. It needs one for each.")
     return found
+
+
+def actuals_at(table: pd.DataFrame, rows: Ints, columns: Columns, gaps: str) -> tuple[Floats, Bools]:
+    """The actual in each of these rows, or NaN for -1 and where a blank has a meaning; and whether it ran out."""
+    y, ran_out, found = np.full(len(rows), np.nan), np.zeros(len(rows), bool), table.iloc[rows[rows >= 0]]
+    y[rows >= 0] = checked_targets(found, columns, "actuals", may_be_blank(found, columns, gaps, "actuals"))
+    if columns.stockout is not None and columns.stockout in table:
+        ran_out[rows >= 0] = checked_flags(found, columns.stockout, columns, "actuals") == 1
+    return y, ran_out
+
+
+def ids_in(value: Any, columns: Columns) -> pd.Series:
+    """The ids that a value by id names, in any form that `keyed_values` takes."""
+    if isinstance(value, Mapping | pd.Series):
+        return pd.Series(value).index.to_series()
+    has_ids = is_frame(value) and columns.id in value.columns
+    return to_pandas(value, "The table")[columns.id] if has_ids else pd.Series([], dtype=object)
 
 
 def keyed_values(keys: Keys, series: Ints, periods: Ints, value: Any, name: str) -> Floats:
@@ -64,6 +82,12 @@ def keyed_values(keys: Keys, series: Ints, periods: Ints, value: Any, name: str)
 def future_table(panel: Panel, series: Ints, periods: Ints, X_df: Frame | None, name: str) -> pd.DataFrame:
     """The columns of `X_df`, row for row with the forecast, with features in the panel's dtypes."""
     columns = panel.keys.columns
+    if (
+        columns.closed
+        and columns.closed not in (*columns.dynamic, *getattr(X_df, "columns", ()))
+        and panel.marked(CLOSED).mean() >= REGULAR_CLOSURES
+    ):
+        raise InputError(f"Closures are common in the history, so X_df is needed, with '{columns.closed}'.")
     if X_df is None:
         if columns.dynamic:
             raise InputError(

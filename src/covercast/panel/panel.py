@@ -11,6 +11,8 @@ from covercast.core.arrays import Bools, Floats, Ints, offsets_of, ranges
 from covercast.core.frozen import Frozen
 from covercast.panel.frames import as_numbers
 from covercast.panel.keys import Keys
+from covercast.panel.knowledge.cells import Knowledge
+from covercast.panel.marks import CLOSED, STOCKOUT, Marks
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +22,10 @@ class Panel(Frozen):
     Attributes:
         start: each series' first period.
         offsets: where each series starts in `y`, followed by the total size.
-        y: the target. It is NaN only between the windows of a cross-validation frame.
+        y: the target as it was given, and NaN where it was not. `knowledge` says what that means for demand.
         features: the known-future features and weights, row for row with `y`.
+        marks: stock-outs, closures and dates without a row, row for row; or None.
+        cleans: whether spikes and absurd runs of zeros are looked for.
     """
 
     keys: Keys
@@ -29,6 +33,8 @@ class Panel(Frozen):
     offsets: Ints
     y: Floats
     features: pd.DataFrame
+    marks: Marks | None = None
+    cleans: bool = False
 
     @cached_property
     def sizes(self) -> Ints:
@@ -40,19 +46,70 @@ class Panel(Frozen):
         return self.start + self.sizes - 1
 
     @cached_property
-    def first_fraction(self) -> float:
-        """The first period with a value that is not whole, or infinity."""
-        return float(self._first_period(np.abs(self.y - np.rint(self.y)) > 0).min(initial=np.inf))
+    def is_known(self) -> Bools:
+        """Whether each cell says anything of demand. A blank does not, nor a closed day, nor a shelf that was empty."""
+        if self.marks is None:
+            return ~np.isnan(self.y)
+        return ~(np.isnan(self.y) | self.marked(CLOSED) | (self.marked(STOCKOUT) & (self.y <= 0)))
 
     @cached_property
-    def first_negative(self) -> Floats:
-        """The first period in which each series was below zero, or infinity."""
-        return self._first_period(self.y < 0)
+    def launch(self) -> Ints:
+        """The period from which each series was on sale, or the one after its end if it has not been yet."""
+        shown = (
+            self.is_known | (self.marked(CLOSED) & ~np.isnan(self.y))
+            if self.keys.columns.shows_closures
+            else self.is_known
+        )
+        if shown.all():
+            return self.start
+        begins = np.flatnonzero(shown & ~np.append(False, shown[:-1]))
+        first = np.append(begins, len(shown))[np.searchsorted(begins, self.offsets[:-1])]
+        first = np.where(np.append(shown, False)[self.offsets[:-1]], self.offsets[:-1], first)
+        return self.start + np.minimum(first - self.offsets[:-1], self.sizes)
 
-    def _first_period(self, marked: Bools) -> Floats:
-        rows = np.flatnonzero(marked)
-        first = np.append(rows, len(self.y))[np.searchsorted(rows, self.offsets[:-1])]
-        return np.where(first < self.offsets[1:], self.start + first - self.offsets[:-1], np.inf)
+    @cached_property
+    def is_new(self) -> Bools:
+        """Whether each series has rows, but has not been on sale yet."""
+        return (self.launch > self.end) & (self.sizes > 0)
+
+    @cached_property
+    def knowledge(self) -> Knowledge:
+        return Knowledge.of(self)
+
+    @cached_property
+    def nonzero(self) -> Ints:
+        return np.flatnonzero(np.abs(self.y) > 0)
+
+    @cached_property
+    def negatives(self) -> Ints:
+        return np.flatnonzero(self.y < 0)
+
+    @cached_property
+    def fractions(self) -> Ints:
+        return np.flatnonzero(np.abs(self.y - np.rint(self.y)) > 0)
+
+    def marked(self, mark: np.uint8) -> Bools:
+        """Whether each cell has this mark."""
+        return np.broadcast_to(False, len(self.y)) if self.marks is None else self.marks & mark > 0
+
+    def series_of(self, rows: Ints) -> Ints:
+        return np.searchsorted(self.offsets, rows, side="right") - 1
+
+    def period_of(self, rows: Ints, series: Ints) -> Ints:
+        return rows - self.offsets[series] + self.start[series]
+
+    def count(self, rows: Ints, series: Ints, at: Ints) -> Ints:
+        """How many of some rising positions each of these series had reached at a period."""
+        stop = self.offsets[series] + np.clip(at - self.start[series] + 1, 0, self.sizes[series])
+        return np.searchsorted(rows, stop) - np.searchsorted(rows, self.offsets[series])
+
+    def count_before(self, rows: Ints) -> Ints:
+        """For how many periods each cell's series had been on sale before it."""
+        series = self.series_of(rows)
+        return self.period_of(rows, series) - self.launch[series]
+
+    def count_after(self, rows: Ints) -> Ints:
+        return self.offsets[self.series_of(rows) + 1] - rows - 1
 
     def rows(self, series: Ints, first: Ints, sizes: Ints) -> Ints:
         """The positions of `sizes` periods of each series, from `first` on."""
@@ -66,9 +123,16 @@ class Panel(Frozen):
         return positions, (at >= 0) & (at < self.sizes[series, None])
 
     def targets(self, series: Ints, first: Ints, length: int) -> Floats:
-        """(n, length) targets from `first` on, NaN outside each series."""
+        """(n, length) targets as they were given, from `first` on, NaN outside each series."""
         positions, real = self.grid(series, first, length)
         return np.where(real, self.y[positions], np.nan)
+
+    def has_mark(self, mark: np.uint8, series: Ints, first: Ints, length: int) -> Bools:
+        """(n, length) whether each cell from `first` on has this mark."""
+        if self.marks is None:
+            return np.zeros((len(series), length), bool)
+        positions, real = self.grid(series, first, length)
+        return real & (self.marks[positions] & mark > 0)
 
     def numbers(self, feature: pd.Series) -> Floats:
         """Values of the known-future feature of this name, as floats. A label that `fit` did not see is NaN."""
@@ -93,20 +157,30 @@ class Panel(Frozen):
         positions = self.grid(series, origin + 1, horizon)[0].ravel()
         return self._features_at(positions)[list(self.keys.columns.dynamic)]
 
-    def table(self, series: Ints, first: Ints, last: Ints) -> pd.DataFrame:
-        """The periods `first` to `last` of each series, as a pandas frame with every column."""
+    def table(self, series: Ints, first: Ints, last: Ints, y: Floats | None = None) -> pd.DataFrame:
+        """The periods `first` to `last` of each series, as a pandas frame of all columns, or with another `y`."""
         sizes = np.maximum(last - first + 1, 0)
         positions, owner = self.rows(series, first, sizes), np.repeat(series, sizes)
         statics = {column: values.array.take(owner) for column, values in self.keys.statics.items()}
         columns, features = self.keys.columns, {**statics, **self._features_at(positions)}
-        answers = {columns.target: self.y[positions], **{name: features[name] for name in columns.in_order(features)}}
+        answers = {
+            columns.target: self.y[positions] if y is None else y,
+            **{name: features[name] for name in columns.in_order(features)},
+        }
         return self.keys.table(owner, ranges(first, sizes), answers)
 
     def until(self, last: int) -> Self:
         """The panel as it stood at a period; series that start later are empty."""
         sizes = np.clip(last - self.start + 1, 0, self.sizes)
         positions = ranges(self.offsets[:-1], sizes)
-        return replace(self, offsets=offsets_of(sizes), y=self.y[positions], features=self._features_at(positions))
+        marks, features = None if self.marks is None else self.marks[positions], self._features_at(positions)
+        return replace(self, offsets=offsets_of(sizes), y=self.y[positions], features=features, marks=marks)
+
+    def relabelled(self, keys: Keys) -> Self:
+        """The same cells, with their ids or times in another form. What is known of them is not worked out again."""
+        panel = replace(self, keys=keys)
+        vars(panel).update(knowledge=self.knowledge, launch=self.launch)
+        return panel
 
     def without_features(self) -> Self:
         """The targets and static columns alone."""

@@ -26,6 +26,7 @@ from covercast.panel.frames import (
 )
 from covercast.panel.frequency import frequency_of
 from covercast.panel.keys import Keys, distinct_ids
+from covercast.panel.marks import CLOSED, STOCKOUT, marks_in, with_closures
 from covercast.panel.panel import Panel
 
 
@@ -36,16 +37,18 @@ def read_panel(
 
     Args:
         df: the frame.
-        names: the id, time, target and weight columns.
+        names: the id, time, target, weight, stock-out and closure columns.
         freq: the frequency that the times must have, or None for their own.
         static_features: the static columns; None takes those that are constant within every series.
-        gaps: "error", "zero", or "missing" to leave NaN.
+        gaps: "error", "zero", "unknown", or "missing" for forecasts from elsewhere, whose ends may differ.
         name: what to call the frame in errors.
     """
     declared = [static_features] if isinstance(static_features, str) else list(static_features or [])
-    roles = [names.id, names.time, names.target, *([names.weight] if names.weight else [])]
+    roles = [names.id, names.time, names.target, *filter(None, [names.weight, names.stockout, names.closed])]
     table = to_pandas(df, name, [*roles, *declared])
-    y = checked_targets(table, names, name)
+    if len(set(roles)) < len(roles):
+        raise InputError(f"A column can have only one role, but these repeat: {roles}.")
+    y = checked_targets(table, names, name, blanks=may_be_blank(table, names, gaps, name))
     series, ids = distinct_ids(table, names, name)
     calendar, periods = _calendar(table, names, freq, sparse=gaps == "missing")
 
@@ -60,7 +63,7 @@ def read_panel(
         declared = [column for column in extra if _looks_static(table[column], series, sample)]
     # Sorted, so that the order of a frame's columns reaches the learner alone, and not the calibration.
     static = tuple(sorted(set(extra) & set(declared), key=str))
-    dynamic = tuple(sorted(set(extra) - set(declared), key=str))
+    dynamic = tuple(sorted(set(extra) - set(static), key=str))
     columns = replace(
         names,
         static=static,
@@ -72,9 +75,12 @@ def read_panel(
         single_precision=plain(table[names.target]).dtype not in (np.float64, pd.Float64Dtype()),
         order=tuple(column for column in table if column not in roles[1:]),
     )
+    columns = with_closures(columns, table, y)
     keys = Keys(columns, calendar, ids, table[list(static)].iloc[sample].reset_index(drop=True))
     check_statics(keys, table, series)
-    panel = assemble(keys, Observations(series, periods, y, table[columns.by_row]), gaps, name)
+    panel = assemble(
+        keys, Observations(series, periods, y, table[columns.by_row], *marks_in(table, columns, name)), gaps, name
+    )
     ranks = {column: _label_ranks(panel, column) for column in dynamic if table[column].dtype == "category"}
     return replace(panel, keys=replace(keys, ranks=ranks))
 
@@ -85,10 +91,17 @@ def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df") -> Panel:
     table = to_pandas(df, name, [columns.id, columns.time, columns.target, *columns.by_row])
     if table.empty:
         return panel
-    y = checked_targets(table, columns, name)
+    y = checked_targets(table, columns, name, blanks=may_be_blank(table, columns, gaps, name))
     check_features(panel, table, columns.by_row, name)
     keys, series = admit_series(panel.keys, table, name)
-    return assemble(keys, Observations(series, keys.periods(table, name), y, table[columns.by_row]), gaps, name, panel)
+    rows = Observations(series, keys.periods(table, name), y, table[columns.by_row], *marks_in(table, columns, name))
+    return assemble(keys, rows, gaps, name, panel)
+
+
+def may_be_blank(table: pd.DataFrame, columns: Columns, gaps: str, name: str) -> Bools | bool:
+    """Where a blank target has a meaning: anywhere if gaps are unknown, and on a closed day or an empty shelf."""
+    marks = None if gaps in ("unknown", "missing") else marks_in(table, columns, name)[0]
+    return gaps in ("unknown", "missing") if marks is None else marks & (STOCKOUT | CLOSED) > 0
 
 
 def admit_series(keys: Keys, table: pd.DataFrame, name: str, need_statics: bool = True) -> tuple[Keys, Ints]:
@@ -108,14 +121,15 @@ def admit_series(keys: Keys, table: pd.DataFrame, name: str, need_statics: bool 
     return keys, numbers[codes]
 
 
-def checked_targets(table: pd.DataFrame, columns: Columns, name: str) -> Floats:
-    """The target column, which must be finite."""
+def checked_targets(table: pd.DataFrame, columns: Columns, name: str, blanks: Bools | bool = False) -> Floats:
+    """The target column, which must be finite, apart from any `blanks` that are allowed."""
     if not 0 < len(table) <= MAX_ROWS:
         raise InputError(f"{name} has {len(table):,} rows; it must have from 1 to {MAX_ROWS:,}.")
     y = numeric_column(table, columns.target, name)
-    if not np.isfinite(y).all():
-        rows = a_few_rows(table, ~np.isfinite(y), [columns.id, columns.time])
-        raise InputError(f"Column '{columns.target}' of {name} is missing or infinite at {rows}. Fill those in.")
+    if not np.isfinite(y).all() and (wrong := np.isinf(y) | (np.isnan(y) & ~np.asarray(blanks))).any():
+        rows = a_few_rows(table, wrong, [columns.id, columns.time])
+        mend = ', or pass gaps="unknown" if they were not recorded' if np.isnan(y[wrong]).any() else ""
+        raise InputError(f"Column '{columns.target}' of {name} is missing or infinite at {rows}. Fill those in{mend}.")
     return y
 
 

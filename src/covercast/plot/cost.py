@@ -70,9 +70,10 @@ def cost_curve(
     one = forecast.distribution.take(np.array([row]))
     likely = [one.finite_ppf(q)[0] - position for q in (0.02, 0.995)]
     low, high = min(likely[0], order), max(likely[1], order)
-    margin = 0.15 * (high - low) + 2 * one.discrete or 1.0
+    whole = bool(np.all(one.discrete))
+    margin = 0.15 * (high - low) + 2 * whole or 1.0
     sizes = np.linspace(max(low - margin, 0), high + margin, _POINTS)
-    sizes = np.union1d(np.rint(sizes) if one.discrete else sizes, [order])
+    sizes = np.union1d(np.rint(sizes) if whole else sizes, [order])
     shortage = one.take(np.zeros(len(sizes), np.int64)).shortage(position + sizes)
     short = deal.underage[row] * shortage
     over = deal.overage[row] * np.maximum(position + sizes - one.mean() + shortage, 0)
@@ -86,7 +87,7 @@ def cost_curve(
     look: dict[str, Any] = {"ha": "center" if order > sizes[0] else "left", "fontweight": "bold"}
     ax.annotate(text, (order, cost), (0, 11), textcoords="offset points", color=style.ORANGE, **look)
     ax.set(xlim=(sizes[0], sizes[-1]), ylim=(0, None))
-    ax.xaxis.set_major_locator(ticker.MaxNLocator(8, steps=[1, 2, 5, 10], integer=one.discrete))
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(8, steps=[1, 2, 5, 10], integer=whole))
     ax.legend(loc="upper center", ncols=3, **style.LEGEND)
     ax.set_ylim(top=1.12 * ax.get_ylim()[1])
     style.name_axes(ax, "Units ordered", "Expected cost")

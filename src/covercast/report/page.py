@@ -98,6 +98,7 @@ def _contents(
         "top": top,
         "slices": tables.slices(record, panel, volume, top),
         "worst": worst,
+        "exceptions": tables.exception_table(model.exceptions(), model.columns_),
         "calibration": tables.calibration_table(model.summary()),
         "n_unbounded": 0 if coming is None else int(np.isinf(coming.bounds(levels[-1])).any(axis=0).sum()),
         "charts": charts.coverage_charts(evidence, levels),

@@ -13,6 +13,7 @@ from covercast.evaluation.coverage import CoverageRecord, binomial_limits
 from covercast.evaluation.intervals import as_times
 from covercast.evaluation.verdict import judge, tolerance
 from covercast.panel.frames import Columns, Frame, numeric_column, to_pandas
+from covercast.panel.knowledge.exceptions import EXCEPTION_COLUMNS
 from covercast.panel.panel import Panel
 from covercast.report import words
 
@@ -40,9 +41,9 @@ class Slices:
 
 def volumes(panel: Panel) -> Floats:
     """Each series' mean size over its history."""
-    owner, size = run_index(panel.sizes), len(panel.keys)
-    counts = np.bincount(owner, ~np.isnan(panel.y), size)
-    return np.bincount(owner, np.abs(np.nan_to_num(panel.y)), size) / np.maximum(counts, 1)
+    every, sizes = np.arange(len(panel.keys)), panel.end - panel.launch + 1
+    demand = panel.knowledge.history(every, panel.launch, panel.end)
+    return np.bincount(run_index(sizes), np.abs(demand), len(every)) / np.maximum(sizes, 1)
 
 
 def slices(record: CoverageRecord, panel: Panel, volume: Floats, level: float) -> list[Slices]:
@@ -106,6 +107,15 @@ def order_table(orders: Frame, columns: Columns) -> dict[str, Any]:
         "sums": figures.sum().to_dict(),
         "means": figures.mean().to_dict(),
     }
+
+
+def exception_table(exceptions: Frame, columns: Columns) -> dict[str, Any]:
+    """The largest exceptions as `rows`, and how many there are of each reason."""
+    table = to_pandas(exceptions, "exceptions")
+    shown = table.head(_MOST_ITEMS)
+    rows = shown[list(EXCEPTION_COLUMNS)].assign(id=shown[columns.id].astype(object))
+    rows["time"] = words.times(as_times(shown[columns.time])) if len(shown) else []
+    return {"rows": rows.to_dict("records"), "n_rows": len(table), "counts": table["reason"].value_counts().to_dict()}
 
 
 def calibration_table(summary: Frame) -> Rows:

@@ -49,7 +49,7 @@ def _from_1(tree: Any) -> Any:
         return tree  # The rows of a partition that waits.
     if "partitions" in tree:
         files = {name: f"partitions/{entry.pop('file')}" for name, entry in tree["partitions"].items()}
-        tree["model"] |= {"combine": _is_learned(tree["model"]["method"]), "maximum": None}
+        tree["model"] |= {"combine": _is_learned(tree["model"]["method"]), "maximum": None, "clean": True}
         return {"notes": tree, "files": files}
     options = tree.get("attributes", tree)
     fitted = options.pop("state_", None) or options.pop("calibrations_", None)
@@ -57,7 +57,7 @@ def _from_1(tree: Any) -> Any:
         options["learner"] = Record("auto", {"freq": learner["template"].freq})
     calibrations = fitted.fields["calibrations"] if isinstance(fitted, Record) else fitted
     options["combine"] = calibrations[0].fields["combine"] if calibrations else _is_learned(options["method"])
-    options["maximum"] = None
+    options |= {"maximum": None, "clean": True}
     return {"kind": "forecaster" if "learner" in options else "calibrator", "options": options, "fitted": fitted}
 
 
@@ -69,8 +69,11 @@ def _record_from_1(old: Record) -> Any:
     match tag:
         case "columns":
             new |= {"id_is_feature": False, "order": (new["id"], *new["static"], *new["dynamic"])}
+            new |= {"stockout": None, "closed": None, "shows_closures": False}
+        case "panel":
+            new |= {"marks": None, "cleans": True}
         case "keys":
-            new["ranks"] = {}
+            new |= {"ranks": {}, "predecessors": {}}
         case "sample":
             new["series_share"] = 0.0 if new["whole_series"] else 1.0
         case "target":
@@ -80,7 +83,12 @@ def _record_from_1(old: Record) -> Any:
         case "widened":
             new["least_age"] = new["experience"]["youngest"]
         case "backtest":
-            new |= {"predictions": _predictions(new["paths"]), "is_total": False, "skipped": 0}
+            new |= {
+                "predictions": _predictions(new["paths"]),
+                "is_total": False,
+                "skipped": 0,
+                "planned_closures": None,
+            }
         case "calibration" | "quantile-calibration":
             combine = new["specification"].fields["spread"].tag == "learned"
             new |= {"model": new["source"]["name"], "combine": combine, "undershoot": np.inf}

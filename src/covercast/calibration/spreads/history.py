@@ -6,9 +6,9 @@ import numpy as np
 
 from covercast import tuning
 from covercast.backtesting.cases import Cases
-from covercast.backtesting.volatility import dormant_volatility, row_mean, volatility
+from covercast.backtesting.volatility import dormant_volatility, volatility
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Floats, row_mean
 
 
 @dataclass(frozen=True)

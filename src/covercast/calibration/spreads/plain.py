@@ -6,11 +6,10 @@ import numpy as np
 
 from covercast import tuning
 from covercast.backtesting.cases import Cases
-from covercast.backtesting.volatility import row_mean
 from covercast.calibration.spreads.history import HistorySpread
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
 from covercast.combination.forecast_range import Expectation, ForecastRange
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Floats, row_mean
 from covercast.core.sums import stretch
 
 

@@ -32,11 +32,11 @@ class WidenedSpread(SpreadModel):
 
         located = self.model.locate(cases)
         located = replace(located, scale=located.scale * np.maximum(doubt(_ages(cases)) / doubt(self.least_age), 1))
-        if not cases.discrete:
+        if not np.any(cases.discrete):
             return located
         # Demand that a count has never come near is at least as unsure as a Poisson count, however quiet it was.
         unseen = cases.step_point - 2 * np.nan_to_num(np.fmax.reduce(cases.history, axis=1, keepdims=True)) - 1
-        least = np.sqrt(cases.accumulate(np.maximum(unseen, 0)))
+        least = np.sqrt(cases.accumulate(np.maximum(unseen, 0) * cases.discrete))
         return located.where(least == 0, located.with_tails(*np.maximum(located.tails, least)))
 
     @property

@@ -42,7 +42,7 @@ class _Header(NamedTuple):
     cells: list[str]
 
 
-def read_table(path: Path, expected: Collection[str], dialect: Dialect) -> Table:
+def read_table(path: Path, expected: Collection[str], dialect: Dialect, may_be_empty: bool = False) -> Table:
     """Read a file's cells, leaving out titles, blank rows and a closing row of totals.
 
     Args:
@@ -50,6 +50,7 @@ def read_table(path: Path, expected: Collection[str], dialect: Dialect) -> Table
         expected: Column names that the caller hopes for. They tell the header from a title, the
             separator from punctuation, and the sheet of data from a sheet of notes.
         dialect: The encoding and the sheet.
+        may_be_empty: Whether a header alone has a meaning.
 
     Raises:
         InputError: If the file cannot be read, holds no rows, or holds too many.
@@ -70,7 +71,7 @@ def read_table(path: Path, expected: Collection[str], dialect: Dialect) -> Table
         ) from error
     except (OSError, pa.ArrowException, CalamineError, csv.Error) as error:
         raise InputError(f"{path} cannot be read: {error}") from error
-    return _data_rows(table)
+    return _data_rows(table, may_be_empty)
 
 
 def _check_size(path: Path, rows: int, columns: int) -> None:
@@ -219,13 +220,13 @@ def _text_cells(path: Path, encoding: str, separator: str, header: _Header) -> p
     return cells
 
 
-def _data_rows(table: Table) -> Table:
+def _data_rows(table: Table, may_be_empty: bool) -> Table:
     cells = table.cells
     blank = np.ones(len(cells), dtype=bool)
     for name in cells:
         if blank.any():
             blank &= table.column(name).codes < 0
-    if blank.all():
+    if blank.all() and not may_be_empty:
         raise InputError(f"{table.path} has no rows of data.")
     if blank.any():
         cells = cells[~blank]
@@ -234,6 +235,8 @@ def _data_rows(table: Table) -> Table:
 
 def without_totals(table: Table, time: str) -> Table:
     """The table without its last row, if that row has no date and calls itself a total."""
+    if table.cells.empty:
+        return table
     last = table.cells.iloc[-1].dropna().map(tidy)
     date = last.get(time, "")
     if len(table.cells) == 1 or not any(map(TOTAL.match, last)) or (date and not TOTAL.match(date)):

@@ -17,6 +17,10 @@ FORMULA = r"'*[=+\-@\t\r]"
 _GUARD = re.compile(f"^'(?={FORMULA})")
 _UNITS = "$€£¥% "
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_FLAG_WORDS = {
+    **dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y", "x", "wahr", "vrai"], 1),
+    **dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux"], 0),
+}
 
 
 def parse_text(column: Column) -> pd.Series:
@@ -90,3 +94,12 @@ def parse_numbers(column: Column, dialect: Dialect) -> pd.Series:
     mark = f" with the decimal mark {dialect.decimal!r}" if dialect.decimal else ""
     column.refuse(~np.isfinite(numbers.to_numpy()), f"is not a number{mark}. Correct it, or delete the row.")
     return column.spread(numbers)
+
+
+def parse_flags(column: Column, must: bool = True) -> pd.Series | None:
+    """The cells as ones and zeros, with blanks missing. Unless they `must` be flags, other cells give None."""
+    flags = column.values.map(lambda cell: _FLAG_WORDS.get(tidy(cell).lower())).astype(float)
+    if not must and flags.isna().any():
+        return None
+    column.refuse(flags.isna().to_numpy(), "is neither true nor false. Write 1 and 0, or yes and no.")
+    return column.spread(flags)

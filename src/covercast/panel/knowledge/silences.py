@@ -1,0 +1,188 @@
+"""Runs without a sale that a series' own rate makes absurd: a stock-out that nobody flagged, a launch, or the end."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from covercast import tuning
+from covercast.core.arrays import (
+    NEVER,
+    Bools,
+    Floats,
+    Ints,
+    in_chunks,
+    offsets_of,
+    ranges,
+    row_mean,
+    run_cumsum,
+    run_index,
+)
+from covercast.panel.knowledge.spikes import Spikes
+from covercast.panel.knowledge.windows import around, has_new_features, memory
+from covercast.panel.marks import CLOSED, IN_STOCK, STOCKOUT
+
+if TYPE_CHECKING:
+    from covercast.panel.panel import Panel
+
+
+@dataclass(frozen=True)
+class Silences:
+    """Such runs, in the panel's order. A period that never comes is `NEVER`.
+
+    Attributes:
+        rows: the position of each one's first cell.
+        level: the sales in a period before it or, if the series begins with it, after it.
+        noticed: the period by which its unflagged zeros had become absurd.
+        stopped: the period from which the item counts as discontinued.
+        resumed: the period by which sales were back at about their level.
+    """
+
+    panel: "Panel"
+    rows: Ints
+    sizes: Ints
+    level: Floats
+    noticed: Ints
+    stopped: Ints
+    resumed: Ints
+
+    @classmethod
+    def find(cls, panel: "Panel", spikes: Spikes) -> Self:
+        if not panel.cleans:
+            none = np.zeros(0, np.int64)
+            return cls(panel, none, none, np.zeros(0), none, none, none)
+        sold = np.flatnonzero((panel.y > 0) & panel.is_known)
+        rows, sizes = _runs(panel, sold)
+        doubtful = _may_be_absurd(panel, sold, rows, sizes)
+        rows, sizes = rows[doubtful], sizes[doubtful]
+        demand = np.where(panel.is_known, panel.y, np.nan)
+        demand[spikes.rows] = np.minimum(demand[spikes.rows], spikes.high)
+        level, needed = in_chunks(lambda at: _record(panel, demand, rows[at], sizes[at]), len(rows), memory(panel))
+        kept = (sizes >= needed) & (level > 0)
+        rows, sizes, level, needed = rows[kept], sizes[kept], level[kept], needed[kept]
+
+        cells, calendar = ranges(rows, sizes), panel.keys.calendar
+        zero = (panel.y[cells] == 0) & ~panel.marked(CLOSED)[cells]
+        first, leads = panel.period_of(rows, panel.series_of(rows)), _leads(panel, rows)
+
+        def reached(counted: Bools, days: float = 0) -> Ints:
+            """The period at which each run holds enough of such zeros."""
+            offsets, enough = offsets_of(sizes), np.maximum(needed, calendar.periods_in(days))
+            short = run_cumsum(1.0 * (zero & counted), offsets) < np.repeat(enough, sizes)
+            waited = np.bincount(run_index(sizes), short, len(sizes)).astype(np.int64)
+            return np.where(waited < sizes, first + waited, NEVER)
+
+        noticed = reached(~panel.marked(STOCKOUT)[cells])
+        stopped = np.minimum(
+            reached(panel.marked(IN_STOCK)[cells], tuning.STOPPED_IN_STOCK), reached(zero, tuning.STOPPED)
+        )
+        since = around(panel, demand, rows + sizes - 1, 1, tuning.RECENT_PERIODS // 2).cumsum(axis=1)
+        back = since >= tuning.PERSISTENCE * level[:, None] / 2
+        wait = np.where(leads, tuning.LAUNCH_PERIODS - 1, back.argmax(axis=1))
+        resumed = np.where(
+            back.any(axis=1) & (noticed < NEVER) & (leads | (stopped == NEVER)), first + sizes + wait, NEVER
+        )
+        return cls(panel, rows, sizes, level, np.where(leads, NEVER, noticed), np.where(leads, NEVER, stopped), resumed)
+
+    @cached_property
+    def passed(self) -> tuple[Ints, Ints, Ints]:
+        """The cells that are best left out once sales are back, and the origins from and until which they are.
+
+        Later they count again, for a learner that looks a year back may be right to expect them.
+        """
+        over = self.resumed < NEVER
+        cells, since = ranges(self.rows[over], self.sizes[over]), np.repeat(self.resumed[over], self.sizes[over])
+        doubtful = ~self.panel.marked(IN_STOCK)[cells]
+        return cells[doubtful], since[doubtful], since[doubtful] + self.panel.keys.calendar.periods_in(tuning.STOPPED)
+
+    def has_stopped(self, series: Ints, origin: Ints) -> Bools:
+        return np.append(self.stopped, NEVER)[self._at(series, origin)] <= origin
+
+    def former_level(self, series: Ints, origin: Ints) -> Floats:
+        """What each series sold before a silence that it is in at its origin; infinity if it is in none."""
+        run = self._at(series, origin)
+        return np.where(np.append(self.noticed, NEVER)[run] <= origin, np.append(self.level, 0)[run], np.inf)
+
+    def level_before(self, series: Ints, origin: Ints) -> Floats:
+        return np.append(self.level, 0)[self._at(series, origin)]
+
+    def _at(self, series: Ints, origin: Ints) -> Ints:
+        """The run that each origin is in, or -1."""
+        row = self.panel.offsets[series] + origin - self.panel.start[series]
+        run = np.searchsorted(self.rows, row, side="right") - 1
+        inside = (origin >= self.panel.start[series]) & (origin <= self.panel.end[series])
+        return np.where(inside & (row < np.append(self.rows + self.sizes, 0)[run]), run, -1)
+
+
+def _shortest(panel: "Panel") -> int:
+    """Anything shorter may be a night, a weekend or a holiday."""
+    return max(tuning.PERSISTENCE, panel.keys.calendar.periods_in(tuning.SHORTEST_SILENCE))
+
+
+def _leads(panel: "Panel", rows: Ints) -> Bools:
+    return rows == panel.offsets[panel.series_of(rows)]
+
+
+def _runs(panel: "Panel", sold: Ints) -> tuple[Ints, Ints]:
+    """The first cell and the length of each long run without a sale, in series that have sold."""
+    first, stop = np.searchsorted(sold, [panel.offsets[:-1], panel.offsets[1:]])
+    series = np.flatnonzero(stop > first)
+    gaps = np.diff(sold, append=len(panel.y)) - 1
+    gaps[stop[series] - 1] = panel.offsets[series + 1] - sold[stop[series] - 1] - 1
+    long = np.flatnonzero(gaps >= _shortest(panel))
+    rows = np.append(sold[long] + 1, panel.offsets[series])
+    sizes = np.append(gaps[long], sold[first[series]] - panel.offsets[series])
+    order = np.argsort(rows)
+    order = order[sizes[order] >= _shortest(panel)]
+    return rows[order], sizes[order]
+
+
+def _rate_periods(panel: "Panel") -> int:
+    return max(tuning.RATE_PERIODS, panel.keys.calendar.periods_in(tuning.STOPPED))
+
+
+def _absurd_length(panel: "Panel", n_sold: Ints, n_known: Ints, variation: Floats | float) -> Floats:
+    """How many zeros in a row would be absurd. Steady sales have less than the usual one unseen zero to allow for."""
+    unseen = np.clip(variation, tuning.STEADIEST, 1)
+    chance = (n_known - n_sold + unseen) / (n_known + 2 * unseen)
+    return np.maximum(np.ceil(np.log(tuning.ABSURD_CHANCE) / np.log(chance)), _shortest(panel))
+
+
+def _may_be_absurd(panel: "Panel", sold: Ints, rows: Ints, sizes: Ints) -> Bools:
+    """A quick count of the periods that sold before each run rules most out."""
+    first_sale = sold[np.searchsorted(sold, panel.offsets[panel.series_of(rows)])]
+    first = np.clip(rows - _rate_periods(panel), first_sale, None)
+    n_sold, n_unknown = (
+        np.searchsorted(each, rows) - np.searchsorted(each, first) for each in (sold, np.flatnonzero(~panel.is_known))
+    )
+    before = first < rows
+    return ~before | (sizes >= _absurd_length(panel, n_sold * before, (rows - first - n_unknown) * before, 0))
+
+
+def _record(panel: "Panel", demand: Floats, rows: Ints, sizes: Ints) -> Floats:
+    """(2, n) each run's level, and its absurd length by the sales before it or, if it leads, by the first ones."""
+    series, length, leads = panel.series_of(rows), memory(panel), _leads(panel, rows)
+    stop = panel.period_of(rows, series) + leads * (sizes + tuning.LAUNCH_PERIODS)
+    positions, real = panel.grid(series, stop - length, length)
+    past = np.where(real, demand[positions], np.nan)
+    on_sale = np.logical_or.accumulate(past > 0, axis=1)
+    sales = np.where(on_sale, past.clip(0), np.nan)[:, -_rate_periods(panel) :]
+    level = row_mean(sales)
+    variation = row_mean((sales / np.where(level > 0, level, 1)[:, None] - 1) ** 2)
+    n_known = np.isfinite(sales).sum(axis=1)
+    needed = _absurd_length(
+        panel, (sales > 0).sum(axis=1), n_known, np.where(n_known < tuning.LAUNCH_PERIODS, 1, variation)
+    )
+
+    zeros = (on_sale & (past == 0)).cumsum(axis=1)
+    longest = (zeros - np.maximum.accumulate(np.where(past > 0, zeros, 0), axis=1)).max(axis=1, initial=0)
+    needed = np.maximum(needed, 2 * longest + 1)
+    explained = has_new_features(panel, rows)
+    if (year := panel.keys.calendar.periods_in(tuning.YEAR)) <= length:
+        # An item that was as quiet at this time last year is out of season.
+        same_dates = np.arange(year) < 2 * needed[:, None]
+        explained |= ((past[:, length - year :] == 0) & same_dates).sum(axis=1) >= np.minimum(needed, year)
+    too_soon = stop > panel.end[series] + 1
+    needed[np.where(leads, too_soon, explained)] = np.inf
+    return np.array([np.minimum(level, row_mean(sales[:, -tuning.RECENT_PERIODS :])), needed])

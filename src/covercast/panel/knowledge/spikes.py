@@ -1,0 +1,144 @@
+"""Values that are far beyond anything else that their series has shown."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from covercast import tuning
+from covercast.core.arrays import NEVER, Bools, Floats, Ints, in_chunks
+from covercast.panel.knowledge.windows import around, has_new_features, memory
+
+if TYPE_CHECKING:
+    from covercast.panel.panel import Panel
+
+
+@dataclass(frozen=True)
+class Spikes:
+    """Cells that are set aside from one origin until a like value is accepted, which makes them a level or a habit.
+
+    Attributes:
+        rows: their rising positions in the panel.
+        high: the size that their series otherwise reaches.
+        outcome: what each counts as in the scores, or NaN for a cancellation.
+    """
+
+    rows: Ints
+    since: Ints
+    until: Ints
+    high: Floats
+    outcome: Floats
+
+    @classmethod
+    def find(cls, panel: "Panel") -> Self:
+        if not panel.cleans:
+            return cls(*np.zeros((3, 0), np.int64), *np.zeros((2, 0)))
+        size = np.abs(panel.y, where=panel.is_known, out=np.zeros(len(panel.y)))
+        rows = _jumps(panel, size)
+        periods, length = panel.period_of(rows, panel.series_of(rows)), memory(panel)
+        shared = _is_shared(panel, size, periods)
+        verdicts = in_chunks(lambda at: _verdicts(panel, size, rows[at], shared[at]), len(rows), length)
+        delay, high = verdicts[:, found := np.isfinite(verdicts[0])]
+        rows, periods = rows[found], periods[found]
+        size[rows[delay == 0]] = 0
+        wait = in_chunks(lambda at: _wait_for_like(panel, size, rows[at]), len(rows), length)
+        until = np.where(wait > 0, periods + wait, NEVER)
+        return cls(rows, periods + delay.astype(np.int64), until, high, _outcomes(panel, rows, high, until < NEVER))
+
+
+def _jumps(panel: "Panel", size: Floats) -> Ints:
+    """The cells well above all but one of the periods just before them: few, and they hold every spike."""
+    before = np.zeros(len(size))
+    np.minimum(size[1:-1], size[:-2], out=before[2:])
+    before[np.minimum([panel.offsets[:-1], panel.offsets[:-1] + 1], len(size) - 1)] = 0
+    rows = np.flatnonzero(size > np.multiply(before, 2, out=before))
+    rows = rows[size[rows] > _slack(size[rows])]
+
+    def stands_out(at: slice) -> Bools:
+        recent = around(panel, size, rows[at], -tuning.RECENT_PERIODS, tuning.RECENT_PERIODS)
+        return size[rows[at]] > 2 * np.partition(recent, -2, axis=1)[:, -2]
+
+    return rows[in_chunks(stands_out, len(rows), tuning.RECENT_PERIODS)]
+
+
+def _slack(size: Floats) -> Floats:
+    """A few units are never gross, however quiet a count has been."""
+    return np.where(size % 1 == 0, tuning.SPIKE_UNITS, 0)
+
+
+def _is_shared(panel: "Panel", size: Floats, periods: Ints) -> Bools:
+    """Whether so many series jumped on the same date that it was an event."""
+    dates, date, n_jumps = np.unique(periods, return_inverse=True, return_counts=True)
+    shared = n_jumps >= tuning.PERSISTENCE
+    series = np.arange(len(panel.keys))
+
+    def n_selling(at: slice) -> Ints:
+        step = dates[shared][at, None] - panel.start
+        real = (step >= 0) & (step < panel.sizes)
+        return (real & (size[np.where(real, panel.offsets[series] + step, 0)] > 0)).sum(axis=1)
+
+    shared[shared] = n_jumps[shared] > tuning.EVENT_SHARE * in_chunks(n_selling, int(shared.sum()), len(series))
+    return shared[date]
+
+
+def _verdicts(panel: "Panel", size: Floats, rows: Ints, shared: Bools) -> Floats:
+    """(2, n) after how many periods each cell proves gross, or infinity; and the size that is usual for it."""
+    length, own, year = memory(panel), size[rows], panel.keys.calendar.periods_in(tuning.YEAR)
+    past = around(panel, size, rows, -length, length)
+    high, limit, n_sales = _limits(past, own)
+    # With no past, a series may be of any size.
+    limit[(n_sales == 0) & (panel.count_before(rows) < tuning.RECENT_PERIODS)] = np.inf
+    # With a like value just before it, a third is the new level.
+    recent = np.partition(past[:, -tuning.RECENT_PERIODS :], -2, axis=1)[:, -2]
+    limit = np.maximum(limit, tuning.SPIKE_RATIO * recent)
+    if len(over := np.flatnonzero(own > limit)):
+        explained = shared[over] | has_new_features(panel, rows[over])
+        explained |= around(panel, panel.y, rows[over], -1, 1)[:, 0] / panel.y[rows[over]] > 1 / tuning.SPIKE_RATIO
+        if 1 < year < length:
+            # Feasts move by a few days.
+            reach = panel.keys.calendar.periods_in(tuning.FEAST_DRIFT)
+            explained |= around(panel, size, rows[over], -year - reach, 2 * reach + 1).max(axis=1) > own[over] / 2
+        limit[over[explained]] *= tuning.EVENT_RATIO
+    delay = np.where(own > limit, 0, np.inf)
+
+    # The first sales of a series can only be judged by those that follow.
+    ahead = tuning.RECENT_PERIODS // 2
+    early = np.flatnonzero((delay > 0) & (n_sales < 2) & (panel.count_after(rows) >= ahead))
+    later, limit, _ = _limits(np.hstack([past[early], around(panel, size, rows[early], 1, ahead)]), own[early])
+    gross = own[early] > limit
+    delay[early[gross]], high[early[gross]] = ahead, later[gross]
+    return np.array([delay, high])
+
+
+def _limits(others: Floats, own: Floats) -> tuple[Floats, Floats, Ints]:
+    """The size that each row of other values reaches, the size past which one more is gross, and how many sold."""
+    ordered, n_sales = np.sort(others, axis=1), np.count_nonzero(others, axis=1)
+
+    def largest(rank: Ints) -> Floats:
+        return ordered[np.arange(len(own)), -np.clip(rank, 1, np.maximum(n_sales, 1))]
+
+    # The largest may be a spike itself. Even so, vast values that come more often than that are no habit.
+    usual = largest(np.maximum((tuning.HABIT_SHARE * n_sales).astype(np.int64), 2))
+    high = np.minimum(largest(np.full(len(own), 2)), tuning.EVENT_RATIO * usual)
+    high = np.where(n_sales > 0, high, np.where(_slack(own) > 0, 1, np.inf))
+    doubt = 1 + tuning.SPIKE_DOUBT / np.maximum(n_sales, tuning.NO_SALES)
+    return high, tuning.SPIKE_RATIO * doubt * high + _slack(own), n_sales
+
+
+def _wait_for_like(panel: "Panel", accepted: Floats, rows: Ints) -> Ints:
+    """The periods until an accepted value of the same sign comes near each cell, or zero if none does."""
+    length, own = memory(panel), panel.y[rows, None]
+    like = around(panel, accepted, rows, 1, length) > np.abs(own) / tuning.SPIKE_RATIO
+    like &= around(panel, panel.y, rows, 1, length) * own > 0
+    return np.where(like.any(axis=1), like.argmax(axis=1) + 1, 0)
+
+
+def _outcomes(panel: "Panel", rows: Ints, high: Floats, is_real: Bools) -> Floats:
+    """Large orders count as far as the panel often shows them, so lumpy demand keeps its tail and a typo adds none."""
+    y, ahead = panel.y[rows], tuning.RECENT_PERIODS
+    cancelled = around(panel, panel.y, rows, 1, ahead).min(axis=1, initial=0) < -np.abs(y) / 2
+    ratios = np.sort((y / high)[~cancelled & (y > 0) & (y < tuning.MISTYPED_RATIO * high)])
+    rank = max(tuning.FEWEST_LUMPS, int(tuning.LUMP_SHARE * len(panel.y)))
+    cap = np.where(y < tuning.MISTYPED_RATIO * high, ratios[-rank] if len(ratios) >= rank else 0, 0)
+    capped = np.minimum(y, high * np.maximum(cap, tuning.LEAST_LUMP))
+    return np.where(is_real, y, np.where(cancelled | (y < 0), np.nan, np.where(y % 1 == 0, np.ceil(capped), capped)))

@@ -1,0 +1,38 @@
+"""The periods around single cells of a panel."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from covercast import tuning
+from covercast.core.arrays import Bools, Floats, Ints, row_mean
+
+if TYPE_CHECKING:
+    from covercast.panel.panel import Panel
+
+
+def memory(panel: "Panel") -> int:
+    """How many periods show what is usual for a series."""
+    return int(np.clip(panel.keys.calendar.periods_in(tuning.MEMORY_DAYS), *tuning.MEMORY_PERIODS))
+
+
+def around(panel: "Panel", values: Floats, rows: Ints, first: int, length: int) -> Floats:
+    """(n, length) values from `first` periods after each cell on, and zero outside its series."""
+    series = panel.series_of(rows)
+    positions, real = panel.grid(series, panel.period_of(rows, series) + first, length)
+    return np.where(real, np.nan_to_num(values[positions]), 0)
+
+
+def has_new_features(panel: "Panel", rows: Ints) -> Bools:
+    """Whether a known-future feature, such as a first promotion, is well beyond all but two of its earlier values."""
+    series, length = panel.series_of(rows), memory(panel)
+    new = np.zeros(len(rows), bool)
+    for feature in panel.feature_numbers(series, panel.period_of(rows, series) - length, length + 1):
+        past, own = feature[:, :-1], feature[:, -1]
+        deviation = np.sqrt(row_mean((past - row_mean(past)[:, None]) ** 2))
+        near = [(side * (past - own[:, None]) >= -deviation[:, None]).sum(axis=1) for side in (1, -1)]
+        like = np.where(
+            np.isnan(own), np.isnan(past).sum(axis=1) - (length - panel.count_before(rows)).clip(0), np.minimum(*near)
+        )
+        new |= like < tuning.PERSISTENCE
+    return new
