@@ -13,6 +13,7 @@ nav:
   - Getting started: index.md
   - Guide:
       - Data and evaluation: data.md
+      - Sales are not demand: demand.md
       - Horizon, step size and windows: windows.md
       - Combining, explaining and adjusting: combining.md
       - Choosing a method: methods.md
@@ -28,6 +29,7 @@ nav:
   - Evidence:
       - Benchmarks: benchmarks.md
       - Inventory benchmarks: benchmarks-inventory.md
+      - Dirty sales benchmarks: benchmarks-demand.md
       - The default method: default.md
   - Reference:
       - API: api.md

@@ -4,11 +4,13 @@
     dirty.py spoil --data ../shared    # a tenth of the items are spoiled in each way; 95% orders for a week
     dirty.py shelf --data ../shared    # sales are cut off by a shelf; quantiles against the true demand
 
-`spoil` gives the sum of the spoiled items' orders over their clean sum, and the same for the other items. `shelf` gives
-the share of true demand at or under each quantile, with ties split at random, beside that of a model that saw demand.
+`spoil` gives the sum of the spoiled items' orders over their clean sum, the same for the other items, and
+the share of spoiled items for which the order was enough. `shelf` gives the share of true demand at or under each
+quantile, with ties split at random, beside that of a model that saw demand. `--set BLIND_POWER=0` changes a constant.
 """
 
 import argparse
+import ast
 import warnings
 from dataclasses import replace
 from functools import partial
@@ -18,7 +20,7 @@ import numpy as np
 import pandas as pd
 from arena import Panel, load
 
-from covercast import ConformalForecaster, newsvendor
+from covercast import ConformalForecaster, newsvendor, tuning
 
 QUANTILES = [0.5, 0.8, 0.95]
 MOST_SERIES = 400
@@ -114,12 +116,13 @@ def weekly_orders(panel, learner, y, columns):
 def spoil(panel, learner, rng, ways):
     y, week = as_grid(panel)[:, : -panel.horizon], 7 if panel.freq == "D" else 1
     spoiled = rng.permutation(len(y)) < len(y) / 10
+    demand = as_grid(panel)[:, y.shape[1] :][:, :week].sum(axis=1)
     clean = weekly_orders(panel, learner, y, {})
     for way in ways or WAYS:
         dirty = y.copy()
         orders = weekly_orders(panel, learner, dirty, WAYS[way](dirty, np.flatnonzero(spoiled), week, rng))
         ratios = [orders[items].sum() / clean[items].sum() for items in (spoiled, ~spoiled)]
-        yield {"way": way, "spoiled": ratios[0], "others": ratios[1]}
+        yield {"way": way, "spoiled": ratios[0], "others": ratios[1], "enough": (demand <= orders)[spoiled].mean()}
 
 
 def shelves(y, share, rng):
@@ -157,7 +160,10 @@ def main():
     parser.add_argument("--only", nargs="+", metavar="PANEL")
     parser.add_argument("--ways", nargs="+", choices=WAYS, metavar="WAY")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--set", nargs="+", default=[], metavar="NAME=VALUE")
     args = parser.parse_args()
+    for name, value in (each.split("=") for each in args.set):
+        setattr(tuning, name, type(getattr(tuning, name))(ast.literal_eval(value)))
     warnings.simplefilter("ignore")
 
     rng, test = np.random.default_rng(args.seed), {"spoil": spoil, "shelf": shelf}[args.test]

@@ -9,7 +9,7 @@ from scipy import stats
 from seeds import margin, rng, seed, slack
 from sklearn.linear_model import LinearRegression
 
-from covercast import ConformalForecaster
+from covercast import ConformalForecaster, newsvendor
 
 KEYS = ["unique_id", "ds"]
 
@@ -107,3 +107,19 @@ def next_points(cv, horizon=1, value=0.0):
     """Point forecasts for the steps after a cross-validation frame."""
     ids, steps = cv["unique_id"].unique(), cv["ds"].max() + np.arange(1, horizon + 1)
     return pd.DataFrame({"unique_id": np.repeat(ids, horizon), "ds": np.tile(steps, len(ids)), "m": value})
+
+
+def changed(df, item, first, last, **columns):
+    """With new values for one series, from one step to another, counted back from the last date as 1."""
+    back = df["ds"].rank(method="dense", ascending=False)
+    rows = (df["unique_id"] == item) & back.between(last, first)
+    df = df.assign(**{name: False for name in columns if name not in df}).astype({"y": float})
+    for name, value in columns.items():
+        df.loc[rows, name] = value
+    return df
+
+
+def orders(model, steps=None, X_df=None):
+    """Each series' 95% order."""
+    total = model.predict_distribution(X_df=X_df).total(steps)
+    return newsvendor(total, service_level=95).set_index("unique_id")["order"]

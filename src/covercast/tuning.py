@@ -45,10 +45,10 @@ GAMMA_LIFT, LEAST_NEWS = 1.0, 0.1
 """How many means below zero a measurement's gamma law starts, and the least that sales must add to it to be scored."""
 USUAL_DISPERSION, DISPERSION_PRIOR, DISPERSION_RANGE = 0.1, 20, (1e-6, 3)
 """The first guess at a series' squared variation beyond a count's own, the information behind it, and its range."""
-DEMAND_SHARE, RAREST_DRAW = 0.9, 0.001
-"""The share of a stand-in's squared errors that is demand's own noise, and the tail at which a drawn demand stops."""
-ODD_SHARE = 0.02
-"""A count may have one fraction, and this share more."""
+POISSON_SHARE, RAREST_DRAW = 0.9, 0.001
+"""A count's dispersion cannot err below zero, so this share of its own variance is used; the tail where draws stop."""
+ODD_SHARE, COUNT_PANEL = 0.02, 0.9
+"""A count may have one fraction, and this share more. With so many counts, a panel's errors follow their rules."""
 RETURNS_SHARE, RETURNS_RUN = (0.1, 0.25), (3, 5)
 """Negative values are returns up to this share of periods, and short of so many in a row: in general, and in sales."""
 SIGNED_PANEL, SIGNED_SAMPLE = 0.6, 200
@@ -195,6 +195,9 @@ HINDSIGHT_PATHS = 2.0
 """Hindsight: with this many paths, a network has to halve the loss to be believed. Off: 0."""
 YOUNG_QUANTILE, YOUNG_DOUBT, YOUNG_POWER = 0.1, 2, 0.5
 """Youth: series younger than this quantile of the backtest's widen, by this power of their doubt. Off: power 0."""
+
+BLIND_POWER = 0.2
+"""Blindness: the spread grows by this power of the time since demand was last seen. Off: 0."""
 
 # How errors follow the forecast
 

@@ -1,12 +1,13 @@
 """Real local Spark, and a Dask cluster of two processes, against each partition run alone."""
 
 import os
+import warnings
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
-from covercast import ConformalForecaster, InputError, newsvendor
+from covercast import ConformalForecaster, DataWarning, InputError, newsvendor
 from covercast.distributed import DistributedForecaster
 
 CUT = pd.Timestamp("2024-05-20")
@@ -82,3 +83,38 @@ def test_hashed_partitions_equal_each_alone_and_are_forecast_on_workers(engine, 
     with pytest.raises(InputError, match=r"Nothing was changed. Partition '\d': df has duplicate rows"):
         cluster.update(engine.spread(bad))
     assert cluster.partitions().equals(before)
+
+
+def test_dirty_sales_equal_each_store_alone(engine, sales, make_model, tmp_path):
+    out = (sales.unique_id == "000") & (sales.ds >= CUT - pd.Timedelta(days=20))
+    sold = sales.assign(y=sales.y.mask(out, 0).mask(sales.index == 200, 10**6).mask(sales.index == 400), out=out)
+    # One store's rows end seven weeks early.
+    sold = sold[(sold.store != "NORTH") | (sold.ds < CUT - pd.Timedelta(days=49))].drop(columns="promo")
+    sold = sold.assign(out=sold.out | sold.y.isna())
+    past, night = sold[sold.ds < CUT], sold[sold.ds == CUT]
+    cluster = DistributedForecaster(make_model(), tmp_path, partition_by="store")
+    with pytest.warns(DataWarning, match="South.*1 gross value"):
+        cluster.fit(engine.spread(past), ["size"], stockout_col="out")
+    cluster.update(engine.spread(night))
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        alone = {
+            store: make_model()
+            .fit(rows.drop(columns="store"), ["size"], stockout_col="out")
+            .update(night[night.store == store])
+            for store, rows in past.groupby("store")
+        }
+    assert_equal(engine, cluster.exceptions(), [each.exceptions().assign(store=store) for store, each in alone.items()])
+    found = engine.collect(cluster.orders(4, 1)).set_index("unique_id")
+    assert ((found.order == 0) == (found.store == "NORTH")).all()
+    assert found.order["000"] >= 4 * 3
+
+
+def test_a_partition_with_no_rows_is_unknown_for_the_night(engine, sales, make_model, tmp_path):
+    sold = sales.drop(columns=["promo", "size"])
+    cluster = DistributedForecaster(make_model(gaps="unknown"), tmp_path, partition_by="store")
+    cluster.fit(engine.spread(sold[sold.ds < CUT])).update(
+        engine.spread(sold[(sold.ds == CUT) & (sold.store != "NORTH")])
+    )
+    found = engine.collect(cluster.exceptions())
+    assert found[["store", "reason"]].values.tolist() == [["NORTH", "not recorded"]] * 4
+    assert engine.collect(cluster.predict_interval()).ds.min() > CUT

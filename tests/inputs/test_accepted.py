@@ -254,22 +254,15 @@ def test_several_direct_models_with_transforms():
     assert model.predict_distribution(model="trees").model == "trees"
 
 
-def test_counts_stay_whole_and_above_zero_until_a_negative_arrives():
-    train, night = split(sales(), 1)
+def test_counts_stay_whole_and_above_zero_until_negatives_persist():
+    train, week = split(sales(), 5)
     model = fitted(train)
     forecast = model.predict_distribution()
     for values in (numbers(forecast.ppf([0.001, 0.3, 0.9])), numbers(forecast.sample(50, 0))):
         assert (values >= 0).all()
         assert (values % 1 == 0).all()
-    model.update(night.assign(y=-3))
+    model.update(week.assign(y=-3))
     assert model.predict_interval(99)["m-lo-99"].min() < 0
-
-
-def test_one_items_return_leaves_the_others_floors():
-    df = sales(30)
-    df.loc[80, "y"] = -4
-    lowest = fitted(df).predict_interval(99.5).groupby("unique_id")["m-lo-99.5"].min()
-    assert lowest.index[lowest < 0].tolist() == ["s000"]
 
 
 @pytest.mark.parametrize("minimum", [0, 1])

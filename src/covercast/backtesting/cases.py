@@ -95,7 +95,7 @@ class Cases:
 
     @property
     def mostly_counts(self) -> bool:
-        return bool(np.mean(self.discrete) > 0.5)
+        return bool(np.mean(self.discrete) > tuning.COUNT_PANEL)
 
     @property
     def floored(self) -> Floats:

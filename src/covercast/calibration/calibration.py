@@ -189,7 +189,7 @@ class Calibration(Frozen):
         if late.any() and (self.combine or isinstance(self.specification.spread, LearnedSpread)):
             located = located.where(~late, self._late_spread.locate(cases, located.stratum))
         located = located if self.combine else back_on_learner(located, stand_in_gap(pairs, self.prediction(pairs)))
-        return around_launches(located, pairs, cases.point)
+        return around_launches(located, pairs, cases.point, cases.is_count)
 
     def point_columns(self, cells: Cells) -> dict[str, Floats]:
         """The point forecasts that users see.

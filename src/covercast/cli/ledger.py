@@ -10,7 +10,8 @@ import covercast
 from covercast.cli.files.writing import to_parquet
 from covercast.cli.layout import Layout
 from covercast.cli.state import State
-from covercast.panel.marks import STOCKOUT_COLUMN
+from covercast.panel.frames import Columns
+from covercast.panel.marks import STOCKOUT_COLUMN, closures_in
 
 SCORES = "scores.parquet"
 # Private names, which no column of the user's can share.
@@ -78,6 +79,8 @@ def score(state: State, layout: Layout, history: pd.DataFrame, dates: pd.Index) 
     if not issued:
         return 0
     known = history[layout.time].isin(dates) & history[layout.target].notna()
+    if (closed := closures_in(history, Columns(layout.id, layout.time, layout.target), "the history")) is not None:
+        known &= (closed != 1) | (history[layout.target] != 0)
     actuals = history.loc[known, history.columns.intersection([*keys, layout.target, STOCKOUT_COLUMN])].astype(
         {layout.id: object}
     )

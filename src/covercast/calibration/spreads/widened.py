@@ -12,7 +12,7 @@ from covercast.core.arrays import Floats
 
 @dataclass(frozen=True)
 class WidenedSpread(SpreadModel):
-    """A model, widened for what its backtest seldom held: series younger than `least_age`, and launches."""
+    """A model, widened for what its backtest seldom held: series younger than `least_age`, gaps, and launches."""
 
     model: SpreadModel
     least_age: float
@@ -31,7 +31,12 @@ class WidenedSpread(SpreadModel):
             return ((1 + tuning.YOUNG_DOUBT / age) * (1 + cases.periods / age)) ** tuning.YOUNG_POWER
 
         located = self.model.locate(cases)
-        located = replace(located, scale=located.scale * np.maximum(doubt(_ages(cases)) / doubt(self.least_age), 1))
+        # The level may have moved since demand was last seen.
+        unseen_for = np.isfinite(cases.history[:, ::-1]).argmax(axis=1, keepdims=True)
+        blind = (1 + unseen_for / tuning.TREND_WIDTH) ** tuning.BLIND_POWER
+        located = replace(
+            located, scale=located.scale * blind * np.maximum(doubt(_ages(cases)) / doubt(self.least_age), 1)
+        )
         if not np.any(cases.discrete):
             return located
         # Demand that a count has never come near is at least as unsure as a Poisson count, however quiet it was.

@@ -170,10 +170,11 @@ def _record(panel: "Panel", demand: Floats, rows: Ints, sizes: Ints) -> Floats:
     sales = np.where(on_sale, past.clip(0), np.nan)[:, -_rate_periods(panel) :]
     level = row_mean(sales)
     variation = row_mean((sales / np.where(level > 0, level, 1)[:, None] - 1) ** 2)
-    n_known = np.isfinite(sales).sum(axis=1)
-    needed = _absurd_length(
-        panel, (sales > 0).sum(axis=1), n_known, np.where(n_known < tuning.LAUNCH_PERIODS, 1, variation)
-    )
+    # A count's own noise is there, however steady a few values look.
+    variation = np.maximum(variation, (np.nan_to_num(sales) % 1 == 0).all(axis=1) / np.maximum(level, 1))
+    n_sold = (sales > 0).sum(axis=1)
+    needed = _absurd_length(panel, n_sold, np.isfinite(sales).sum(axis=1), variation)
+    needed[n_sold < np.where(leads, tuning.LAUNCH_PERIODS, tuning.RECENT_PERIODS // 2)] = np.inf
 
     zeros = (on_sale & (past == 0)).cumsum(axis=1)
     longest = (zeros - np.maximum.accumulate(np.where(past > 0, zeros, 0), axis=1)).max(axis=1, initial=0)
@@ -183,6 +184,5 @@ def _record(panel: "Panel", demand: Floats, rows: Ints, sizes: Ints) -> Floats:
         # An item that was as quiet at this time last year is out of season.
         same_dates = np.arange(year) < 2 * needed[:, None]
         explained |= ((past[:, length - year :] == 0) & same_dates).sum(axis=1) >= np.minimum(needed, year)
-    too_soon = stop > panel.end[series] + 1
-    needed[np.where(leads, too_soon, explained)] = np.inf
+    needed[explained & ~leads] = np.inf
     return np.array([np.minimum(level, row_mean(sales[:, -tuning.RECENT_PERIODS :])), needed])

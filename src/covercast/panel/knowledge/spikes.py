@@ -7,6 +7,7 @@ import numpy as np
 
 from covercast import tuning
 from covercast.core.arrays import NEVER, Bools, Floats, Ints, in_chunks
+from covercast.panel.knowledge.kinds import is_signed
 from covercast.panel.knowledge.windows import around, has_new_features, memory
 
 if TYPE_CHECKING:
@@ -38,11 +39,15 @@ class Spikes:
         periods, length = panel.period_of(rows, panel.series_of(rows)), memory(panel)
         shared = _is_shared(panel, size, periods)
         verdicts = in_chunks(lambda at: _verdicts(panel, size, rows[at], shared[at]), len(rows), length)
+        verdicts[0] = np.minimum(verdicts[0], cancelled := _cancellations(panel, rows))
         delay, high = verdicts[:, found := np.isfinite(verdicts[0])]
         rows, periods = rows[found], periods[found]
-        size[rows[delay == 0]] = 0
+        size[rows] = 0
         wait = in_chunks(lambda at: _wait_for_like(panel, size, rows[at]), len(rows), length)
+        taken_back = np.isfinite(cancelled[found]) & (panel.y[rows] > 0)
         until = np.where(wait > 0, periods + wait, NEVER)
+        until[taken_back & (wait >= delay)] = NEVER
+        high = np.minimum(high, np.abs(panel.y[rows]))
         return cls(rows, periods + delay.astype(np.int64), until, high, _outcomes(panel, rows, high, until < NEVER))
 
 
@@ -108,6 +113,21 @@ def _verdicts(panel: "Panel", size: Floats, rows: Ints, shared: Bools) -> Floats
     gross = own[early] > limit
     delay[early[gross]], high[early[gross]] = ahead, later[gross]
     return np.array([delay, high])
+
+
+def _cancellations(panel: "Panel", rows: Ints) -> Floats:
+    """After how many periods each jump proves to be a large return, or the order that one takes back; or infinity."""
+    y, series = panel.y[rows], panel.series_of(rows)
+    periods, delay = panel.period_of(rows, series), np.full(len(rows), np.inf)
+    returns = np.flatnonzero(y < 0)
+    returns = returns[~is_signed(panel, series[returns], periods[returns])]
+    returns = returns[panel.count_before(rows[returns]) >= tuning.RECENT_PERIODS // 2]
+    delay[returns] = 0
+    orders, wait = returns - 1, rows[returns] - rows[returns - 1]
+    matches = (returns > 0) & (series[orders] == series[returns]) & (wait <= tuning.RECENT_PERIODS)
+    matches &= (y[orders] > -y[returns] / 2) & (y[orders] < -2 * y[returns])
+    delay[orders[matches]] = wait[matches]
+    return delay
 
 
 def _limits(others: Floats, own: Floats) -> tuple[Floats, Floats, Ints]:

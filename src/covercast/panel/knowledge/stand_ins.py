@@ -169,7 +169,10 @@ def _smoothed(observed: Floats, least: Floats, is_count: Bools, features: Floats
         if len(cut := np.flatnonzero(bound > 0)):
             # Sales far above the forecast say more of the level than the forecast does.
             guess = np.maximum(size[cut], bound[cut] / np.minimum(1 + count[cut], tuning.EVENT_RATIO))
-            value, noise = value.copy(), tuning.DEMAND_SHARE * guess * (whole[cut] + dispersion[cut] * guess)
+            value, noise = (
+                value.copy(),
+                guess * np.maximum(whole[cut] * tuning.POISSON_SHARE + dispersion[cut] * guess, whole[cut]),
+            )
             # Measurements are less skewed than a gamma law from zero would have them.
             lift = guess * tuning.GAMMA_LIFT * ~whole[cut]
             above, doubt[cut] = moments_above(guess + lift, noise, bound[cut] + lift, whole[cut])
