@@ -51,8 +51,8 @@ ODD_SHARE, COUNT_PANEL = 0.02, 0.9
 """A count may have one fraction, and this share more. With so many counts, a panel's errors follow their rules."""
 RETURNS_SHARE, RETURNS_RUN = (0.1, 0.25), (3, 5)
 """Negative values are returns up to this share of periods, and short of so many in a row: in general, and in sales."""
-SIGNED_PANEL, SIGNED_SAMPLE = 0.6, 200
-"""Where this share of so many series is signed, so are all that are not counts."""
+SIGNED_PANEL, PANEL_SAMPLE = 0.6, 500
+"""Where this share of series is signed, so are all that are not counts. Shares of the panel are taken of so many."""
 LIKE_DAYS, LIKE_BINS, LIKE_RIDGE, LIKE_OFFSET, LIKE_FOLDS = 91, 20, 1.0, 0.1, 10
 """Like items: the span of their level, the bands of a numeric column, the items' worth of evidence for no effect, what
 is added before a log, in median levels, and the folds that keep an item out of its own estimate."""

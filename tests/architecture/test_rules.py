@@ -12,6 +12,10 @@ SOURCE = Path(covercast.__file__).parent
 TUNED = [
     *SOURCE.glob("combination/*.py"),
     *SOURCE.glob("calibration/spreads/*.py"),
+    *(
+        SOURCE / f"panel/knowledge/{name}.py"
+        for name in ("endings", "kinds", "likeness", "silences", "smoothing", "windows")
+    ),
     *(SOURCE / f"backtesting/{name}.py" for name in ("cases", "sample_size", "volatility")),
     SOURCE / "calibration/strata.py",
 ]

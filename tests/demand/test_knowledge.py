@@ -11,10 +11,11 @@ from panels import long_frame
 from scipy import stats
 from seeds import margin, rng
 
+from covercast.core.censoring import moments_above
 from covercast.panel.frames import Columns
 from covercast.panel.knowledge.exceptions import exceptions_in
 from covercast.panel.knowledge.kinds import is_count, is_signed
-from covercast.panel.knowledge.stand_ins import Estimates, moments_above
+from covercast.panel.knowledge.stand_ins import Estimates
 from covercast.panel.read import read_panel
 
 
@@ -87,6 +88,11 @@ def test_stand_ins_in_a_long_series_follow_its_local_level():
     truth = np.linspace(100, 900, 5000).round()
     found = shown(panel_of(np.where(np.arange(5000) % 97 == 96, np.nan, truth), freq="h"))
     assert found == pytest.approx(truth, rel=0.05)
+
+
+def test_a_gap_of_any_length_keeps_the_level():
+    found = shown(panel_of(np.where(np.arange(3000) < 900, steady(3000), np.nan), freq="h"))
+    assert found[-100:].mean() == pytest.approx(50, rel=0.1)
 
 
 def test_a_shelf_that_is_always_short_raises_demand_within_bounds():

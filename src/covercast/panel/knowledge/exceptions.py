@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from covercast import tuning
-from covercast.core.arrays import NEVER
+from covercast.core.arrays import NEVER, Ints
 from covercast.errors import DataWarning, caller_stacklevel
+from covercast.panel.assemble import first_changes
 from covercast.panel.knowledge.cells import Cell
 from covercast.panel.knowledge.endings import periods_behind
 from covercast.panel.knowledge.kinds import is_count, is_signed
@@ -42,33 +43,31 @@ def warn_of_gross(panel: Panel, before: Panel | None = None) -> None:
 
 def gross_notice(panel: Panel, before: Panel | None = None) -> str:
     """What to say of the gross values and the silent items that were not there `before`, if anything."""
-    found = _gross(panel)
-    for kind, old in enumerate(() if before is None else _gross(before)):
-        found[kind] = found[kind][~found[kind].isin(old)]
+    spikes, silences = panel.knowledge.spikes, panel.knowledge.silences
+    news = panel.start.copy()
+    if before is not None:
+        n_old = len(before.keys)
+        news[:n_old] = np.minimum(before.end + 1, first_changes(before, panel)[:n_old])
+    size, noticed = np.abs(panel.y[spikes.rows]), np.minimum(silences.noticed, silences.stopped)
+    gross = (spikes.until == NEVER) & (size > tuning.GROSS_RATIO * spikes.high)
+    gross &= spikes.since >= news[panel.series_of(spikes.rows)]
+    silent = silences.goes_on & (noticed < NEVER) & (noticed >= news[panel.series_of(silences.rows)])
+    found = spikes.rows[gross][np.argsort(-size[gross])], silences.rows[silent][np.argsort(-silences.level[silent])]
     texts = (
         ("gross value was set aside, at", "gross values were set aside, at"),
         ("item has sold nothing since", "items have sold nothing since"),
     )
     said = [
-        f"{len(cells):,} {text[len(cells) > 1]} {panel.keys.describe(*map(np.asarray, cells.to_frame().T.to_numpy()))}."
-        for cells, text in zip(found, texts, strict=True)
-        if len(cells)
+        f"{len(rows):,} {text[len(rows) > 1]} {_described(panel, rows)}."
+        for rows, text in zip(found, texts, strict=True)
+        if len(rows)
     ]
     return " ".join([*said, "See the exceptions."]) if said else ""
 
 
-def _gross(panel: Panel) -> list[pd.MultiIndex]:
-    """The series and period of each gross value, and of each silence that goes on, with the largest first."""
-    spikes, silences = panel.knowledge.spikes, panel.knowledge.silences
-    size = np.abs(panel.y[spikes.rows])
-    gross = (spikes.until == NEVER) & (size > tuning.GROSS_RATIO * spikes.high)
-    lasting = (panel.count_after(silences.rows) < silences.sizes) & (
-        np.minimum(silences.noticed, silences.stopped) < NEVER
-    )
-    cells = spikes.rows[gross][np.argsort(-size[gross])], silences.rows[lasting][np.argsort(-silences.level[lasting])]
-    return [
-        pd.MultiIndex.from_arrays([series := panel.series_of(rows), panel.period_of(rows, series)]) for rows in cells
-    ]
+def _described(panel: Panel, rows: Ints) -> str:
+    series = panel.series_of(rows)
+    return panel.keys.describe(series, panel.period_of(rows, series))
 
 
 def _set_aside(panel: Panel) -> Iterator[Found]:
@@ -100,8 +99,7 @@ def _set_aside(panel: Panel) -> Iterator[Found]:
 
 def _life_cycle(panel: Panel) -> Iterator[Found]:
     silences = panel.knowledge.silences
-    lasting = panel.count_after(silences.rows) < silences.sizes
-    stopped = lasting & (silences.stopped < NEVER)
+    stopped = silences.goes_on & (silences.stopped < NEVER)
     silent = ~stopped & (silences.noticed < NEVER)
     for reason, runs in (("discontinued", stopped), ("no sales", silent)):
         sizes = silences.sizes[runs]

@@ -28,7 +28,7 @@ def is_signed(panel: "Panel", series: Ints, at: Ints) -> Bools:
     if len(panel.negatives) and len(series) and len(doubtful := np.flatnonzero(~signed & ~is_count(panel, series, at))):
         periods, which = np.unique(at[doubtful], return_inverse=True)
         # Which series are signed changes slowly, so a sample of them is enough.
-        every = panel.keys.training_order[:: 1 + len(panel.keys) // tuning.SIGNED_SAMPLE]
+        every = panel.keys.training_order[:: 1 + len(panel.keys) // tuning.PANEL_SAMPLE]
         others, when = np.tile(every, len(periods)), np.repeat(periods, len(every))
         votes = [_goes_negative(panel, others, when), panel.launch[others] <= when]
         n_signed, n_started = np.reshape(votes, (2, len(periods), -1)).sum(axis=2)

@@ -77,7 +77,7 @@ class Silences:
         stopped = np.minimum(
             reached(panel.marked(IN_STOCK)[cells], tuning.STOPPED_IN_STOCK), reached(zero, tuning.STOPPED)
         )
-        since = around(panel, demand, rows + sizes - 1, 1, tuning.RECENT_PERIODS // 2).cumsum(axis=1)
+        since = np.nancumsum(around(panel, demand, rows + sizes - 1, 1, tuning.RECENT_PERIODS // 2), axis=1)
         back = since >= tuning.PERSISTENCE * level[:, None] / 2
         wait = np.where(leads, tuning.LAUNCH_PERIODS - 1, back.argmax(axis=1))
         resumed = np.where(
@@ -95,6 +95,10 @@ class Silences:
         cells, since = ranges(self.rows[over], self.sizes[over]), np.repeat(self.resumed[over], self.sizes[over])
         doubtful = ~self.panel.marked(IN_STOCK)[cells]
         return cells[doubtful], since[doubtful], since[doubtful] + self.panel.keys.calendar.periods_in(tuning.STOPPED)
+
+    @property
+    def goes_on(self) -> Bools:
+        return self.panel.count_after(self.rows) < self.sizes
 
     def has_stopped(self, series: Ints, origin: Ints) -> Bools:
         return np.append(self.stopped, NEVER)[self._at(series, origin)] <= origin
@@ -162,12 +166,11 @@ def _may_be_absurd(panel: "Panel", sold: Ints, rows: Ints, sizes: Ints) -> Bools
 
 def _record(panel: "Panel", demand: Floats, rows: Ints, sizes: Ints) -> Floats:
     """(2, n) each run's level, and its absurd length by the sales before it or, if it leads, by the first ones."""
-    series, length, leads = panel.series_of(rows), memory(panel), _leads(panel, rows)
-    stop = panel.period_of(rows, series) + leads * (sizes + tuning.LAUNCH_PERIODS)
-    positions, real = panel.grid(series, stop - length, length)
-    past = np.where(real, demand[positions], np.nan)
+    length, leads = memory(panel), _leads(panel, rows)
+    last = rows - 1 + leads * (np.minimum(sizes + tuning.LAUNCH_PERIODS, panel.count_after(rows) + 1))
+    past = around(panel, demand, last, 1 - length, length, np.nan)
     on_sale = np.logical_or.accumulate(past > 0, axis=1)
-    sales = np.where(on_sale, past.clip(0), np.nan)[:, -_rate_periods(panel) :]
+    sales = np.where(on_sale[:, -(span := _rate_periods(panel)) :], past[:, -span:].clip(0), np.nan)
     level = row_mean(sales)
     variation = row_mean((sales / np.where(level > 0, level, 1)[:, None] - 1) ** 2)
     # A count's own noise is there, however steady a few values look.
@@ -176,8 +179,8 @@ def _record(panel: "Panel", demand: Floats, rows: Ints, sizes: Ints) -> Floats:
     needed = _absurd_length(panel, n_sold, np.isfinite(sales).sum(axis=1), variation)
     needed[n_sold < np.where(leads, tuning.LAUNCH_PERIODS, tuning.RECENT_PERIODS // 2)] = np.inf
 
-    zeros = (on_sale & (past == 0)).cumsum(axis=1)
-    longest = (zeros - np.maximum.accumulate(np.where(past > 0, zeros, 0), axis=1)).max(axis=1, initial=0)
+    zeros = (on_sale & (past == 0)).cumsum(axis=1, dtype=np.int16)
+    longest = (zeros - np.maximum.accumulate(zeros * (past > 0), axis=1)).max(axis=1, initial=0)
     needed = np.maximum(needed, 2 * longest + 1)
     explained = has_new_features(panel, rows)
     if (year := panel.keys.calendar.periods_in(tuning.YEAR)) <= length:

@@ -75,12 +75,12 @@ def _is_shared(panel: "Panel", size: Floats, periods: Ints) -> Bools:
     """Whether so many series jumped on the same date that it was an event."""
     dates, date, n_jumps = np.unique(periods, return_inverse=True, return_counts=True)
     shared = n_jumps >= tuning.PERSISTENCE
-    series = np.arange(len(panel.keys))
+    series = panel.keys.training_order[:: (stride := 1 + len(panel.keys) // tuning.PANEL_SAMPLE)]
 
     def n_selling(at: slice) -> Ints:
-        step = dates[shared][at, None] - panel.start
-        real = (step >= 0) & (step < panel.sizes)
-        return (real & (size[np.where(real, panel.offsets[series] + step, 0)] > 0)).sum(axis=1)
+        step = dates[shared][at, None] - panel.start[series]
+        real = (step >= 0) & (step < panel.sizes[series])
+        return (real & (size[np.where(real, panel.offsets[series] + step, 0)] > 0)).sum(axis=1) * stride
 
     shared[shared] = n_jumps[shared] > tuning.EVENT_SHARE * in_chunks(n_selling, int(shared.sum()), len(series))
     return shared[date]
@@ -99,7 +99,7 @@ def _verdicts(panel: "Panel", size: Floats, rows: Ints, shared: Bools) -> Floats
     if len(over := np.flatnonzero(own > limit)):
         explained = shared[over] | has_new_features(panel, rows[over])
         explained |= around(panel, panel.y, rows[over], -1, 1)[:, 0] / panel.y[rows[over]] > 1 / tuning.SPIKE_RATIO
-        if 1 < year < length:
+        if year > 1:
             # Feasts move by a few days.
             reach = panel.keys.calendar.periods_in(tuning.FEAST_DRIFT)
             explained |= around(panel, size, rows[over], -year - reach, 2 * reach + 1).max(axis=1) > own[over] / 2
@@ -156,7 +156,7 @@ def _wait_for_like(panel: "Panel", accepted: Floats, rows: Ints) -> Ints:
 def _outcomes(panel: "Panel", rows: Ints, high: Floats, is_real: Bools) -> Floats:
     """Large orders count as far as the panel often shows them, so lumpy demand keeps its tail and a typo adds none."""
     y, ahead = panel.y[rows], tuning.RECENT_PERIODS
-    cancelled = around(panel, panel.y, rows, 1, ahead).min(axis=1, initial=0) < -np.abs(y) / 2
+    cancelled = (around(panel, panel.y, rows, 1, ahead) < -np.abs(y[:, None]) / 2).any(axis=1)
     ratios = np.sort((y / high)[~cancelled & (y > 0) & (y < tuning.MISTYPED_RATIO * high)])
     rank = max(tuning.FEWEST_LUMPS, int(tuning.LUMP_SHARE * len(panel.y)))
     cap = np.where(y < tuning.MISTYPED_RATIO * high, ratios[-rank] if len(ratios) >= rank else 0, 0)

@@ -1,11 +1,12 @@
 """The periods around single cells of a panel."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from covercast import tuning
-from covercast.core.arrays import Bools, Floats, Ints, row_mean
+from covercast.core.arrays import Bools, Ints, row_mean
 
 if TYPE_CHECKING:
     from covercast.panel.panel import Panel
@@ -13,14 +14,18 @@ if TYPE_CHECKING:
 
 def memory(panel: "Panel") -> int:
     """How many periods show what is usual for a series."""
-    return int(np.clip(panel.keys.calendar.periods_in(tuning.MEMORY_DAYS), *tuning.MEMORY_PERIODS))
+    wanted = int(np.clip(panel.keys.calendar.periods_in(tuning.MEMORY_DAYS), *tuning.MEMORY_PERIODS))
+    return min(wanted, max(int(panel.sizes.max()), tuning.MEMORY_PERIODS[0]))
 
 
-def around(panel: "Panel", values: Floats, rows: Ints, first: int, length: int) -> Floats:
-    """(n, length) values from `first` periods after each cell on, and zero outside its series."""
-    series = panel.series_of(rows)
-    positions, real = panel.grid(series, panel.period_of(rows, series) + first, length)
-    return np.where(real, np.nan_to_num(values[positions]), 0)
+def around(
+    panel: "Panel", values: NDArray[Any], rows: Ints, first: int, length: int, outside: float = 0.0
+) -> NDArray[Any]:
+    """(n, length) values from `first` periods after each cell on, with `outside` beyond its series."""
+    series, positions = panel.series_of(rows), (rows + first)[:, None] + np.arange(length)
+    window = values.take(positions, mode="clip")
+    window[(positions < panel.offsets[series, None]) | (positions >= panel.offsets[series + 1, None])] = outside
+    return window
 
 
 def has_new_features(panel: "Panel", rows: Ints) -> Bools:
