@@ -7,7 +7,7 @@ Saved networks depend on the history, baselines, seasons, effects and features: 
 change the saved format.
 """
 
-# What sales say about demand. Spans are in days unless they say periods, and integer times count as weeks.
+# What sales say about demand. Spans are in days unless they say periods, and integer times count as days.
 
 YEAR, MEMORY_DAYS, MEMORY_PERIODS = 364, 1100, (36, 750)
 """A year in whole weeks; how far back a series' usual values are looked for, and the range of that in periods."""
@@ -23,12 +23,14 @@ year, or for a repeat that is rarer than this share of sales."""
 LUMP_SHARE, FEWEST_LUMPS, LEAST_LUMP, MISTYPED_RATIO = 0.001, 5, 1.5, 1000
 """A spike's outcome stops at the ratio that this share of cells reach, or so many; failing that, or past the last
 ratio, at this one."""
-GROSS_RATIO = 10
-"""A spike of this ratio earns a warning."""
+GROSS_RATIO, SLIP_RATIO = 10, 100
+"""A spike of this ratio earns a warning. A new level of the second that ends within a week was a slip after all."""
 ABSURD_CHANCE, RATE_PERIODS, SHORTEST_SILENCE = 1e-9, 24, 7
 """A run of zeros is absurd at this chance, by the rate over at least so many periods, and if it lasts this long."""
 STOPPED_IN_STOCK, STOPPED, ENDED = 28, 182, 42
 """An item is discontinued after an absurd run this long in stock, or this long in any case, or so long without rows."""
+FEWEST_FOR_SHUTDOWN, SEASON_NOTICE = 5, 91
+"""So many series that all fall silent are shut, not discontinued; and how long ahead a second season is allowed for."""
 STOPPED_COUNT, STOPPED_SHARE = 0.2, 0.05
 """The most that a count is then forecast to sell in a period; under this share of its old level it gets no order."""
 AHEAD_SHARE = 0.01

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from seeds import rng
 
 from covercast import ConformalForecaster
 
@@ -127,3 +128,27 @@ def test_a_last_month_is_left_out_until_it_is_complete(cli):
         assert cli("update night.csv --state state --json").summary["last_date"] == month
     history = ConformalForecaster.load(next(Path("state").glob("model.*"))).history()
     assert history["sales"].tolist() == 2 * (10 * pd.date_range("2021-02", "2024-02", freq="MS").days_in_month).tolist()
+
+
+def test_a_planned_closure_is_remembered_when_its_sales_arrive(cli, sales, clean):
+    shut = sales["date"] > "2024-03-24"
+    sales[~shut].to_csv("sales.csv", index=False)
+    sales[shut][["date"]].drop_duplicates().assign(closed=1).to_csv("plan.csv", index=False)
+    cli(f"forecast sales.csv {ORDER} --future plan.csv --state state")
+    Path("plan.csv").write_text("date,closed\n2024-03-31,0\n")
+    sales[shut].assign(sales=0).to_csv("night.csv", index=False)
+    cli("update night.csv --state state")
+    assert read()["order"].sum() == pytest.approx(clean.sum(), rel=0.1)
+
+
+@pytest.mark.parametrize("way", ["absent", "blank", "closed"])
+def test_a_sum_that_lacks_days_is_at_least_so_much(cli, way):
+    days = pd.date_range("2023-01-02", periods=60 * 7)
+    daily = pd.DataFrame({"item": np.repeat(list("abcd"), len(days)), "date": np.tile(days, 4)})
+    daily = daily.assign(sales=rng().poisson(50, len(daily)))[daily["date"].dt.dayofweek < 6]
+    lost = (daily["date"] > days[-29]) & (daily["date"].dt.dayofweek < 4)
+    dirty = {"absent": daily[~lost], "blank": daily.assign(sales=daily["sales"].mask(lost))}
+    dirty.get(way, daily.assign(sales=daily["sales"] * ~lost, closed=1 * lost)).to_csv("sales.csv", index=False)
+    cli("forecast sales.csv --freq W-SUN --horizon 1 --service-level 95" + " --gaps unknown" * (way != "closed"))
+    assert read()["order"].between(300, 360).all()
+    assert read("exceptions.csv")["periods"].tolist() == [4] * 4

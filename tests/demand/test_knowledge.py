@@ -209,3 +209,19 @@ def test_counts_and_floors_are_settled_series_by_series():
     assert is_count(panel, np.arange(6), panel.end).tolist() == [True, True, True, False, False, True]
     assert is_signed(panel, np.arange(6), panel.end).tolist() == [False, False, False, False, True, False]
     assert sorted(reasons(panel)) == ["fraction", *["return"] * 4]
+
+
+def test_a_few_days_in_the_wrong_unit_are_set_aside_once_they_end():
+    y = steady()
+    y[100:104] *= 1000
+    panel = panel_of(y)
+    assert shown(panel, 103).max() == y.max()
+    assert shown(panel, 105).max() < 65
+    assert panel.knowledge.outcomes(np.array([0]), np.array([0]), 120).max() < 100
+    assert reasons(panel) == ["spike"] * 4
+
+
+def test_a_busy_last_weekend_does_not_set_the_level_of_a_long_gap():
+    y = steady(150)
+    y[118:120], y[120:] = 150, np.nan
+    assert shown(panel_of(y))[-7:].mean() < 60

@@ -9,7 +9,7 @@ from panels import boosted, changed, fitted, linear, long_frame, numbers, orders
 from scipy import stats
 from seeds import rng, seed, slack
 from statsforecast import StatsForecast
-from statsforecast.models import WindowAverage
+from statsforecast.models import SeasonalNaive, WindowAverage
 
 from covercast import ACI, TSCQR, ConformalForecaster, DataWarning, InputError, newsvendor
 
@@ -311,6 +311,13 @@ def test_a_successor_takes_its_predecessors_level_until_it_sells(catalogue):
     assert model.predict_distribution(ids="x").explain()["pool"].eq("launches").all()
     first = split(later, 1)[1]
     model.update(pd.concat([first, first.tail(1).assign(unique_id="x", y=9)])).retrain()
+    assert model.predict_interval(ids="x")["lgbm"].to_numpy() == pytest.approx((3.5 * rate[200] + 9) / 4.5, rel=0.1)
+    for day in range(1, 7):
+        model.update(
+            first.assign(ds=first["ds"] + pd.Timedelta(days=day)).pipe(
+                lambda rows: pd.concat([rows, rows.tail(1).assign(unique_id="x", y=9)])
+            )
+        )
     assert model.predict_interval(ids="x")["lgbm"].max() < 30
     with pytest.raises(InputError, match=r"predecessor must be.*\(z, nothing\)"):
         model.add_items(pd.DataFrame({"unique_id": ["z"], "predecessor": ["nothing"]}))
@@ -327,3 +334,43 @@ def test_an_item_in_the_costs_with_no_history_is_named():
     forecast = fitted(CLEAN).predict_distribution(ids=["s001"]).total()
     with pytest.warns(DataWarning, match="no order: 'ghost'"):
         newsvendor(forecast, {"s001": 4, "s002": 4, "ghost": 4}, 1)
+
+
+@pytest.mark.parametrize("gaps", ["zero", "unknown"])
+def test_a_listed_stock_out_is_a_record_however_long_the_rows_are_absent(gaps):
+    df = changed(CLEAN, ITEM, 50, 1, y=0, stockout=True)
+    listed, extract = df[df["stockout"]][["unique_id", "ds"]], df[~df["stockout"]].drop(columns="stockout")
+    model = fit(extract, linear(), roles={"stockouts": listed}, gaps=gaps)
+    assert orders(model)[ITEM] == pytest.approx(orders(fit(CLEAN, linear()))[ITEM], rel=0.25)
+    assert model.exceptions()["reason"].tolist() == ["stock-out"]
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_shutdown_discontinues_nothing(declared):
+    shut = CLEAN["ds"] > CLEAN["ds"].max() - pd.Timedelta(days=30)
+    closures = CLEAN[shut][["ds"]] if declared else None
+    model = fit(CLEAN[~shut].assign(stockout=False), linear())
+    model.update(CLEAN[shut].assign(y=0, stockout=False), closures=closures)
+    assert orders(model).sum() == pytest.approx(orders(fit(CLEAN, linear())).sum(), rel=0.2)
+    assert model.exceptions().empty == declared
+
+
+def test_a_learner_may_expect_a_second_season():
+    week = np.arange(130)
+    df = pd.concat([weekly(), long_frame([100 * (week[78:] < 98)], WEEKS[78:], ["summer"])])
+    learner = StatsForecast([SeasonalNaive(52)], "W")
+    assert orders(fit(df, learner, 4))["summer"] >= 400
+    assert orders(fit(df[df["ds"] < WEEKS[116]].assign(stockout=False), "auto", 4))["summer"] == 0
+
+
+def test_integer_times_are_slow_to_discontinue():
+    df = changed(long_frame(rng().poisson(50, (8, 100)), range(100)), "s001", 4, 1, y=0, stockout=False)
+    assert fit(df).exceptions().empty
+
+
+def test_a_table_of_closures_equals_the_column():
+    df = closures("shut")
+    expected = fit(df, linear(), roles={"closed_col": "shut"}).predict_interval()
+    for keys in (["ds"], ["unique_id", "ds"]):
+        found = fit(df.drop(columns="shut"), linear(), roles={"closures": df[df["shut"]][keys]})
+        pd.testing.assert_frame_equal(found.predict_interval(), expected)

@@ -19,7 +19,7 @@ from covercast.learners.fallback import predict_or_average
 from covercast.learners.prediction import Predictions, map_arrays
 from covercast.learners.protocol import History, Learner, Request
 from covercast.limits import MAX_VALUES
-from covercast.panel.knowledge.likeness import established, launch_levels
+from covercast.panel.knowledge.likeness import established, is_launching, launch_forecasts
 from covercast.panel.panel import Panel
 
 _PAIRS_A_TICK = 20_000
@@ -58,7 +58,7 @@ class Backtester(Frozen):
         """The next steps after these series' ends."""
         history = History(panel, series, panel.end[series], self.input_size, self.weights)
         request = Request(history, self.horizon, np.full(len(series), steps), future)
-        if not (new := panel.is_new[series]).any():
+        if not (new := is_launching(panel)[series]).any():
             return Backtest(panel, series, history.last, predict_or_average(self.learner, request))
         # The learner is asked about one series at least, to show which forecasts it makes.
         known = np.flatnonzero(~new)
@@ -66,7 +66,7 @@ class Backtester(Frozen):
         asked = request.take(known) if len(known) else Request(other, self.horizon, request.steps[:1])
         source = np.maximum(np.cumsum(~new) - 1, 0)
         predictions = map_arrays(lambda values: values[source], predict_or_average(self.learner, asked))
-        level = np.where(request.wanted[new], launch_levels(panel, series[new])[:, None], np.nan)
+        level = np.where(request.wanted[new], launch_forecasts(panel, series[new])[:, None], np.nan)
         for each in predictions.values():
             for values in (each.point, *each.quantiles.values(), *([] if each.stand_in is None else [each.stand_in])):
                 values[new] = level

@@ -13,10 +13,10 @@ from covercast.core.levels import check_count, check_flag, check_forecast_size, 
 from covercast.errors import InputError
 from covercast.learners.adapters import AdapterOptions, Auto, adapt, checked_learner, with_earlier_fit
 from covercast.limits import MAX_HORIZON
+from covercast.panel.declarations import with_closed_dates, with_stockouts
 from covercast.panel.frames import Columns, Frame
 from covercast.panel.panel import Panel
 from covercast.panel.read import read_panel
-from covercast.panel.stockouts import with_table
 
 
 def backtest(
@@ -101,6 +101,7 @@ def prepare(
     clean: bool,
     input_size: int | None = None,
     stockouts: Frame | None = None,
+    closures: Frame | None = None,
 ) -> tuple[Backtester, Panel]:
     """Check the options and the frame, and give the learner's backtester and the panel."""
     check_count(horizon, "horizon", MAX_HORIZON)
@@ -114,7 +115,7 @@ def prepare(
     shows_closures = names.closed is None and not isinstance(learner, Auto)
     names = replace(names, weight=options.fit.get("weight_col"), shows_closures=shows_closures)
     panel = replace(read_panel(df, names, learner.freq, static_features, gaps), cleans=check_flag(clean, "clean"))
-    panel = with_table(panel, stockouts)
+    panel = with_closed_dates(with_stockouts(panel, stockouts), closures)
     if not panel.is_known.any():
         raise InputError("No row of df says anything of demand: all are blank, closed or out of stock.")
     check_forecast_size(len(panel.keys), horizon, "Shorten the horizon, or split the series as a cluster does.")

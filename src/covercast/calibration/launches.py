@@ -12,13 +12,20 @@ from covercast.core.arrays import NEVER, Bools, Floats, Ints
 from covercast.core.distribution import Distribution
 from covercast.core.pools import ScorePools
 from covercast.panel.knowledge.kinds import is_count
-from covercast.panel.knowledge.likeness import established, launch_levels, level_at, like_levels, predecessors_of
+from covercast.panel.knowledge.likeness import (
+    established,
+    is_launching,
+    launch_levels,
+    level_at,
+    like_levels,
+    predecessors_of,
+)
 from covercast.panel.panel import Panel
 
 
 def is_launch(pairs: Backtest) -> Bools:
-    """(pairs, 1) whether each forecast is of an item that has not been on sale."""
-    return pairs.panel.is_new[pairs.series, None]
+    """(pairs, 1) whether each forecast is today's, of an item that is being launched."""
+    return (is_launching(pairs.panel)[pairs.series] & (pairs.origin >= pairs.panel.end[pairs.series]))[:, None]
 
 
 def around_launches(located: LocationScale, pairs: Backtest, point: Floats, discrete: Bools) -> LocationScale:

@@ -5,7 +5,7 @@ import logging
 import pandas as pd
 
 import covercast
-from covercast.cli import ledger
+from covercast.cli import closures, ledger
 from covercast.cli.files.writing import to_parquet
 from covercast.cli.layout import Layout
 from covercast.cli.models import flag_roles
@@ -32,7 +32,9 @@ def take_in(
     flag = flag_roles(sales, layout).get("stockout_col")
     if model.columns_.stockout and flag is None and stockouts is None:
         log.warning("No stock-outs came tonight, so these sales are taken as demand. Pass --stockouts if any ran out.")
-    history = model.update(_with_stored_statics(sales, latest, layout), flag, stockouts=stockouts).history()
+    history = model.update(
+        _with_stored_statics(sales, latest, layout), flag, stockouts=stockouts, closures=closures.remembered(state)
+    ).history()
     totals = ledger.date_totals(history, layout)
     arrived = totals.index[totals.ne(before.reindex(totals.index)).any(axis=1)]
     if len(new := pd.Index(sales[layout.id].unique(), dtype=object).difference(latest[layout.id])):

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 import covercast
-from covercast.cli import ledger, models
+from covercast.cli import closures, ledger, models
 from covercast.cli.arrivals import take_in
 from covercast.cli.destinations import check_results
 from covercast.cli.files.dialect import Dialect
@@ -59,13 +59,13 @@ def forecast(
     with locked_state(folder, wait, create=True, fresh=overwrite) if folder else nullcontext() as state:
         if state and state.notes:
             _check_nothing_is_lost(state, sales, layout, totals)
-        model = models.fit(training, sales, layout, method, contents.levels, stockouts)
+        model = models.fit(training, sales, layout, method, contents.levels, stockouts, closures.remembered(state))
         model = model if new_items is None else model.add_items(new_items)
         if state:
             if layout.summed_to:
                 state.put(LINES, to_parquet(lines))
-            if model.gaps != "error" or stockouts is not None:
-                # The dates that were filled in are actuals too, and stock-outs bear on their scores.
+            if model.gaps != "error" or model.backtest_.panel.marks is not None:
+                # The dates that were filled in are actuals too, and flags bear on their scores.
                 sales = model.history()
                 totals = ledger.date_totals(sales, layout)
             state.notes |= {"learner": training.learner, "trained": str(totals.index[-1])}
@@ -207,6 +207,7 @@ def _issue(
             if to.scores:
                 write_table(ledger.read_scores(state), batch.add(to.scores))
             ledger.record(state, layout, totals, results.table, results.orders)
+            closures.remember(state, results.plan, layout)
             state.put(models.MODEL, saved_bytes(model))
             state.notes |= {
                 "layout": asdict(layout),

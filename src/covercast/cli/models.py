@@ -108,6 +108,7 @@ def fit(
     method: MethodName,
     levels: list[float],
     stockouts: pd.DataFrame | None,
+    closures: pd.DataFrame | None,
 ) -> "covercast.ConformalForecaster":
     """Train and calibrate."""
     learner, chosen = choose_learner(training, sales, layout), engine(method, levels, training)
@@ -121,4 +122,6 @@ def fit(
         clean=not training.no_clean,
         progress=bar(),
     )
-    return model.fit(sales, layout.static, **layout.roles, **flag_roles(sales, layout), stockouts=stockouts)
+    return model.fit(
+        sales, layout.static, **layout.roles, **flag_roles(sales, layout), stockouts=stockouts, closures=closures
+    )

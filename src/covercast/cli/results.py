@@ -24,12 +24,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Results:
-    """A forecast as a distribution (if its method gives one) and as a table, its orders, and what to look at."""
+    """A forecast as any distribution and as a table, its orders and exceptions, and the plan behind it."""
 
     distribution: "covercast.Forecast | None"
     table: pd.DataFrame
     orders: pd.DataFrame | None
     exceptions: pd.DataFrame
+    plan: pd.DataFrame | None
 
 
 def read_future(path: str | None, layout: Layout, dialect: Dialect) -> pd.DataFrame | None:
@@ -101,7 +102,7 @@ def predict(
     plan = None if future is None else _plan(model, future, layout)
     ids, exceptions = _series_to_forecast(model, plan, layout), model.exceptions()
     if isinstance(model.method, covercast.TSCQR) and not contents.quantiles and terms is None:
-        return Results(None, model.predict_interval(contents.levels, X_df=plan, ids=ids), None, exceptions)
+        return Results(None, model.predict_interval(contents.levels, X_df=plan, ids=ids), None, exceptions, plan)
     distributions = [model.predict_distribution(X_df=plan, model=name, ids=ids) for name in model.models_]
     parts = []
     for distribution in distributions:
@@ -111,7 +112,7 @@ def predict(
     table = pd.concat(parts, axis=1)
     table = table.loc[:, ~table.columns.duplicated()]
     if terms is None:
-        return Results(distributions[0], table, None, exceptions)
+        return Results(distributions[0], table, None, exceptions, plan)
     check_lead_unit(terms, model, layout)
     first, live = distributions[0], _series_to_order(model, table, layout)
     demand = first if len(live) == len(ids) else model.predict_distribution(X_df=plan, model=first.model, ids=live)
@@ -120,7 +121,7 @@ def predict(
     if len(strangers):
         named = pd.DataFrame({layout.id: strangers, layout.time: table[layout.time].min(), "reason": "no history"})
         exceptions = pd.concat([exceptions.astype({layout.id: object}), named], ignore_index=True)
-    return Results(first, table, make_orders(demand, live, terms, layout), exceptions)
+    return Results(first, table, make_orders(demand, live, terms, layout), exceptions, plan)
 
 
 def write_results(

@@ -16,7 +16,7 @@ class State(Store):
     """A locked state folder."""
 
     manifest = "state.json"
-    owned = re.compile(r"\.?(model|scores|lines|issued/.+)\.[0-9a-f]{16}\.(zip|parquet)($|.*\.draft)")
+    owned = re.compile(r"\.?(model|scores|lines|closures|issued/.+)\.[0-9a-f]{16}\.(zip|parquet)($|.*\.draft)")
     mend = "start again with `covercast forecast --overwrite`"
 
     def put(self, name: str, data: bytes) -> None:

@@ -14,6 +14,7 @@ from covercast.panel.marks import STOCKOUT_COLUMN
 
 log = logging.getLogger(__name__)
 
+_USUAL_SHARE = 0.9
 LINES = "lines.parquet"
 """The state's file of the rows as they came, so that a period is summed whole when its last ones arrive."""
 
@@ -39,14 +40,12 @@ def periods_of(times: pd.Series, freq: str) -> pd.Series:
 def summed(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """A row for each item and period: the sum of sales, the mean of numbers, and the last label.
 
-    A period ran out if any part of it did or went unrecorded, and is closed only if all of it is.
+    A period ran out if any part of it did, and is closed only if all of it is.
     """
     if layout.summed_to is None or rows.empty:
         return rows
     keys = [name for name in dict.fromkeys([layout.id, *layout.keys]) if name in rows]
     rows = rows.sort_values(layout.time, kind="stable")
-    if layout.target in rows and (blank := rows[layout.target].isna() & (rows.get(CLOSED) != 1)).any():
-        rows[STOCKOUT_COLUMN] = rows.get(STOCKOUT_COLUMN, pd.Series(float("nan"), rows.index)).mask(blank, 1.0)
     rules = {name: "mean" if name in layout.numeric and name in layout.dynamic else "last" for name in rows}
     rules |= {layout.target: "sum", STOCKOUT_COLUMN: "max", CLOSED: "min"}
     rules |= {name: "max" if "open" in name else "min" for name in CLOSURE_NAMES if name in layout.numeric}
@@ -61,6 +60,8 @@ def whole_periods(lines: pd.DataFrame, layout: Layout) -> pd.DataFrame:
         return lines
     times = pd.DatetimeIndex(lines[layout.time].unique())
     step, sales = Calendar.through(times, frequency_of(times)).offset, summed(lines, layout)
+    if (partial := _is_partial(lines, sales, layout, pd.date_range(times.min(), times.max(), freq=step))).any():
+        sales[STOCKOUT_COLUMN] = sales.get(STOCKOUT_COLUMN, pd.Series(float("nan"), sales.index)).mask(partial, 1.0)
     for edge, side in ((times.min(), -1), (times.max(), 1)):
         # A weekday that never has a row is not waited for.
         beyond = pd.date_range(edge, periods=200, freq=side * step)[1:]
@@ -75,6 +76,16 @@ def whole_periods(lines: pd.DataFrame, layout: Layout) -> pd.DataFrame:
             )
             sales = sales[sales[layout.time] != own]
     return sales.reset_index(drop=True)
+
+
+def _is_partial(lines: pd.DataFrame, sales: pd.DataFrame, layout: Layout, calendar: pd.DatetimeIndex) -> pd.Series:
+    """The sums that lack more dates than their item's usually do, through closures or gaps."""
+    lost = lines[layout.target].isna() | (lines.get(CLOSED) == 1)
+    counts = summed(lines[[layout.id, layout.time]].assign(**{layout.target: ~lost if layout.blanks else lost}), layout)
+    counted = sales[[layout.id, layout.time]].merge(counts, how="left")[layout.target]
+    length = sales[layout.time].map(periods_of(calendar.to_series(), str(layout.summed_to)).value_counts())
+    share = counted / length if layout.blanks else 1 - counted / length
+    return share < _USUAL_SHARE * share.groupby(sales[layout.id], observed=True).transform("median")
 
 
 def merged(lines: pd.DataFrame, tonight: pd.DataFrame, layout: Layout) -> pd.DataFrame:

@@ -96,18 +96,21 @@ def make_baselines(window: Window, effect: Singles, shared: Singles, cycle: int)
     mass = exposure @ weights
     levels = ratio(values @ weights, mass)
     ages = ratio(exposure @ (weights * np.arange(length, dtype=np.float32)[::-1, None]), mass)
+    gap = seen[:, ::-1].argmax(axis=1).astype(np.float32)
     for memory in range(LONG, -1, -1):
-        # After a gap, a short memory holds nothing and the next longer one stands in.
+        # Over a gap a short memory fades, and the next longer one stands in.
+        kept = (mass[:, memory] > 1e-5) * 0.5 ** (gap / half_lives[memory])
         for known in (levels, ages):
-            known[:, memory] = np.where(mass[:, memory] > 1e-5, known[:, memory], known[:, memory + 1])
+            known[:, memory] = kept * known[:, memory] + (1 - kept) * known[:, memory + 1]
     level, age = levels.T[:, :, None], ages.T[:, :, None]
     slope = (level[MEDIUM] - level[LONGEST]) / np.maximum(age[LONGEST] - age[MEDIUM], 1)
     # The mean of square roots resists spikes.
     calm = ratio(np.sqrt(values * factors[:, :length]) @ weights[:, MEDIUM, None], mass[:, MEDIUM, None]) ** 2
 
     def smoothed(pattern: Singles, memory: int) -> Singles:
-        column = weights[:, memory, None]
-        return ratio(values @ column, (pattern[:, :length] * seen) @ column) * pattern[:, length:]
+        column, kept = weights[:, memory, None], 0.5 ** (gap / half_lives[memory])[:, None]
+        own = ratio(values @ column, (pattern[:, :length] * seen) @ column)
+        return (kept * own + (1 - kept) * level[memory + 1]) * pattern[:, length:]
 
     filled = np.where(seen > 0, values, level[MEDIUM] * factors[:, :length])
 

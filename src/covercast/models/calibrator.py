@@ -16,11 +16,11 @@ from covercast.forecast.forecast import Forecast
 from covercast.forecast.points import PointForecasts, chosen
 from covercast.methods.method import Method, specification_of
 from covercast.models.calibrated import Calibrated, calibrate, check_seed, combines
+from covercast.panel.declarations import expecting
 from covercast.panel.frames import Columns, Frame, holds_dates, is_polars, to_pandas
 from covercast.panel.knowledge.exceptions import warn_of_gross
 from covercast.panel.marks import closures_in
 from covercast.panel.read import extend_panel
-from covercast.panel.stockouts import expecting
 from covercast.panel.target import Target
 
 

@@ -24,12 +24,12 @@ from covercast.learners.prediction import from_columns
 from covercast.methods.method import Method, specification_of
 from covercast.models.calibrated import Calibrated, calibrate, check_seed, combines
 from covercast.models.state import FittedState
+from covercast.panel.declarations import expecting, with_closed_dates, with_stockouts
 from covercast.panel.frames import Columns, Frame, to_pandas
 from covercast.panel.knowledge.exceptions import warn_of_gross
 from covercast.panel.marks import with_flags
 from covercast.panel.new_items import with_new_items
 from covercast.panel.read import extend_panel
-from covercast.panel.stockouts import expecting, with_table
 from covercast.panel.target import Target
 
 
@@ -100,6 +100,7 @@ class ConformalForecaster(Calibrated):
         stockout_col: str | None = None,
         stockouts: Frame | None = None,
         closed_col: str | None = None,
+        closures: Frame | None = None,
         **learner_fit_options: Any,
     ) -> Self:
         """Backtest the learner, calibrate on its errors, and train it on all the history.
@@ -115,6 +116,7 @@ class ConformalForecaster(Calibrated):
             stockouts: in its place, a table of the id and time of those periods, perhaps with a `stockout` flag.
             closed_col: a column that is true on days with no demand, here and in `X_df`. By default a feature named
                 `closed` or `is_closed`, or the opposite of `open` or `is_open`.
+            closures: a table of past dates that were closed, for the ids beside them or for all series.
             **learner_fit_options: passed to `MLForecast.fit`, such as `max_horizon` or `weight_col`. `"auto"` takes
                 only `weight_col`, and a `Learner` none.
 
@@ -150,6 +152,7 @@ class ConformalForecaster(Calibrated):
             self.clean,
             self.input_size,
             stockouts,
+            closures,
         )
         backtester = specification.configure(backtester, seed)
         learner = backtester.learner
@@ -298,7 +301,14 @@ class ConformalForecaster(Calibrated):
             **names,
         )
 
-    def update(self, df: Frame, stockout_col: str | None = None, *, stockouts: Frame | None = None) -> Self:
+    def update(
+        self,
+        df: Frame,
+        stockout_col: str | None = None,
+        *,
+        stockouts: Frame | None = None,
+        closures: Frame | None = None,
+    ) -> Self:
         """Take new actuals: score the forecasts that have come due, adapt, and move the origin.
 
         Nothing is trained. Rows already seen are harmless, a restated value replaces the old one, and `df` may
@@ -308,6 +318,7 @@ class ConformalForecaster(Calibrated):
             df: a long frame of the new rows, with any known-future features. A new series needs its static columns.
             stockout_col: as in `fit`; by default the one last named, if `df` has it.
             stockouts: as in `fit`. It may flag earlier dates too.
+            closures: as in `fit`.
 
         Returns:
             This forecaster, updated.
@@ -329,7 +340,7 @@ class ConformalForecaster(Calibrated):
         """
         state = self._state
         panel = extend_panel(expecting(state.panel, df, stockout_col), df, state.gaps)
-        updated = state.updated(with_table(panel, stockouts, state.panel))
+        updated = state.updated(with_closed_dates(with_stockouts(panel, stockouts, state.panel), closures))
         warn_of_gross(updated.panel, state.panel)
         self.state_ = updated
         return self
@@ -337,8 +348,8 @@ class ConformalForecaster(Calibrated):
     def add_items(self, items: Frame, predecessor_col: str = "predecessor") -> Self:
         """Forecast items that have no history yet, from their predecessors or from items like them.
 
-        Each is taken to go on sale in the next period, until `update` brings its first row. Items that the model has
-        already are left as they are.
+        Each is taken to go on sale in the next period, and its own sales take over during its first week. Items that
+        the model has already are left as they are.
 
         Args:
             items: a row for each: the id, and the static columns. A successor may leave those to its predecessor.

@@ -103,8 +103,8 @@ class Calendar(Frozen):
         return max(1, round(_CYCLES[self.cycle] / self._period)) if self.cycle else 1
 
     def periods_in(self, days: float) -> int:
-        """The nearest number of periods, and at least one. Integer times count as weeks."""
-        return max(1, round(days * _DAY / (_CYCLES["week"] if isinstance(self.offset, int) else self._period)))
+        """The nearest number of periods, and at least one. Integer times count as days, the slowest to judge by."""
+        return max(1, round(days * _DAY / (_DAY if isinstance(self.offset, int) else self._period)))
 
     @cached_property
     def _period(self) -> pd.Timedelta:

@@ -71,7 +71,7 @@ class Keys(Frozen):
         statics: one row for each series.
         labels: static columns that go out in every frame, as the names of groups do.
         ranks: for each categorical known-future feature, the number that stands for each of its codes.
-        predecessors: for a new series, the one that it replaces.
+        predecessors: for each series that was added with no history, the one that it replaces, or -1.
     """
 
     columns: Columns

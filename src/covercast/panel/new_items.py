@@ -38,10 +38,7 @@ def with_new_items(panel: Panel, df: Frame, predecessor_col: str, name: str = "i
                 table[column].astype(object).combine_first(inherited) if column in table else inherited
             )
     keys, series = admit_series(panel.keys, table, name)
-    keys = replace(
-        keys,
-        predecessors={**keys.predecessors, **dict(zip(series[old >= 0].tolist(), old[old >= 0].tolist(), strict=True))},
-    )
+    keys = replace(keys, predecessors={**keys.predecessors, **dict(zip(series.tolist(), old.tolist(), strict=True))})
     latest = np.full(len(table), panel.offsets[panel.end.argmax() + 1] - 1)
     rows = Observations(
         series, np.full(len(table), panel.end.max()), np.full(len(table), np.nan), panel.features.iloc[latest]

@@ -43,6 +43,7 @@ class Knowledge:
         rows: their rising positions in the panel.
         since: the first origin for which each is set aside.
         until: the first for which it no longer is.
+        again: the first for which it is once more.
     """
 
     panel: "Panel"
@@ -50,6 +51,7 @@ class Knowledge:
     status: Ints
     since: Ints
     until: Ints
+    again: Ints
     spikes: Spikes
     silences: Silences
 
@@ -62,14 +64,14 @@ class Knowledge:
         status[panel.marked(CLOSED)[declared]] = Cell.CLOSED
         # A cell that is in two parts takes the first.
         parts: list[tuple[Any, ...]] = [
-            (spikes.rows, Cell.SPIKE, spikes.since, spikes.until),
-            (declared, status, -NEVER, NEVER),
-            (silences.passed[0], Cell.SILENT, *silences.passed[1:]),
+            (spikes.rows, Cell.SPIKE, spikes.since, spikes.until, spikes.again),
+            (declared, status, -NEVER, NEVER, NEVER),
+            (silences.passed[0], Cell.SILENT, *silences.passed[1:], NEVER),
         ]
         columns = [np.concatenate(each) for each in zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)]
         rows, first = np.unique(columns[0], return_index=True)
-        status, since, until = (column[first] for column in columns[1:])
-        return cls(panel, rows, status, since, until, spikes, silences)
+        status, since, until, again = (column[first] for column in columns[1:])
+        return cls(panel, rows, status, since, until, again, spikes, silences)
 
     @cached_property
     def series(self) -> Ints:
@@ -163,6 +165,7 @@ class Knowledge:
     @cached_property
     def _outcomes(self) -> Floats:
         outcomes = np.where(self.status == Cell.SILENT, self.panel.y[self.rows], self._evidence)
+        outcomes[np.isin(self.rows, self.silences.shut)] = np.nan
         outcomes[np.searchsorted(self.rows, self.spikes.rows)] = self.spikes.outcome
         return outcomes
 
@@ -199,5 +202,5 @@ class Knowledge:
         if last is None:
             return at, cell
         origin = last[np.searchsorted(np.cumsum(sizes), at, side="right")]
-        aside = (self.since[cell] <= origin) & (origin < self.until[cell])
+        aside = (self.since[cell] <= origin) & (origin < self.until[cell]) | (origin >= self.again[cell])
         return at[aside], cell[aside]

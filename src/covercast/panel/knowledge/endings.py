@@ -4,7 +4,7 @@ import numpy as np
 
 from covercast import tuning
 from covercast.core.arrays import Ints
-from covercast.panel.marks import ABSENT
+from covercast.panel.marks import ABSENT, CLOSED, STOCKOUT
 from covercast.panel.panel import Panel
 
 
@@ -14,7 +14,7 @@ def periods_behind(panel: Panel, today: int | None = None) -> tuple[Ints, int]:
     if isinstance(panel.keys.calendar.offset, int):
         return np.zeros(len(on_sale), np.int64), int(panel.end.max())
     last = panel.end.copy()
-    if len(filled := np.flatnonzero(panel.marked(ABSENT) & ~panel.is_known)):
+    if len(filled := np.flatnonzero(panel.marked(ABSENT) & ~(panel.is_known | panel.marked(STOCKOUT | CLOSED)))):
         # The last position of each run of filled cells, and the length of that run.
         stops = np.flatnonzero(np.diff(filled, append=-1) != 1)
         at = np.searchsorted(filled[stops], panel.offsets[1:] - 1).clip(max=len(stops) - 1)

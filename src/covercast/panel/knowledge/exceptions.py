@@ -14,7 +14,7 @@ from covercast.panel.assemble import first_changes
 from covercast.panel.knowledge.cells import Cell
 from covercast.panel.knowledge.endings import periods_behind
 from covercast.panel.knowledge.kinds import is_count, is_signed
-from covercast.panel.knowledge.likeness import launch_levels, level_at
+from covercast.panel.knowledge.likeness import is_launching, launch_forecasts, level_at
 from covercast.panel.marks import STOCKOUT
 from covercast.panel.panel import Panel
 
@@ -49,8 +49,8 @@ def gross_notice(panel: Panel, before: Panel | None = None) -> str:
         n_old = len(before.keys)
         news[:n_old] = np.minimum(before.end + 1, first_changes(before, panel)[:n_old])
     size, noticed = np.abs(panel.y[spikes.rows]), np.minimum(silences.noticed, silences.stopped)
-    gross = (spikes.until == NEVER) & (size > tuning.GROSS_RATIO * spikes.high)
-    gross &= spikes.since >= news[panel.series_of(spikes.rows)]
+    gross = spikes.stands & (size > tuning.GROSS_RATIO * spikes.high)
+    gross &= np.where(spikes.again < NEVER, spikes.again, spikes.since) >= news[panel.series_of(spikes.rows)]
     silent = silences.goes_on & (noticed < NEVER) & (noticed >= news[panel.series_of(silences.rows)])
     found = spikes.rows[gross][np.argsort(-size[gross])], silences.rows[silent][np.argsort(-silences.level[silent])]
     texts = (
@@ -74,7 +74,7 @@ def _set_aside(panel: Panel) -> Iterator[Found]:
     knowledge = panel.knowledge
     rows, status, series = knowledge.rows, knowledge.status, knowledge.series
     sales, expected = panel.y[rows], knowledge.estimates.mean
-    spike = (status == Cell.SPIKE) & (knowledge.until == NEVER)
+    spike = np.isin(rows, knowledge.spikes.rows[knowledge.spikes.stands])
     yield "spike", rows[spike], 1, sales[spike], expected[spike]
     sold = (status == Cell.CLOSED) & (np.abs(sales) > 0)
     yield "sold while closed", rows[sold], 1, sales[sold], 0 * sales[sold]
@@ -99,8 +99,9 @@ def _set_aside(panel: Panel) -> Iterator[Found]:
 
 def _life_cycle(panel: Panel) -> Iterator[Found]:
     silences = panel.knowledge.silences
-    stopped = silences.goes_on & (silences.stopped < NEVER)
-    silent = ~stopped & (silences.noticed < NEVER)
+    owner = panel.series_of(silences.rows)
+    stopped = silences.goes_on & silences.has_stopped(owner, panel.end[owner])
+    silent = ~stopped & ((silences.noticed < NEVER) | (silences.goes_on & (silences.stopped < NEVER)))
     for reason, runs in (("discontinued", stopped), ("no sales", silent)):
         sizes = silences.sizes[runs]
         yield reason, silences.rows[runs], sizes, 0.0 * sizes, silences.level[runs] * sizes
@@ -112,8 +113,8 @@ def _life_cycle(panel: Panel) -> Iterator[Found]:
     last = today - behind[series]
     rows = panel.offsets[series] + last - panel.start[series]
     yield "rows end", rows, behind[series], np.full(len(series), np.nan), level_at(panel, series, last) * behind[series]
-    if len(new := np.flatnonzero(panel.is_new)):
-        yield "new item", panel.offsets[new + 1] - 1, 1, np.full(len(new), np.nan), launch_levels(panel, new)
+    if len(new := np.flatnonzero(is_launching(panel))):
+        yield "new item", panel.offsets[new + 1] - 1, 1, np.full(len(new), np.nan), launch_forecasts(panel, new)
 
 
 def _odd_values(panel: Panel) -> Iterator[Found]:
@@ -123,5 +124,5 @@ def _odd_values(panel: Panel) -> Iterator[Found]:
         ("fraction", panel.fractions, is_count(panel, every, panel.end)),
     ):
         rows = rows[np.repeat(is_odd, np.diff(np.searchsorted(rows, panel.offsets)))]
-        rows = np.setdiff1d(rows, spikes.rows[spikes.until == NEVER])
+        rows = np.setdiff1d(rows, spikes.rows[spikes.stands])
         yield reason, rows, 1, panel.y[rows], np.rint(panel.y[rows]) * (reason == "fraction")

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 from covercast import tuning
-from covercast.core.arrays import Floats, Ints, in_chunks, row_mean
+from covercast.core.arrays import Bools, Floats, Ints, in_chunks, row_mean
 from covercast.panel.panel import Panel
 
 
@@ -65,6 +65,24 @@ def launch_levels(panel: Panel, series: Ints) -> Floats:
     inherited = level_at(panel, old[named], last)
     levels[named] = np.where(inherited > 0, inherited, levels[named])
     return levels
+
+
+def is_launching(panel: Panel) -> Bools:
+    """The series that have not been on sale, and those that were added as new and are in their first week."""
+    added = np.isin(np.arange(len(panel.keys)), list(panel.keys.predecessors))
+    return panel.is_new | (added & (panel.end - panel.launch + 1 < _launch_span(panel)))
+
+
+def launch_forecasts(panel: Panel, series: Ints) -> Floats:
+    """The `launch_levels`, moved by any first sales. A predecessor is worth half a launch, and like items a period."""
+    first = panel.knowledge.recent(series, panel.end[series], _launch_span(panel))
+    prior = np.where(predecessors_of(panel, series) >= 0, _launch_span(panel) / 2, 1)
+    sold = np.nansum(first.clip(0), axis=1)
+    return (prior * launch_levels(panel, series) + sold) / (prior + np.isfinite(first).sum(axis=1))
+
+
+def _launch_span(panel: Panel) -> int:
+    return max(tuning.LAUNCH_PERIODS, panel.keys.calendar.periods_in(tuning.SHORTEST_SILENCE))
 
 
 def _indicators(panel: Panel) -> sparse.csr_array:

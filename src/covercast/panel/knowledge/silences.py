@@ -20,7 +20,7 @@ from covercast.core.arrays import (
     run_index,
 )
 from covercast.panel.knowledge.spikes import Spikes
-from covercast.panel.knowledge.windows import around, has_new_features, memory
+from covercast.panel.knowledge.windows import around, has_new_features, in_the_panel, memory
 from covercast.panel.marks import CLOSED, IN_STOCK, STOCKOUT
 
 if TYPE_CHECKING:
@@ -36,7 +36,9 @@ class Silences:
         level: the sales in a period before it or, if the series begins with it, after it.
         noticed: the period by which its unflagged zeros had become absurd.
         stopped: the period from which the item counts as discontinued.
-        resumed: the period by which sales were back at about their level.
+        resumed: the period by which sales were back at about their level, or a shutdown was noticed.
+        shutdown: whether the whole panel was silent with it.
+        second_season: (2, runs) the origins from and until which it may be about to sell as it did a year before.
     """
 
     panel: "Panel"
@@ -46,12 +48,14 @@ class Silences:
     noticed: Ints
     stopped: Ints
     resumed: Ints
+    shutdown: Bools
+    second_season: Ints
 
     @classmethod
     def find(cls, panel: "Panel", spikes: Spikes) -> Self:
         if not panel.cleans:
             none = np.zeros(0, np.int64)
-            return cls(panel, none, none, np.zeros(0), none, none, none)
+            return cls(panel, none, none, np.zeros(0), none, none, none, none > 0, np.array([none, none]))
         sold = np.flatnonzero((panel.y > 0) & panel.is_known)
         rows, sizes = _runs(panel, sold)
         doubtful = _may_be_absurd(panel, sold, rows, sizes)
@@ -63,8 +67,10 @@ class Silences:
         rows, sizes, level, needed = rows[kept], sizes[kept], level[kept], needed[kept]
 
         cells, calendar = ranges(rows, sizes), panel.keys.calendar
-        zero = (panel.y[cells] == 0) & ~panel.marked(CLOSED)[cells]
-        first, leads = panel.period_of(rows, panel.series_of(rows)), _leads(panel, rows)
+        flagged = panel.marked(STOCKOUT)[cells]
+        zero = ((panel.y[cells] == 0) | flagged) & ~panel.marked(CLOSED)[cells]
+        series, leads = panel.series_of(rows), _leads(panel, rows)
+        first = panel.period_of(rows, series)
 
         def reached(counted: Bools, days: float = 0) -> Ints:
             """The period at which each run holds enough of such zeros."""
@@ -73,17 +79,24 @@ class Silences:
             waited = np.bincount(run_index(sizes), short, len(sizes)).astype(np.int64)
             return np.where(waited < sizes, first + waited, NEVER)
 
-        noticed = reached(~panel.marked(STOCKOUT)[cells])
-        stopped = np.minimum(
-            reached(panel.marked(IN_STOCK)[cells], tuning.STOPPED_IN_STOCK), reached(zero, tuning.STOPPED)
-        )
+        noticed = reached(~flagged)
+        shutdown = ~leads & _nothing_sold(panel, noticed)
+        in_stock = np.where(shutdown, NEVER, reached(panel.marked(IN_STOCK)[cells], tuning.STOPPED_IN_STOCK))
+        stopped = np.where(leads, NEVER, np.minimum(in_stock, reached(zero, tuning.STOPPED)))
+
         since = np.nancumsum(around(panel, demand, rows + sizes - 1, 1, tuning.RECENT_PERIODS // 2), axis=1)
         back = since >= tuning.PERSISTENCE * level[:, None] / 2
         wait = np.where(leads, tuning.LAUNCH_PERIODS - 1, back.argmax(axis=1))
-        resumed = np.where(
-            back.any(axis=1) & (noticed < NEVER) & (leads | (stopped == NEVER)), first + sizes + wait, NEVER
+        resumed = np.where(back.any(axis=1) & (noticed < NEVER) & (stopped == NEVER), first + sizes + wait, NEVER)
+        resumed[shutdown] = noticed[shutdown]
+
+        # An item that sold for only part of one year may be seasonal, which the same part of the next will show.
+        year, began = calendar.periods_in(tuning.YEAR), sold[np.searchsorted(sold, panel.offsets[series])]
+        doubt = panel.period_of(began, series) + year - calendar.periods_in(tuning.SEASON_NOTICE)
+        second_season = np.where(doubt > first, [doubt, first + year], NEVER)
+        return cls(
+            panel, rows, sizes, level, np.where(leads, NEVER, noticed), stopped, resumed, shutdown, second_season
         )
-        return cls(panel, rows, sizes, level, np.where(leads, NEVER, noticed), np.where(leads, NEVER, stopped), resumed)
 
     @cached_property
     def passed(self) -> tuple[Ints, Ints, Ints]:
@@ -93,8 +106,13 @@ class Silences:
         """
         over = self.resumed < NEVER
         cells, since = ranges(self.rows[over], self.sizes[over]), np.repeat(self.resumed[over], self.sizes[over])
-        doubtful = ~self.panel.marked(IN_STOCK)[cells]
+        doubtful = ~self.panel.marked(IN_STOCK)[cells] | np.repeat(self.shutdown[over], self.sizes[over])
         return cells[doubtful], since[doubtful], since[doubtful] + self.panel.keys.calendar.periods_in(tuning.STOPPED)
+
+    @property
+    def shut(self) -> Ints:
+        """The cells of shutdowns, which are no outcomes."""
+        return ranges(self.rows[self.shutdown], self.sizes[self.shutdown])
 
     @property
     def goes_on(self) -> Bools:
@@ -106,16 +124,22 @@ class Silences:
     def former_level(self, series: Ints, origin: Ints) -> Floats:
         """What each series sold before a silence that it is in at its origin; infinity if it is in none."""
         run = self._at(series, origin)
-        return np.where(np.append(self.noticed, NEVER)[run] <= origin, np.append(self.level, 0)[run], np.inf)
+        return np.where(
+            np.append(np.where(self.shutdown, NEVER, self.noticed), NEVER)[run] <= origin,
+            np.append(self.level, 0)[run],
+            np.inf,
+        )
 
     def level_before(self, series: Ints, origin: Ints) -> Floats:
         return np.append(self.level, 0)[self._at(series, origin)]
 
     def _at(self, series: Ints, origin: Ints) -> Ints:
-        """The run that each origin is in, or -1."""
+        """The run that each origin is in, or -1. In a second season it is for the learner to say what will sell."""
         row = self.panel.offsets[series] + origin - self.panel.start[series]
         run = np.searchsorted(self.rows, row, side="right") - 1
         inside = (origin >= self.panel.start[series]) & (origin <= self.panel.end[series])
+        begins, ends = np.pad(self.second_season, ((0, 0), (0, 1)))[:, run]
+        inside &= (origin < begins) | (origin >= ends)
         return np.where(inside & (row < np.append(self.rows + self.sizes, 0)[run]), run, -1)
 
 
@@ -126,6 +150,13 @@ def _shortest(panel: "Panel") -> int:
 
 def _leads(panel: "Panel", rows: Ints) -> Bools:
     return rows == panel.offsets[panel.series_of(rows)]
+
+
+def _nothing_sold(panel: "Panel", periods: Ints) -> Bools:
+    """Whether a panel of several series sold nothing at all in each period."""
+    dates, date = np.unique(periods, return_inverse=True)
+    n_selling, n_series = in_the_panel(panel, dates)
+    return ((n_selling == 0) & (n_series >= tuning.FEWEST_FOR_SHUTDOWN))[date]
 
 
 def _runs(panel: "Panel", sold: Ints) -> tuple[Ints, Ints]:

@@ -26,6 +26,7 @@ class Smoother:
         self._period, self._whole = 0, np.ones(n_series, bool)
         self._level, self._peak = np.zeros((2, n_series))
         self._count, self._net = np.zeros((2, n_series))
+        self._freshness = np.zeros(n_series)
         self._sizes, self._exposure = np.zeros((2, n_series)), np.full((2, n_series), _TINY)
         self._by_slot, self._slot_exposure = np.zeros((2, season, n_series))
         self._centre, self._squares = np.zeros((2, n_features, n_series))
@@ -108,7 +109,10 @@ class Smoother:
         self._sizes, self._exposure = self._sizes * kept + amount, self._exposure * kept + known * factor * effect
         self._net, self._count, self._period = self._net * kept[0] + value, self._count + known, self._period + 1
         # Seasons and effects are held against a level that includes this period, so that a rise is not taken for them.
-        self._level, kept = (self._sizes / self._exposure).mean(axis=0), 1 - self._season_fade * known
+        (short, long), kept = self._sizes / self._exposure, 1 - self._season_fade * known
+        # The latest values say less and less as a gap goes on.
+        self._freshness = np.where(known, 1, self._freshness * (1 - self._level_fades[0]))
+        self._level = long + (short - long) * self._freshness / 2
         self._by_slot[slot] = self._by_slot[slot] * kept + amount
         self._slot_exposure[slot] = self._slot_exposure[slot] * kept + known * self._level * effect
         if len(deviations):

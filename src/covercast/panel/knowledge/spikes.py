@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import pandas as pd
 
 from covercast import tuning
-from covercast.core.arrays import NEVER, Bools, Floats, Ints, in_chunks
+from covercast.core.arrays import NEVER, Bools, Floats, Ints, in_chunks, ranges
 from covercast.panel.knowledge.kinds import is_signed
-from covercast.panel.knowledge.windows import around, has_new_features, memory
+from covercast.panel.knowledge.windows import around, has_new_features, in_the_panel, memory
 
 if TYPE_CHECKING:
     from covercast.panel.panel import Panel
@@ -20,6 +21,7 @@ class Spikes:
 
     Attributes:
         rows: their rising positions in the panel.
+        again: the origin from which each is set aside once more, as the level that it began did not last.
         high: the size that their series otherwise reaches.
         outcome: what each counts as in the scores, or NaN for a cancellation.
     """
@@ -27,17 +29,18 @@ class Spikes:
     rows: Ints
     since: Ints
     until: Ints
+    again: Ints
     high: Floats
     outcome: Floats
 
     @classmethod
     def find(cls, panel: "Panel") -> Self:
         if not panel.cleans:
-            return cls(*np.zeros((3, 0), np.int64), *np.zeros((2, 0)))
+            return cls(*np.zeros((4, 0), np.int64), *np.zeros((2, 0)))
         size = np.abs(panel.y, where=panel.is_known, out=np.zeros(len(panel.y)))
         rows = _jumps(panel, size)
         periods, length = panel.period_of(rows, panel.series_of(rows)), memory(panel)
-        shared = _is_shared(panel, size, periods)
+        shared = _is_shared(panel, periods)
         verdicts = in_chunks(lambda at: _verdicts(panel, size, rows[at], shared[at]), len(rows), length)
         verdicts[0] = np.minimum(verdicts[0], cancelled := _cancellations(panel, rows))
         delay, high = verdicts[:, found := np.isfinite(verdicts[0])]
@@ -47,8 +50,18 @@ class Spikes:
         taken_back = np.isfinite(cancelled[found]) & (panel.y[rows] > 0)
         until = np.where(wait > 0, periods + wait, NEVER)
         until[taken_back & (wait >= delay)] = NEVER
-        high = np.minimum(high, np.abs(panel.y[rows]))
-        return cls(rows, periods + delay.astype(np.int64), until, high, _outcomes(panel, rows, high, until < NEVER))
+        high, since = np.minimum(high, np.abs(panel.y[rows])), periods + delay.astype(np.int64)
+        slips, usual, over = _slips(panel, rows[until < NEVER], high[until < NEVER])
+        table = pd.DataFrame({"since": since, "until": until, "high": high}, rows)
+        table = table.reindex(table.index.union(slips), fill_value=0).assign(again=NEVER)
+        table.loc[slips, "high"], table.loc[slips, "again"] = usual, over
+        rows, (since, until, high, again) = table.index.to_numpy(), (column.to_numpy() for _, column in table.items())
+        return cls(rows, since, until, again, high, _outcomes(panel, rows, high, (until < NEVER) & (again == NEVER)))
+
+    @property
+    def stands(self) -> Bools:
+        """Whether each is set aside today."""
+        return (self.until == NEVER) | (self.again < NEVER)
 
 
 def _jumps(panel: "Panel", size: Floats) -> Ints:
@@ -71,19 +84,10 @@ def _slack(size: Floats) -> Floats:
     return np.where(size % 1 == 0, tuning.SPIKE_UNITS, 0)
 
 
-def _is_shared(panel: "Panel", size: Floats, periods: Ints) -> Bools:
+def _is_shared(panel: "Panel", periods: Ints) -> Bools:
     """Whether so many series jumped on the same date that it was an event."""
     dates, date, n_jumps = np.unique(periods, return_inverse=True, return_counts=True)
-    shared = n_jumps >= tuning.PERSISTENCE
-    series = panel.keys.training_order[:: (stride := 1 + len(panel.keys) // tuning.PANEL_SAMPLE)]
-
-    def n_selling(at: slice) -> Ints:
-        step = dates[shared][at, None] - panel.start[series]
-        real = (step >= 0) & (step < panel.sizes[series])
-        return (real & (size[np.where(real, panel.offsets[series] + step, 0)] > 0)).sum(axis=1) * stride
-
-    shared[shared] = n_jumps[shared] > tuning.EVENT_SHARE * in_chunks(n_selling, int(shared.sum()), len(series))
-    return shared[date]
+    return ((n_jumps >= tuning.PERSISTENCE) & (n_jumps > tuning.EVENT_SHARE * in_the_panel(panel, dates)[0]))[date]
 
 
 def _verdicts(panel: "Panel", size: Floats, rows: Ints, shared: Bools) -> Floats:
@@ -151,6 +155,28 @@ def _wait_for_like(panel: "Panel", accepted: Floats, rows: Ints) -> Ints:
     like = around(panel, accepted, rows, 1, length) > np.abs(own) / tuning.SPIKE_RATIO
     like &= around(panel, panel.y, rows, 1, length) * own > 0
     return np.where(like.any(axis=1), like.argmax(axis=1) + 1, 0)
+
+
+def _slips(panel: "Panel", rows: Ints, high: Floats) -> tuple[Ints, Floats, Ints]:
+    """The cells of the vast new levels from these rows on that soon ended, as a few days in the wrong unit do.
+
+    Returns:
+        Their positions, the size that is usual for them, and the period by which it was back.
+    """
+    longest = max(tuning.PERSISTENCE, panel.keys.calendar.periods_in(tuning.SHORTEST_SILENCE))
+    # Only a steady seller cannot have had a real season of that size.
+    steady = (around(panel, panel.y, rows, -tuning.RECENT_PERIODS, tuning.RECENT_PERIODS) > 0).mean(axis=1) > 0.5
+    vast = steady & (high > _slack(high)) & (panel.y[rows] > tuning.SLIP_RATIO * high)
+    rows, high = rows[vast], high[vast]
+    later = around(panel, panel.y, rows, 0, longest + 2, np.nan)
+    usual = later <= tuning.SPIKE_RATIO * high[:, None]
+    back = usual[:, :-1] & usual[:, 1:]
+    sizes = back.argmax(axis=1)
+    cells, owner = ranges(rows, sizes), np.repeat(np.arange(len(rows)), sizes)
+    gross = panel.y[cells] > tuning.SPIKE_RATIO * high[owner]
+    cells, first = np.unique(cells[gross], return_index=True)
+    owner = owner[gross][first]
+    return cells, high[owner], (panel.period_of(rows, panel.series_of(rows)) + sizes + 1)[owner]
 
 
 def _outcomes(panel: "Panel", rows: Ints, high: Floats, is_real: Bools) -> Floats:

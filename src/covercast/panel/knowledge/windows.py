@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from covercast import tuning
-from covercast.core.arrays import Bools, Ints, row_mean
+from covercast.core.arrays import Bools, Ints, in_chunks, row_mean
 
 if TYPE_CHECKING:
     from covercast.panel.panel import Panel
@@ -26,6 +26,21 @@ def around(
     window = values.take(positions, mode="clip")
     window[(positions < panel.offsets[series, None]) | (positions >= panel.offsets[series + 1, None])] = outside
     return window
+
+
+def in_the_panel(panel: "Panel", periods: Ints) -> Ints:
+    """(2, n) about how many series sold in each period, and how many have a value then."""
+    stride = 1 + len(panel.keys) // tuning.PANEL_SAMPLE
+    series = panel.keys.training_order[::stride]
+
+    def counts(at: slice) -> Ints:
+        step = periods[at, None] - panel.start[series]
+        real = (step >= 0) & (step < panel.sizes[series])
+        rows = np.where(real, panel.offsets[series] + step, 0)
+        known = real & panel.is_known[rows]
+        return np.sum([known & (panel.y[rows] != 0), known], axis=2) * stride
+
+    return in_chunks(counts, len(periods), len(series))
 
 
 def has_new_features(panel: "Panel", rows: Ints) -> Bools:

@@ -1,4 +1,4 @@
-"""Stock-outs that come apart from the sales: under another name, or in a table of their own."""
+"""Stock-outs and closures that come apart from the sales: under another name, or in a table of their own."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from covercast.core.arrays import ranges
 from covercast.errors import InputError
 from covercast.panel.frames import Frame, to_pandas
-from covercast.panel.marks import IN_STOCK, STOCKOUT, STOCKOUT_COLUMN, checked_flags
+from covercast.panel.marks import CLOSED, IN_STOCK, STOCKOUT, STOCKOUT_COLUMN, checked_flags
 from covercast.panel.panel import Panel
 
 
@@ -22,7 +22,7 @@ def expecting(panel: Panel, df: Frame, column: str | None) -> Panel:
     return replace(panel, keys=replace(panel.keys, columns=replace(columns, stockout=column)))
 
 
-def with_table(panel: Panel, stockouts: Frame | None, before: Panel | None = None) -> Panel:
+def with_stockouts(panel: Panel, stockouts: Frame | None, before: Panel | None = None) -> Panel:
     """The panel with the flags in a table. Rows outside the history are ignored.
 
     A table with no flag lists the stock-outs. All else was then in stock, on the dates that are new since `before`.
@@ -53,3 +53,27 @@ def with_table(panel: Panel, stockouts: Frame | None, before: Panel | None = Non
     marks[rows] = marks[rows] & ~(STOCKOUT | IN_STOCK) | IN_STOCK
     marks[rows[flags == 1]] ^= STOCKOUT | IN_STOCK
     return replace(panel, keys=replace(panel.keys, columns=columns), marks=marks)
+
+
+def with_closed_dates(panel: Panel, closures: Frame | None) -> Panel:
+    """The panel with these dates closed, for the ids beside them or for all. One that sold was open after all."""
+    if closures is None or not len(closures):
+        return panel
+    columns = panel.keys.columns
+    table = to_pandas(closures, "closures", [columns.time])
+    if others := [name for name in table if name not in (columns.id, columns.time)]:
+        raise InputError(f"closures lists closed dates, with or without '{columns.id}'. It cannot have {others}.")
+    periods, on_grid = panel.keys.periods_or_not(table[columns.time])
+    if not on_grid.all():
+        raise InputError(
+            f"closures has dates that are off the calendar, such as {table[columns.time][~on_grid].iloc[0]}."
+        )
+    if columns.id in table:
+        series = panel.keys.find(table[columns.id])
+    else:
+        series, periods = (each.ravel() for each in np.meshgrid(np.arange(len(panel.keys)), np.unique(periods)))
+    inside = (series >= 0) & (periods >= panel.start[series]) & (periods <= panel.end[series])
+    rows = (panel.offsets[series] + periods - panel.start[series])[inside]
+    marks = np.zeros(len(panel.y), np.uint8) if panel.marks is None else panel.marks.copy()
+    marks[rows[~(panel.y[rows] > 0)]] |= CLOSED
+    return replace(panel, marks=marks)
