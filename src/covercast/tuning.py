@@ -20,9 +20,8 @@ SPIKE_DOUBT, NO_SALES = 8, 0.1
 EVENT_RATIO, EVENT_SHARE, FEAST_DRIFT, HABIT_SHARE = 10, 0.3, 7, 0.1
 """It grows this much on a new feature, a date when this share of sellers jump, within these days of a like value last
 year, or for a repeat that is rarer than this share of sales."""
-LUMP_SHARE, FEWEST_LUMPS, LEAST_LUMP, MISTYPED_RATIO = 0.001, 5, 1.5, 1000
-"""A spike's outcome stops at the ratio that this share of cells reach, or so many; failing that, or past the last
-ratio, at this one."""
+LUMP_SHARE, FEWEST_LUMPS, MISTYPED_RATIO = 0.002, 10, 1000
+"""A spike's outcome stops at the ratio that this share of cells reach, or so many. Past the last ratio none is real."""
 GROSS_RATIO, SLIP_RATIO = 10, 100
 """A spike of this ratio earns a warning. A new level of the second that ends within a week was a slip after all."""
 ABSURD_CHANCE, RATE_PERIODS, SHORTEST_SILENCE = 1e-9, 24, 7
@@ -41,6 +40,8 @@ BRIDGED_PERIODS = 2
 """Totals are still scored across so many unknown periods in a row."""
 STAND_IN_HALF_LIVES = (4, 24, 48, 12)
 """The memories of a stand-in's two levels and its noise, in periods, and of its season, in cycles."""
+GAP_PATIENCE = 3
+"""Over a gap, a level gives way to one with a longer memory this many times as slowly as it forgets."""
 SEASON_VARIANCE, FEATURE_VARIANCE = 0.04, 0.25
 """The variance expected of a stand-in's seasonal factors, and of the effects of features."""
 GAMMA_LIFT, LEAST_NEWS = 1.0, 0.1

@@ -65,5 +65,11 @@ def test_the_report_opens_with_the_largest_exception(tmp_path):
     df = changed(SOLD, "s004", 3, 3, y=1e6).replace({"unique_id": {"s004": "<b>"}})
     page = write_report(ConformalForecaster(linear(), 4).fit(df, stockout_col="out"), tmp_path / "a.html").read_text()
     first = page.split("<section")[1]
-    assert "<tbody>\n<tr><th>&lt;b&gt;</th><td>Spike</td>" in first
+    assert '<tbody>\n<tr><th>&lt;b&gt;</th><td class="words">Spike</td>' in first
     assert "were unbounded" not in page
+
+
+def test_a_model_that_takes_gaps_is_scored_on_the_rows_that_came():
+    past, later = split(DEMAND, 4)
+    model = ConformalForecaster(linear(), 4, gaps="unknown").fit(past).add_items(pd.DataFrame({"unique_id": ["x"]}))
+    assert model.evaluate(changed(later, "s001", 2, 1, y=np.nan).iloc[1:], 80)["n"].tolist() == [len(later) - 3]

@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from matplotlib.figure import Figure
-from panels import fitted, linear, sales, split
+from panels import changed, fitted, linear, sales, split
 from sklearn.exceptions import NotFittedError
 
 from covercast import MSCP, ConformalForecaster, InputError, evaluate, newsvendor, plot
@@ -63,6 +63,12 @@ def test_a_fan_shows_the_history_forecast_bounds_and_actuals(forecast):
     np.testing.assert_array_equal(line(figure, "Actual")[:, 1], of(ACTUALS, "s003")["y"])
     assert set(band(figure, "95%")) == {*rows["m-lo-95"], *rows["m-hi-95"]}
     assert line(figure, "Actual")[0, 0] == line(figure, "History")[-1, 0] + 1
+
+
+@pytest.mark.filterwarnings("ignore::covercast.DataWarning")
+def test_a_gross_value_does_not_flatten_a_fan():
+    forecast = fitted(changed(HISTORY, "s003", 3, 3, y=1e6)).predict_distribution()
+    assert plot.fan_chart(forecast, series="s003").axes[0].get_ylim()[1] < 100
 
 
 def test_polars_dates_and_other_column_names_draw_the_same(forecast):

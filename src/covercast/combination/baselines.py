@@ -96,7 +96,7 @@ def make_baselines(window: Window, effect: Singles, shared: Singles, cycle: int)
     mass = exposure @ weights
     levels = ratio(values @ weights, mass)
     ages = ratio(exposure @ (weights * np.arange(length, dtype=np.float32)[::-1, None]), mass)
-    gap = seen[:, ::-1].argmax(axis=1).astype(np.float32)
+    gap = seen[:, ::-1].argmax(axis=1).astype(np.float32) / tuning.GAP_PATIENCE
     for memory in range(LONG, -1, -1):
         # Over a gap a short memory fades, and the next longer one stands in.
         kept = (mass[:, memory] > 1e-5) * 0.5 ** (gap / half_lives[memory])

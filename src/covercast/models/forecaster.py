@@ -27,6 +27,7 @@ from covercast.models.state import FittedState
 from covercast.panel.declarations import expecting, with_closed_dates, with_stockouts
 from covercast.panel.frames import Columns, Frame, to_pandas
 from covercast.panel.knowledge.exceptions import warn_of_gross
+from covercast.panel.lookup import match_rows
 from covercast.panel.marks import with_flags
 from covercast.panel.new_items import with_new_items
 from covercast.panel.read import extend_panel
@@ -249,7 +250,7 @@ class ConformalForecaster(Calibrated):
 
         Args:
             df_test: a long frame of the actuals, with any known-future features. Dates past the horizon are ignored,
-                and a series that ended before the others may be absent.
+                and a series that ended early, or is not yet on sale, may be absent.
             level: one or more levels, in percent.
             by: "step", "series", "date", or columns such as static ones, to split the scores.
 
@@ -277,13 +278,23 @@ class ConformalForecaster(Calibrated):
         table = to_pandas(df_test, "df_test", [columns.id, columns.time, columns.target, *columns.dynamic])
         series = keys.find(table[columns.id])
         steps = (keys.periods(table, "df_test") - state.panel.end[series])[series >= 0]
-        current = (state.panel.end == state.panel.end.max()) | np.isin(np.arange(len(keys)), series)
-        points = state.points(
-            keys.order[current[keys.order]],
-            int(np.clip(steps.max(initial=1), 1, state.backtest.horizon)),
-            table,
-            "df_test",
+        current = ((state.panel.end == state.panel.end.max()) & ~state.panel.is_new) | np.isin(
+            np.arange(len(keys)), series
         )
+        asked, plan = (
+            (keys.order[current[keys.order]], int(np.clip(steps.max(initial=1), 1, state.backtest.horizon))),
+            table,
+        )
+        if state.gaps == "unknown":
+            wanted = keys.table(*state.future_rows(*asked))
+            rows = match_rows(wanted, table, "df_test", every=bool(columns.dynamic))
+            plan = (
+                table.drop(columns=list(columns.static), errors="ignore")
+                .reindex(rows)
+                .reset_index(drop=True)
+                .assign(**wanted)
+            )
+        points = state.points(*asked, plan, "df_test")
         gaps = "unknown" if state.gaps == "unknown" else "error"
         if self._calibrations[0].gives_distributions:
             forecasts = [Forecast(each, points, state.complete_backtest) for each in self._calibrations]

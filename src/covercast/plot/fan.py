@@ -10,11 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from covercast import tuning
 from covercast.core.levels import check_count, label
 from covercast.errors import InputError
 from covercast.evaluation.intervals import Intervals, read_intervals, read_targets
 from covercast.forecast.forecast import Forecast
 from covercast.panel.frames import Columns, Frame, a_few
+from covercast.panel.marks import STOCKOUT_COLUMN
 from covercast.panel.panel import Panel
 from covercast.plot import style
 
@@ -131,7 +133,10 @@ def draw_fan(ax: Axes, intervals: Intervals, history: pd.DataFrame | None, name:
         rows = rows[rows["cutoff"] == rows["cutoff"].value_counts().sort_index(ascending=False).idxmax()]
     rows = rows.sort_values("time")
     intervals, x = replace(intervals, table=rows), style.positions(rows["time"])
-    shown, gap = [rows.select_dtypes(float).drop(columns="pit", errors="ignore").to_numpy().ravel()], 1.0
+    shown, gap = (
+        [rows.select_dtypes(float).drop(columns=["pit", STOCKOUT_COLUMN], errors="ignore").to_numpy().ravel()],
+        1.0,
+    )
     past = None if history is None else history[history["id"] == name]
     if past is not None and len(past):
         past = past.assign(x=style.positions(past["time"])).sort_values("x")
@@ -140,7 +145,10 @@ def draw_fan(ax: Axes, intervals: Intervals, history: pd.DataFrame | None, name:
             ax.plot(past["x"], past["y"], color=style.INK, linewidth=1.2, label="History")
             gap = x[0] - past["x"].iloc[-1]
             ax.axvline(x[0] - gap / 2, color=style.MUTED, linewidth=0.8, linestyle=(0, (2, 3)))
-            shown.append(past["y"].to_numpy())
+            # One gross value may leave the chart, or it would flatten all the rest.
+            size = past["y"].abs()
+            usual = max(size.nlargest(2).min(), np.abs(shown[0][np.isfinite(shown[0])]).max(initial=0))
+            shown.append(past["y"][size <= tuning.GROSS_RATIO * (usual or np.inf)].to_numpy())
     if "point" in rows:
         marker = "_" if len(rows) == 1 else ""
         ax.plot(x, rows["point"], color=style.BLUE, linewidth=1.8, marker=marker, label="Forecast")

@@ -111,7 +111,7 @@ class Smoother:
         # Seasons and effects are held against a level that includes this period, so that a rise is not taken for them.
         (short, long), kept = self._sizes / self._exposure, 1 - self._season_fade * known
         # The latest values say less and less as a gap goes on.
-        self._freshness = np.where(known, 1, self._freshness * (1 - self._level_fades[0]))
+        self._freshness = np.where(known, 1, self._freshness * (1 - self._level_fades[0] / tuning.GAP_PATIENCE))
         self._level = long + (short - long) * self._freshness / 2
         self._by_slot[slot] = self._by_slot[slot] * kept + amount
         self._slot_exposure[slot] = self._slot_exposure[slot] * kept + known * self._level * effect

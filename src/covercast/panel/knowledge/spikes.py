@@ -56,7 +56,9 @@ class Spikes:
         table = table.reindex(table.index.union(slips), fill_value=0).assign(again=NEVER)
         table.loc[slips, "high"], table.loc[slips, "again"] = usual, over
         rows, (since, until, high, again) = table.index.to_numpy(), (column.to_numpy() for _, column in table.items())
-        return cls(rows, since, until, again, high, _outcomes(panel, rows, high, (until < NEVER) & (again == NEVER)))
+        return cls(
+            rows, since, until, again, high, _outcomes(panel, size, rows, high, (until < NEVER) & (again == NEVER))
+        )
 
     @property
     def stands(self) -> Bools:
@@ -179,12 +181,13 @@ def _slips(panel: "Panel", rows: Ints, high: Floats) -> tuple[Ints, Floats, Ints
     return cells, high[owner], (panel.period_of(rows, panel.series_of(rows)) + sizes + 1)[owner]
 
 
-def _outcomes(panel: "Panel", rows: Ints, high: Floats, is_real: Bools) -> Floats:
+def _outcomes(panel: "Panel", accepted: Floats, rows: Ints, high: Floats, is_real: Bools) -> Floats:
     """Large orders count as far as the panel often shows them, so lumpy demand keeps its tail and a typo adds none."""
     y, ahead = panel.y[rows], tuning.RECENT_PERIODS
     cancelled = (around(panel, panel.y, rows, 1, ahead) < -np.abs(y[:, None]) / 2).any(axis=1)
     ratios = np.sort((y / high)[~cancelled & (y > 0) & (y < tuning.MISTYPED_RATIO * high)])
     rank = max(tuning.FEWEST_LUMPS, int(tuning.LUMP_SHARE * len(panel.y)))
     cap = np.where(y < tuning.MISTYPED_RATIO * high, ratios[-rank] if len(ratios) >= rank else 0, 0)
-    capped = np.minimum(y, high * np.maximum(cap, tuning.LEAST_LUMP))
+    ordinary = around(panel, accepted, rows, -ahead, ahead).max(axis=1)
+    capped = np.minimum(y, np.maximum(high * cap, np.where(ordinary > 0, np.minimum(ordinary, high), high)))
     return np.where(is_real, y, np.where(cancelled | (y < 0), np.nan, np.where(y % 1 == 0, np.ceil(capped), capped)))
