@@ -27,7 +27,7 @@ MOST_SERIES = 400
 
 
 def panels(folder, only, rng):
-    """Real daily and weekly panels, each with a horizon of a week or of two."""
+    """Real daily and weekly panels and two simulated ones, each with a horizon of a week or of two."""
     found = list(load(folder / "arena/panels", ["m5_items", "m5_store_dept", "pasta", "walmart_weekly"]))
     grocery, vn2 = (pd.read_parquet(folder / f"data/{name}.parquet") for name in ("grocery", "vn2"))
     found.append(Panel("grocery", grocery[grocery["ds"] < "2017-11-15"], "D", 7, 7, 1, "none", ["department"], []))
@@ -35,11 +35,19 @@ def panels(folder, only, rng):
     found.append(
         Panel("vn2", vn2[["unique_id", "ds", "y", "department"]], "W-MON", 4, 2, 1, "none", ["department"], [])
     )
-    for panel in found:
+    for panel in [*found, *simulated(np.random.default_rng(0))]:
         if not only or panel.name in only:
             df = panel.df.astype({"unique_id": str, "y": float}).sort_values(["unique_id", "ds"])
             df = df[df["unique_id"].isin(rng.permutation(df["unique_id"].unique())[:MOST_SERIES])]
             yield replace(panel, df=df.reset_index(drop=True), horizon=7 if panel.freq == "D" else 2)
+
+
+def simulated(rng):
+    """Steady demand with a light tail, where a model of the tail has most room to overshoot."""
+    mean, days = rng.lognormal(2.5, 0.8, (200, 1)).repeat(250, axis=1), pd.date_range("2023-01-01", periods=250)
+    keys = pd.MultiIndex.from_product([range(200), days], names=["unique_id", "ds"]).to_frame(index=False)
+    for name, y in {"poisson": rng.poisson(mean), "normal": rng.normal(10 * mean, 2 * mean)}.items():
+        yield Panel(name, keys.assign(y=y.ravel() * 1.0), "D", 7, 7, 1, "none", [], [])
 
 
 def as_grid(panel):

@@ -222,10 +222,12 @@ def test_a_closed_day_has_no_demand_and_teaches_nothing(learner, name, roles):
     closed = plan["ds"] < plan["ds"].min() + pd.Timedelta(days=2)
     forecast = model.predict_distribution(X_df=plan.assign(**{name: closed != (name == "Open")}))
     assert (forecast.distribution.ppf(0.99)[closed] == 0).all()
-    assert ((forecast.point[closed] >= 0) & (forecast.point[closed] < 0.5)).all()
+    assert (forecast.point[closed] >= 0).all()
+    assert (forecast.interval(80).iloc[:, -1][closed] == forecast.point[closed].round()).all()
     for by in (None, "all"):
         assert (newsvendor(forecast.total(2, by), 9, 1)["order"] == 0).all()
     if learner == "auto" or roles:
+        assert (forecast.point[closed] == 0).all()
         usual = fit(CLEAN, learner).predict_distribution().total((3, 7)).distribution.ppf(0.95).sum()
         assert forecast.total().distribution.ppf(0.95).sum() == pytest.approx(usual, rel=0.08)
 
@@ -242,6 +244,14 @@ def test_a_first_closure_can_be_declared_and_then_reported(method):
     assert model.predict_interval()["lgbm"].sum() == pytest.approx(
         fit(CLEAN).predict_interval()["lgbm"].sum(), rel=0.08
     )
+
+
+def test_a_learner_that_has_closures_as_a_feature_keeps_its_own_column():
+    df, learner = closures(), boosted()
+    model = fit(df, learner)
+    plan = model.future_frame().assign(closed=lambda rows: rows["ds"].dt.day % 2 == 0)
+    alone = learner.fit(df, static_features=[]).predict(7, X_df=plan)["m"]
+    assert model.predict_interval(X_df=plan)["m"].to_numpy() == pytest.approx(alone.clip(0).to_numpy())
 
 
 def test_regular_closures_need_a_plan_and_a_column_that_sells_is_no_closure():

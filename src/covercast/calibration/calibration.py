@@ -199,9 +199,8 @@ class Calibration(Frozen):
         """
         pairs, own = cells.pairs, self.point(cells.pairs)
         if pairs.panel.keys.columns.shows_closures and not pairs.is_total:
-            # The learner was told of the closure, and its own way of saying nothing stands.
-            told = self.models_in(pairs.predictions, self.specification)[self.model].point
-            own = np.where((told >= 0) & (told < 0.5), told, own)
+            # The learner had the closure as a feature, so what it made of that is shown.
+            own = np.maximum(own, self.models_in(pairs.predictions, self.specification)[self.model].point)
         own = cells.of(own)
         if not self.combine:
             return {self.model: own}

@@ -1,10 +1,13 @@
 """The forecasts that a calibration is asked about."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
 
 from covercast.backtesting.result import Backtest
 from covercast.calibration.spreads.protocol import LocationScale
-from covercast.core.arrays import Floats, Ints
+from covercast.core.arrays import Ints
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,6 @@ class Cells:
     def period(self) -> Ints:
         return self.pairs.origin[self.pair] + 1 + self.step
 
-    def of(self, values: Floats) -> Floats:
+    def of(self, values: NDArray[Any]) -> NDArray[Any]:
         """These cells of a (pairs, horizon) array."""
         return values[..., self.pair, self.step]

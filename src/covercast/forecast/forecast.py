@@ -17,7 +17,7 @@ from covercast.errors import InputError
 from covercast.forecast import paths, totals
 from covercast.forecast.adjustment import Adjustment, read_changes
 from covercast.forecast.explanation import explanation
-from covercast.forecast.points import PointForecasts, interval_columns, warn_if_infinite
+from covercast.forecast.points import PointForecasts, warn_if_infinite
 from covercast.limits import MAX_VALUES
 from covercast.panel.frames import Frame, is_frame
 from covercast.panel.keys import Keys
@@ -116,7 +116,7 @@ class Forecast:
             bounds = paths.joint_bands(self.calibration, self.cells, self.distribution, levels)
         else:
             bounds = {value: self.distribution.interval(value) for value in levels}
-        return self.points.frame(self._point_columns() | interval_columns(self.model, bounds))
+        return self.points.frame(self.points.with_bounds(self.calibration, self.cells, bounds))
 
     def ppf(self, q: ArrayLike) -> Frame:
         """Quantiles.

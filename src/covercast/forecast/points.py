@@ -113,9 +113,19 @@ class PointForecasts(Frozen):
         answers: dict[str, Floats] = {}
         for calibration in calibrations:
             cells = self.cells(calibration)
-            answers |= self.columns(calibration, cells)
-            answers |= interval_columns(calibration.model, calibration.intervals(cells, levels))
+            answers |= self.with_bounds(calibration, cells, calibration.intervals(cells, levels))
         return self.frame(answers)
+
+    def with_bounds(self, calibration: Calibration, cells: Cells, bounds: Bounds) -> dict[str, Floats]:
+        """The point columns and the bounds. A closed day's interval still reaches any forecast of the learner's own."""
+        columns = self.columns(calibration, cells)
+        if not self.is_sum and (closed := cells.of(self.pairs.closed)).any():
+            point, is_count = columns[calibration.model], calibration.support(self.pairs).discrete[cells.pair, 0]
+            point = np.where(is_count, np.rint(point), point)
+            bounds = {
+                level: (low, np.where(closed, np.maximum(high, point), high)) for level, (low, high) in bounds.items()
+            }
+        return columns | _interval_columns(calibration.model, bounds)
 
     @cached_property
     def _keys(self) -> pd.DataFrame:
@@ -147,7 +157,7 @@ def chosen(calibrations: Sequence[Calibration], model: str | None) -> Calibratio
     return by_name[chosen_model(list(by_name), model)]
 
 
-def interval_columns(model: str, bounds: Bounds) -> dict[str, Floats]:
+def _interval_columns(model: str, bounds: Bounds) -> dict[str, Floats]:
     """The bounds by column, with a warning if any is infinite."""
     for level, (low, high) in bounds.items():
         warn_if_infinite(f"{label(level)}% interval of {model}", tails(level)[1], np.maximum(-low, high))
