@@ -176,8 +176,7 @@ def _ranks(panel: Panel, text: pd.Series) -> Floats:
 
 def _each_series(history: History, first: Ints) -> Iterator[Rows]:
     panel = history.panel
-    dtype, X = target_dtype(panel), _matrix(panel, panel.features)
-    zero = panel.offsets[history.series] - panel.start[history.series]
-    for pair, rows in enumerate(map(slice, zero + first, zero + history.last + 1)):
-        at = np.array([pair])
-        yield history.take(at).values(first[at]).astype(dtype), None if X is None else X[rows]
+    y, X = history.values(first).astype(target_dtype(panel)), _matrix(panel, panel.features)
+    start, sizes = panel.offsets[history.series] + first - panel.start[history.series], history.last + 1 - first
+    for values, rows in zip(np.split(y, np.cumsum(sizes)[:-1]), map(slice, start, start + sizes), strict=False):
+        yield values, None if X is None else X[rows]
