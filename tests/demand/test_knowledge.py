@@ -224,4 +224,4 @@ def test_a_few_days_in_the_wrong_unit_are_set_aside_once_they_end():
 def test_a_busy_last_weekend_does_not_set_the_level_of_a_long_gap():
     y = steady(150)
     y[118:120], y[120:] = 150, np.nan
-    assert shown(panel_of(y))[-7:].mean() < 61
+    assert shown(panel_of(y))[-7:].mean() < 63

@@ -176,7 +176,7 @@ class Knowledge:
         holes = np.flatnonzero(np.isnan(summands))
         begins = np.diff(self.rows[holes], prepend=-2) > 1
         depth = np.arange(len(holes)) - np.flatnonzero(begins)[np.cumsum(begins) - 1]
-        bridged = holes[(depth < tuning.BRIDGED_PERIODS) | (self.status[holes] == Cell.SPIKE)]
+        bridged = holes[depth < tuning.BRIDGED_PERIODS]
         summands[bridged] = self._draws[bridged] if len(bridged) else 0
         return summands
 

@@ -23,7 +23,7 @@ class Spikes:
         rows: their rising positions in the panel.
         again: the origin from which each is set aside once more, as the level that it began did not last.
         high: the size that their series otherwise reaches.
-        outcome: what each counts as in the scores, or NaN for a cancellation.
+        outcome: what each counts as in the scores.
     """
 
     rows: Ints
@@ -183,11 +183,14 @@ def _slips(panel: "Panel", rows: Ints, high: Floats) -> tuple[Ints, Floats, Ints
 
 def _outcomes(panel: "Panel", accepted: Floats, rows: Ints, high: Floats, is_real: Bools) -> Floats:
     """Large orders count as far as the panel often shows them, so lumpy demand keeps its tail and a typo adds none."""
-    y, ahead = panel.y[rows], tuning.RECENT_PERIODS
-    cancelled = (around(panel, panel.y, rows, 1, ahead) < -np.abs(y[:, None]) / 2).any(axis=1)
-    ratios = np.sort((y / high)[~cancelled & (y > 0) & (y < tuning.MISTYPED_RATIO * high)])
-    rank = max(tuning.FEWEST_LUMPS, int(tuning.LUMP_SHARE * len(panel.y)))
-    cap = np.where(y < tuning.MISTYPED_RATIO * high, ratios[-rank] if len(ratios) >= rank else 0, 0)
-    ordinary = around(panel, accepted, rows, -ahead, ahead).max(axis=1)
-    capped = np.minimum(y, np.maximum(high * cap, np.where(ordinary > 0, np.minimum(ordinary, high), high)))
-    return np.where(is_real, y, np.where(cancelled | (y < 0), np.nan, np.where(y % 1 == 0, np.ceil(capped), capped)))
+    y, span = panel.y[rows], tuning.RECENT_PERIODS
+    cancelled = (around(panel, panel.y, rows, 1, span) < -np.abs(y[:, None]) / 2).any(axis=1)
+    is_order = ~cancelled & (y > 0) & (y < tuning.MISTYPED_RATIO * high)
+    ratios, rank = np.sort((y / high)[is_order]), max(tuning.FEWEST_LUMPS, int(tuning.LUMP_SHARE * len(panel.y)))
+    lump = high * is_order * (ratios[-rank] if len(ratios) >= rank else 0)
+    # Failing that, each counts as the highest of the values just before it, and a return as the lowest.
+    recent = around(panel, accepted, rows, -span, span)
+    highest, lowest = recent.max(axis=1), np.where(recent > 0, recent, np.inf).min(axis=1)
+    capped = np.minimum(y, np.maximum(lump, np.where(highest > 0, np.minimum(highest, high), high)))
+    outcome = np.where(y > 0, np.where(y % 1 == 0, np.ceil(capped), capped), np.where(highest > 0, lowest, 0))
+    return np.where(is_real, y, outcome)
