@@ -26,8 +26,7 @@ _FAR_TAIL = np.outer(10.0 ** np.arange(-6, -2), [1, 1.5, 2, 2.5, 3, 4, 5, 7]).ra
 # Where a pool is kept as a table of quantiles: every half percent, and finer in the tails.
 GRID: Floats = np.unique(np.round([*_FAR_TAIL, *np.arange(1, 200) / 200, *(1 - _FAR_TAIL)], 12))
 
-# Means and draws borrow as far as this tail, and no further than so many times the outermost percents.
-_BORROWED_TAIL, _BORROWED_REACH = 0.001, 10
+_BORROWED_TAIL = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,8 +153,7 @@ class ScorePools(Frozen):
         upper[below] = np.where(self.sizes[pool[below]] > 0, 0.0, upper[below])
         lower[above] = 1.0
         # One wild score elsewhere would otherwise move every pool's mean.
-        most = _BORROWED_REACH * np.abs([wider.finite_quantile(parent, q) for q in (0.01, 0.99)]).max(axis=0)
-        far = [wider.finite_quantile(parent, q).clip(-most, most) for q in (_BORROWED_TAIL, 1 - _BORROWED_TAIL)]
+        far = [wider.finite_quantile(parent, q) for q in (_BORROWED_TAIL, 1 - _BORROWED_TAIL)]
         reach = np.array([np.fmin(self.extremes(np.nan)[0], far[0]), np.fmax(self.extremes(np.nan)[1], far[1])])
         return type(self)(values, offsets_of(sizes.sum(axis=1)), upper, lower, reach)
 
