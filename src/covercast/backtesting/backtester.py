@@ -19,7 +19,7 @@ from covercast.learners.fallback import predict_or_average
 from covercast.learners.prediction import Predictions, map_arrays
 from covercast.learners.protocol import History, Learner, Request
 from covercast.limits import MAX_VALUES
-from covercast.panel.knowledge.likeness import established, is_launching, launch_forecasts
+from covercast.panel.knowledge.likeness import is_launching, launch_forecasts
 from covercast.panel.panel import Panel
 
 _PAIRS_A_TICK = 20_000
@@ -61,8 +61,8 @@ class Backtester(Frozen):
         if not (new := is_launching(panel)[series]).any():
             return Backtest(panel, series, history.last, predict_or_average(self.learner, request))
         # The learner is asked about one series at least, to show which forecasts it makes.
-        known = np.flatnonzero(~new)
-        other = replace(history, series=established(panel)[:1], last=panel.end[established(panel)[:1]])
+        known, spare = np.flatnonzero(~new), panel.likeness.established[:1]
+        other = replace(history, series=spare, last=panel.end[spare])
         asked = request.take(known) if len(known) else Request(other, self.horizon, request.steps[:1])
         source = np.maximum(np.cumsum(~new) - 1, 0)
         predictions = map_arrays(lambda values: values[source], predict_or_average(self.learner, asked))

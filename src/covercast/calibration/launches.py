@@ -12,14 +12,7 @@ from covercast.core.arrays import NEVER, Bools, Floats, Ints
 from covercast.core.distribution import Distribution
 from covercast.core.pools import ScorePools
 from covercast.panel.knowledge.kinds import is_count
-from covercast.panel.knowledge.likeness import (
-    established,
-    is_launching,
-    launch_levels,
-    level_at,
-    like_levels,
-    predecessors_of,
-)
+from covercast.panel.knowledge.likeness import is_launching, launch_levels, level_at, predecessors_of
 from covercast.panel.panel import Panel
 
 
@@ -73,7 +66,7 @@ def _launches(like: Backtest) -> list[Launches]:
     launched = np.flatnonzero((began > panel.launch.min() + tuning.RECENT_PERIODS) & (began <= panel.end))
     kinds, expected = _kinds(panel, launched), launch_levels(panel, launched)
 
-    old = established(panel)
+    old = panel.likeness.established
     n_windows = -(-tuning.STAND_IN_LAUNCHES // len(old))
     series = np.repeat(old, n_windows)
     origin = panel.end[series] - like.horizon - np.tile(np.arange(n_windows), len(old))
@@ -92,7 +85,7 @@ def _launches(like: Backtest) -> list[Launches]:
         return ScorePools.from_scores((error / _scale(point, variation, discrete))[pair, step], step, like.horizon)
 
     found = []
-    for kind, level in enumerate((like_levels(panel)[series], level_at(panel, series, earlier))):
+    for kind, level in enumerate((panel.likeness.levels[series], level_at(panel, series, earlier))):
         own = errors(launched[kinds == kind], began[launched[kinds == kind]] - 1, expected[kinds == kind])
         error, point, discrete = errors(series, origin, level)
         # Among the larger half, a count's own noise matters least.

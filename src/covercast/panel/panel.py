@@ -12,6 +12,7 @@ from covercast.core.frozen import Frozen
 from covercast.panel.frames import as_numbers
 from covercast.panel.keys import Keys
 from covercast.panel.knowledge.cells import Knowledge
+from covercast.panel.knowledge.likeness import Likeness
 from covercast.panel.marks import CLOSED, STOCKOUT, Marks
 
 
@@ -75,6 +76,10 @@ class Panel(Frozen):
     @cached_property
     def knowledge(self) -> Knowledge:
         return Knowledge.of(self)
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        return Likeness.of(self)
 
     @cached_property
     def nonzero(self) -> Ints:
