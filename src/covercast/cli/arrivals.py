@@ -10,7 +10,8 @@ from covercast.cli.files.writing import to_parquet
 from covercast.cli.layout import Layout
 from covercast.cli.models import flag_roles
 from covercast.cli.state import State
-from covercast.cli.summing import LINES, merged, periods_of, whole_periods
+from covercast.cli.summing import LINES, periods_of, whole_periods
+from covercast.panel.frames import restated
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def take_in(
 def _summed_with_stored(tonight: pd.DataFrame, layout: Layout, state: State) -> pd.DataFrame:
     """The whole periods that tonight's rows are in, or complete."""
     stored = pd.read_parquet(state.get(LINES))
-    lines = merged(stored, tonight, layout)
+    lines = restated(stored, tonight, [layout.id, layout.time])
     state.put(LINES, to_parquet(lines))
     sales, since = whole_periods(lines, layout), min(stored[layout.time].max(), tonight[layout.time].min())
     return sales[sales[layout.time] >= periods_of(pd.Series([since]), str(layout.summed_to))[0]].reset_index(drop=True)

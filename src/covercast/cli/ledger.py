@@ -10,7 +10,7 @@ import covercast
 from covercast.cli.files.writing import to_parquet
 from covercast.cli.layout import Layout
 from covercast.cli.state import State
-from covercast.panel.frames import Columns
+from covercast.panel.frames import Columns, has_match
 from covercast.panel.marks import STOCKOUT_COLUMN, closures_in
 
 SCORES = "scores.parquet"
@@ -86,7 +86,7 @@ def score(state: State, layout: Layout, history: pd.DataFrame, dates: pd.Index) 
     )
     # A series with no new sales is forecast again from the same origin. That is still one forecast.
     due = pd.concat(issued, keys=range(len(issued))).drop_duplicates([*keys, _STEP], keep="last")
-    due = due[pd.MultiIndex.from_frame(due[keys]).isin(pd.MultiIndex.from_frame(actuals[keys]))]
+    due = due[has_match(due, actuals, keys)]
     fresh = [_evaluate(rows, actuals, layout) for _, rows in due.groupby(level=0)]
     if not fresh:
         return 0

@@ -13,6 +13,7 @@ from covercast.cli.files.table import Table, column_name
 from covercast.cli.files.values import parse_numbers
 from covercast.cli.layout import JOINT, Layout
 from covercast.errors import InputError
+from covercast.panel.frames import has_match
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ class GivenTerms:
         known, found = layout.with_keys(items).astype(object), [pd.Series([], dtype=object)]
         for table in self.tables.values():
             keys = list(table.columns[:-1])
-            rows = table[~pd.MultiIndex.from_frame(table[keys]).isin(pd.MultiIndex.from_frame(known[keys]))]
+            rows = table[~has_match(table, known, keys)]
             first, *rest = (rows[key] if key in keys else pd.Series("", rows.index) for key in layout.keys)
             found.append(first.str.cat(rest, JOINT) if rest else first)
         return pd.concat(found).drop_duplicates().reset_index(drop=True)

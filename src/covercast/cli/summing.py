@@ -86,10 +86,3 @@ def _is_partial(lines: pd.DataFrame, sales: pd.DataFrame, layout: Layout, calend
     length = sales[layout.time].map(periods_of(calendar.to_series(), str(layout.summed_to)).value_counts())
     share = counted / length if layout.blanks else 1 - counted / length
     return share < _USUAL_SHARE * share.groupby(sales[layout.id], observed=True).transform("median")
-
-
-def merged(lines: pd.DataFrame, tonight: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """The stored rows, with tonight's in place of any for the same item and time."""
-    keys = [layout.id, layout.time]
-    restated = pd.MultiIndex.from_frame(lines[keys]).isin(pd.MultiIndex.from_frame(tonight[keys]))
-    return pd.concat([lines[~restated], tonight], ignore_index=True)

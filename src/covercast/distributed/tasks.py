@@ -15,7 +15,7 @@ from covercast.errors import DataWarning, InputError
 from covercast.learners.adapters import checked_learner
 from covercast.models.calibrated import saved_bytes
 from covercast.models.forecaster import ConformalForecaster
-from covercast.panel.frames import Columns
+from covercast.panel.frames import Columns, restated
 from covercast.panel.knowledge.exceptions import gross_notice
 from covercast.panel.read import read_panel
 from covercast.storage import archive
@@ -69,11 +69,8 @@ class Advance:
                 raise InputError(f"It has not been fitted yet, so df needs the columns {absent} too.")
             rows = rows[rows.columns.intersection([*self.state.notes["columns"], *flags])]
         if entry is not None:
-            held, keys = archive.read(self.state.path_of(partition)), [names.id, names.time]
-            if len(rows):
-                restated = pd.MultiIndex.from_frame(held[keys]).isin(pd.MultiIndex.from_frame(rows[keys]))
-                held = pd.concat([held[~restated], rows], ignore_index=True)
-            rows = held
+            held = archive.read(self.state.path_of(partition))
+            rows = restated(held, rows, [names.id, names.time]) if len(rows) else held
         table = pd.concat([rows, self._closing_rows(rows)], ignore_index=True)
         table = table.reindex(columns=list(dict.fromkeys([*self.state.notes["columns"], *flags])))
         try:

@@ -40,8 +40,8 @@ def with_stockouts(panel: Panel, stockouts: Frame | None, before: Panel | None =
     if len(table) and (series < 0).all():
         raise InputError(f"No id in stockouts, such as {table[columns.id].iloc[0]!r}, is a series in the history.")
     flags = checked_flags(table, others[0], columns, "stockouts") if others else np.ones(len(table))
-    inside = (series >= 0) & (periods >= panel.start[series]) & (periods <= panel.end[series]) & ~np.isnan(flags)
-    rows, flags = (panel.offsets[series] + periods - panel.start[series])[inside], flags[inside]
+    inside = panel.holds(series, periods) & ~np.isnan(flags)
+    rows, flags = panel.row_of(series, periods)[inside], flags[inside]
 
     marks = np.zeros(len(panel.y), np.uint8) if panel.marks is None else panel.marks.copy()
     if not others:
@@ -72,8 +72,7 @@ def with_closed_dates(panel: Panel, closures: Frame | None) -> Panel:
         series = panel.keys.find(table[columns.id])
     else:
         series, periods = (each.ravel() for each in np.meshgrid(np.arange(len(panel.keys)), np.unique(periods)))
-    inside = (series >= 0) & (periods >= panel.start[series]) & (periods <= panel.end[series])
-    rows = (panel.offsets[series] + periods - panel.start[series])[inside]
+    rows = panel.row_of(series, periods)[panel.holds(series, periods)]
     marks = np.zeros(len(panel.y), np.uint8) if panel.marks is None else panel.marks.copy()
     marks[rows[~(panel.y[rows] > 0)]] |= CLOSED
     return replace(panel, marks=marks)

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Bools, Floats
 from covercast.errors import InputError
 
 Frame = Any
@@ -147,6 +147,16 @@ def numeric_column(table: pd.DataFrame, column: str, name: str) -> Floats:
         return table[column].to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"Column '{column}' of {name} must hold numbers: {error}.") from None
+
+
+def has_match(table: pd.DataFrame, other: pd.DataFrame, keys: list[str]) -> Bools:
+    """Whether each row's keys are those of some row in the other table."""
+    return pd.MultiIndex.from_frame(table[keys]).isin(pd.MultiIndex.from_frame(other[keys]))
+
+
+def restated(old: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """The old rows and then the new ones, which replace any with the same keys."""
+    return pd.concat([old[~has_match(old, new, keys)], new], ignore_index=True)
 
 
 def a_few(items: Sequence[object], total: int | None = None) -> str:

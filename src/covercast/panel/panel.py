@@ -103,6 +103,13 @@ class Panel(Frozen):
     def period_of(self, rows: Ints, series: Ints) -> Ints:
         return rows - self.offsets[series] + self.start[series]
 
+    def row_of(self, series: Ints, period: Ints) -> Ints:
+        return self.offsets[series] + period - self.start[series]
+
+    def holds(self, series: Ints, period: Ints) -> Bools:
+        """Whether each series has a cell at a period. The -1 of an unknown id has none."""
+        return (series >= 0) & (period >= self.start[series]) & (period <= self.end[series])
+
     def count(self, rows: Ints, series: Ints, at: Ints) -> Ints:
         """How many of some rising positions each of these series had reached at a period."""
         stop = self.offsets[series] + np.clip(at - self.start[series] + 1, 0, self.sizes[series])
@@ -118,7 +125,7 @@ class Panel(Frozen):
 
     def rows(self, series: Ints, first: Ints, sizes: Ints) -> Ints:
         """The positions of `sizes` periods of each series, from `first` on."""
-        return ranges(self.offsets[series] + first - self.start[series], sizes)
+        return ranges(self.row_of(series, first), sizes)
 
     def grid(self, series: Ints, first: Ints, length: int) -> tuple[Ints, Bools]:
         """(n, length) positions from `first` on, held within each series, and which of them are real."""

@@ -111,7 +111,7 @@ def _life_cycle(panel: Panel) -> Iterator[Found]:
         behind >= np.where(panel.end < panel.end.max(), 1, panel.keys.calendar.periods_in(tuning.ENDED))
     )
     last = today - behind[series]
-    rows = panel.offsets[series] + last - panel.start[series]
+    rows = panel.row_of(series, last)
     yield "rows end", rows, behind[series], np.full(len(series), np.nan), level_at(panel, series, last) * behind[series]
     if len(new := np.flatnonzero(is_launching(panel))):
         yield "new item", panel.offsets[new + 1] - 1, 1, np.full(len(new), np.nan), launch_forecasts(panel, new)

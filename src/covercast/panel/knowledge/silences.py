@@ -20,7 +20,7 @@ from covercast.core.arrays import (
     run_index,
 )
 from covercast.panel.knowledge.spikes import Spikes
-from covercast.panel.knowledge.windows import around, has_new_features, in_the_panel, memory
+from covercast.panel.knowledge.windows import around, has_new_features, in_the_panel, memory, short_spell
 from covercast.panel.marks import CLOSED, IN_STOCK, STOCKOUT
 
 if TYPE_CHECKING:
@@ -135,17 +135,11 @@ class Silences:
 
     def _at(self, series: Ints, origin: Ints) -> Ints:
         """The run that each origin is in, or -1. In a second season it is for the learner to say what will sell."""
-        row = self.panel.offsets[series] + origin - self.panel.start[series]
+        row = self.panel.row_of(series, origin)
         run = np.searchsorted(self.rows, row, side="right") - 1
-        inside = (origin >= self.panel.start[series]) & (origin <= self.panel.end[series])
         begins, ends = np.pad(self.second_season, ((0, 0), (0, 1)))[:, run]
-        inside &= (origin < begins) | (origin >= ends)
+        inside = self.panel.holds(series, origin) & ((origin < begins) | (origin >= ends))
         return np.where(inside & (row < np.append(self.rows + self.sizes, 0)[run]), run, -1)
-
-
-def _shortest(panel: "Panel") -> int:
-    """Anything shorter may be a night, a weekend or a holiday."""
-    return max(tuning.PERSISTENCE, panel.keys.calendar.periods_in(tuning.SHORTEST_SILENCE))
 
 
 def _leads(panel: "Panel", rows: Ints) -> Bools:
@@ -165,11 +159,11 @@ def _runs(panel: "Panel", sold: Ints) -> tuple[Ints, Ints]:
     series = np.flatnonzero(stop > first)
     gaps = np.diff(sold, append=len(panel.y)) - 1
     gaps[stop[series] - 1] = panel.offsets[series + 1] - sold[stop[series] - 1] - 1
-    long = np.flatnonzero(gaps >= _shortest(panel))
+    long = np.flatnonzero(gaps >= short_spell(panel))
     rows = np.append(sold[long] + 1, panel.offsets[series])
     sizes = np.append(gaps[long], sold[first[series]] - panel.offsets[series])
     order = np.argsort(rows)
-    order = order[sizes[order] >= _shortest(panel)]
+    order = order[sizes[order] >= short_spell(panel)]
     return rows[order], sizes[order]
 
 
@@ -181,7 +175,7 @@ def _absurd_length(panel: "Panel", n_sold: Ints, n_known: Ints, variation: Float
     """How many zeros in a row would be absurd. Steady sales have less than the usual one unseen zero to allow for."""
     unseen = np.clip(variation, tuning.STEADIEST, 1)
     chance = (n_known - n_sold + unseen) / (n_known + 2 * unseen)
-    return np.maximum(np.ceil(np.log(tuning.ABSURD_CHANCE) / np.log(chance)), _shortest(panel))
+    return np.maximum(np.ceil(np.log(tuning.ABSURD_CHANCE) / np.log(chance)), short_spell(panel))
 
 
 def _may_be_absurd(panel: "Panel", sold: Ints, rows: Ints, sizes: Ints) -> Bools:

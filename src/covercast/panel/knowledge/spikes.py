@@ -9,7 +9,7 @@ import pandas as pd
 from covercast import tuning
 from covercast.core.arrays import NEVER, Bools, Floats, Ints, in_chunks, ranges
 from covercast.panel.knowledge.kinds import is_signed
-from covercast.panel.knowledge.windows import around, has_new_features, in_the_panel, memory
+from covercast.panel.knowledge.windows import around, has_new_features, in_the_panel, memory, short_spell
 
 if TYPE_CHECKING:
     from covercast.panel.panel import Panel
@@ -165,12 +165,11 @@ def _slips(panel: "Panel", rows: Ints, high: Floats) -> tuple[Ints, Floats, Ints
     Returns:
         Their positions, the size that is usual for them, and the period by which it was back.
     """
-    longest = max(tuning.PERSISTENCE, panel.keys.calendar.periods_in(tuning.SHORTEST_SILENCE))
     # Only a steady seller cannot have had a real season of that size.
     steady = (around(panel, panel.y, rows, -tuning.RECENT_PERIODS, tuning.RECENT_PERIODS) > 0).mean(axis=1) > 0.5
     vast = steady & (high > _slack(high)) & (panel.y[rows] > tuning.SLIP_RATIO * high)
     rows, high = rows[vast], high[vast]
-    later = around(panel, panel.y, rows, 0, longest + 2, np.nan)
+    later = around(panel, panel.y, rows, 0, short_spell(panel) + 2, np.nan)
     usual = later <= tuning.SPIKE_RATIO * high[:, None]
     back = usual[:, :-1] & usual[:, 1:]
     sizes = back.argmax(axis=1)

@@ -18,6 +18,11 @@ def memory(panel: "Panel") -> int:
     return min(wanted, max(int(panel.sizes.max()), tuning.MEMORY_PERIODS[0]))
 
 
+def short_spell(panel: "Panel") -> int:
+    """A week, and a few periods. Anything shorter may be a night, a weekend or a holiday."""
+    return max(tuning.PERSISTENCE, panel.keys.calendar.periods_in(tuning.SHORTEST_SILENCE))
+
+
 def around(
     panel: "Panel", values: NDArray[Any], rows: Ints, first: int, length: int, outside: float = 0.0
 ) -> NDArray[Any]:
