@@ -1,8 +1,10 @@
 #!/usr/bin/env python3
 """Orders from dirty sales, against those from the same sales when clean.
 
-    dirty.py spoil --data ../shared    # a tenth of the items are spoiled in each way; 95% orders for a week
-    dirty.py shelf --data ../shared    # sales are cut off by a shelf; quantiles against the true demand
+    dirty.py spoil --data DIR    # a tenth of the items are spoiled in each way; 95% orders for a week
+    dirty.py shelf --data DIR    # sales are cut off by a shelf; quantiles against the true demand
+
+DIR holds the arena's panels in `arena/panels`, and `grocery.parquet` and `vn2.parquet` in `data`.
 
 `spoil` gives the sum of the spoiled items' orders over their clean sum, the same for the other items, and
 the share of spoiled items for which the order was enough. `shelf` gives the share of true demand at or under each

@@ -37,11 +37,8 @@ class Support:
         if target.minimum == "auto" and not discrete.all():
             gives_way = depth_below_zero(pairs, point) > max(undershoot, tuning.LEAST_UNDERSHOOT)
             floor = np.where(gives_way & ~discrete, -np.inf, floor)
-        floor, ceiling = np.where(
-            discrete,
-            [np.ceil(floor), np.full(len(pairs), np.floor(target.ceiling))],
-            [floor, np.full(len(pairs), target.ceiling)],
-        )
+        floor = np.where(discrete, np.ceil(floor), floor)
+        ceiling = np.where(discrete, np.floor(target.ceiling), target.ceiling)
         return cls(floor[:, None], ceiling[:, None], discrete[:, None])
 
     def limits(self, cells: Cells) -> tuple[Floats, Floats, Bools | bool]:

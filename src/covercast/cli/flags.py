@@ -22,15 +22,12 @@ CLOSED = CLOSED_NAMES[0]
 
 def stockout_column(table: Table) -> str | None:
     """One that says `in_stock` of other numbers than 1 and 0 counts units, and is no flag."""
-    names = (name for name in STOCKOUT_NAMES if name in table.cells)
-    return next(
-        (
-            name
-            for name in names
-            if parse_flags(table.column(name), must=name not in IN_STOCK_NAMES or _is_text(table, name)) is not None
-        ),
-        None,
-    )
+    for name in STOCKOUT_NAMES:
+        if name in table.cells:
+            may_count_units = name in IN_STOCK_NAMES and holds_numbers(table.column(name))
+            if parse_flags(table.column(name), must=not may_count_units) is not None:
+                return name
+    return None
 
 
 def stockouts_in(table: Table) -> pd.Series | None:
@@ -50,7 +47,3 @@ def closures_in_file(table: Table) -> pd.Series | None:
     if (name := closure_column(table)) is None or (flags := parse_flags(table.column(name))) is None:
         return None
     return pd.Series(closed_flags(name, flags.to_numpy()), flags.index)
-
-
-def _is_text(table: Table, name: str) -> bool:
-    return not holds_numbers(table.column(name))

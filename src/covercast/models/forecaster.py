@@ -27,7 +27,6 @@ from covercast.models.state import FittedState
 from covercast.panel.declarations import expecting, with_closed_dates, with_stockouts
 from covercast.panel.frames import Columns, Frame, to_pandas
 from covercast.panel.knowledge.exceptions import warn_of_gross
-from covercast.panel.lookup import match_rows
 from covercast.panel.marks import with_flags
 from covercast.panel.new_items import with_new_items
 from covercast.panel.read import extend_panel
@@ -277,24 +276,7 @@ class ConformalForecaster(Calibrated):
         keys = state.panel.keys
         table = to_pandas(df_test, "df_test", [columns.id, columns.time, columns.target, *columns.dynamic])
         series = keys.find(table[columns.id])
-        steps = (keys.periods(table, "df_test") - state.panel.end[series])[series >= 0]
-        current = ((state.panel.end == state.panel.end.max()) & ~state.panel.is_new) | np.isin(
-            np.arange(len(keys)), series
-        )
-        asked, plan = (
-            (keys.order[current[keys.order]], int(np.clip(steps.max(initial=1), 1, state.backtest.horizon))),
-            table,
-        )
-        if state.gaps == "unknown":
-            wanted = keys.table(*state.future_rows(*asked))
-            rows = match_rows(wanted, table, "df_test", every=bool(columns.dynamic))
-            plan = (
-                table.drop(columns=list(columns.static), errors="ignore")
-                .reindex(rows)
-                .reset_index(drop=True)
-                .assign(**wanted)
-            )
-        points = state.points(*asked, plan, "df_test")
+        points = state.points_for(table, series, "df_test")
         gaps = "unknown" if state.gaps == "unknown" else "error"
         if self._calibrations[0].gives_distributions:
             forecasts = [Forecast(each, points, state.complete_backtest) for each in self._calibrations]

@@ -18,7 +18,7 @@ from covercast.errors import InputError
 from covercast.forecast.points import PointForecasts
 from covercast.panel.assemble import first_changes
 from covercast.panel.frames import Frame
-from covercast.panel.lookup import future_table
+from covercast.panel.lookup import future_table, match_rows
 from covercast.panel.marks import closures_in
 from covercast.panel.panel import Panel
 
@@ -73,6 +73,19 @@ class FittedState(Frozen):
         numbers = [panel.numbers(values) for _, values in features.items()]
         future = np.reshape(numbers, (len(numbers), len(series), horizon))
         return PointForecasts(pairs, future, *np.divmod(np.arange(len(extras)), h), extras)
+
+    def points_for(self, actuals: pd.DataFrame, series: Ints, name: str) -> PointForecasts:
+        """The forecasts to score: of the current series and of each row's `series`, as far as the rows reach."""
+        panel, keys = self.panel, self.panel.keys
+        steps = (keys.periods(actuals, name) - panel.end[series])[series >= 0]
+        current = ((panel.end == panel.end.max()) & ~panel.is_new) | np.isin(np.arange(len(keys)), series)
+        asked, h = keys.order[current[keys.order]], int(np.clip(steps.max(initial=1), 1, self.backtest.horizon))
+        if self.gaps != "unknown":
+            return self.points(asked, h, actuals, name)
+        wanted = keys.table(*self.future_rows(asked, h))
+        rows = match_rows(wanted, actuals, name, every=bool(keys.columns.dynamic))
+        plan = actuals.drop(columns=list(keys.columns.static), errors="ignore").reindex(rows)
+        return self.points(asked, h, plan.reset_index(drop=True).assign(**wanted), name)
 
     def carried_on(self, panel: Panel, sample: Sample) -> list[Calibration]:
         """The calibrations on a panel with new or restated rows, with no origin dropped."""

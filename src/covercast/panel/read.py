@@ -63,7 +63,7 @@ def read_panel(
         declared = [column for column in extra if _looks_static(table[column], series, sample)]
     # Sorted, so that the order of a frame's columns reaches the learner alone, and not the calibration.
     static = tuple(sorted(set(extra) & set(declared), key=str))
-    dynamic = tuple(sorted(set(extra) - set(static), key=str))
+    dynamic = tuple(sorted(set(extra) - set(declared), key=str))
     columns = replace(
         names,
         static=static,

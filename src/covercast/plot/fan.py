@@ -133,10 +133,8 @@ def draw_fan(ax: Axes, intervals: Intervals, history: pd.DataFrame | None, name:
         rows = rows[rows["cutoff"] == rows["cutoff"].value_counts().sort_index(ascending=False).idxmax()]
     rows = rows.sort_values("time")
     intervals, x = replace(intervals, table=rows), style.positions(rows["time"])
-    shown, gap = (
-        [rows.select_dtypes(float).drop(columns=["pit", STOCKOUT_COLUMN], errors="ignore").to_numpy().ravel()],
-        1.0,
-    )
+    drawn = rows.select_dtypes(float).drop(columns=["pit", STOCKOUT_COLUMN], errors="ignore")
+    shown, gap = [drawn.to_numpy().ravel()], 1.0
     past = None if history is None else history[history["id"] == name]
     if past is not None and len(past):
         past = past.assign(x=style.positions(past["time"])).sort_values("x")
