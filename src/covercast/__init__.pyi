@@ -26,6 +26,8 @@ from .forecast.forecast import Forecast as Forecast
 from .inventory.orders import marginal_benefit as marginal_benefit
 from .inventory.orders import newsvendor as newsvendor
 from .inventory.replay import replay_orders as replay_orders
+from .inventory.replenishment import replenish as replenish
+from .inventory.simulation import Simulation as Simulation
 from .methods.aci import ACI as ACI
 from .methods.enbpi import EnbPI as EnbPI
 from .methods.method import Method as Method
@@ -36,6 +38,7 @@ from .methods.tscqr import TSCQR as TSCQR
 from .models.calibrator import Calibrator as Calibrator
 from .models.compare import compare as compare
 from .models.forecaster import ConformalForecaster as ConformalForecaster
+from .models.simulate import simulate as simulate
 from .panel.frequency import infer_frequency as infer_frequency
 
 __version__: str

@@ -216,3 +216,22 @@ FORECAST_TAIL = 0.001
 """The share of the backtest's forecasts at each end that lies outside its range."""
 LEAST_UNDERSHOOT = 0.1
 """A forecast below zero by no more than this share of its series' mean stands for nothing, not for a negative value."""
+
+# Repeat orders
+
+N_PATHS, TAIL_FOCUS = 256, 2.5
+"""The paths of an item's demand, and the power by which they crowd into its upper tail."""
+INDEPENDENT_PATHS, LATER_GROWTH = 10, 0.75
+"""The backtest paths' worth of belief that steps are independent; the power by which errors grow past the horizon."""
+N_LEAD_TIMES = 32
+"""The equally likely values that stand for an uncertain lead time."""
+RUN_REVIEWS, PLAYED_REVIEWS, PLAYED_VALUES = 32, (2048, 6144), 20_000_000
+"""The policy is played in runs of so many reviews; the fewest and most in all, and the most values of their paths."""
+COST_FACTORS = (0.2, 0.32, 0.5, 0.8, 1.25, 2)
+"""The corrections to the cost of a shortage that are tried."""
+TARGET_PLAYS, TARGET_TOLERANCE = 9, 0.01
+"""The most plays in the search for a target, which ends once the miss rate is within this share of the one allowed."""
+FORCED_RATIO = 2
+"""An order is flagged where a pack or minimum makes it this many times both the need and a cycle's demand."""
+X_GAP, X_HALF = 0, 1e9
+"""x"""

@@ -19,6 +19,24 @@ ORDER_COLUMNS = (
     "fill_rate",
     "in_stock_probability",
 )
+REPLENISHMENT_DATES = ("order_date", "arrival_date")
+REPLENISHMENT_COLUMNS = (
+    *REPLENISHMENT_DATES,
+    "order",
+    "order_value",
+    "forecast_demand",
+    "on_hand",
+    "on_order",
+    "stock_on_arrival",
+    "cycle_demand",
+    "safety_stock",
+    "periods_of_cover",
+    "expected_fill_rate",
+    "in_stock_probability",
+    "expected_waste",
+    "critical_ratio",
+    "flag",
+)
 _BOUND = re.compile(r"(.+)-(lo|hi)-(\d+(?:\.\d+)?)")
 
 

@@ -421,3 +421,10 @@ class Forecast:
 
     def _named(self, answers: Mapping[str, Floats]) -> dict[str, Floats]:
         return {f"{self.model}-{name}": values for name, values in answers.items()}
+
+
+def running_totals(forecast: Forecast, n_steps: int) -> Forecast:
+    """The totals that `total(steps=k)` gives, for each `k` up to a number of steps."""
+    points = replace(forecast.points, adjustment=forecast._adjustment)
+    points = totals.running(forecast.calibration, points, np.flatnonzero(points.step < n_steps))
+    return Forecast(forecast.calibration.of_totals(), points, forecast._complete)

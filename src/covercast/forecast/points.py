@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -58,6 +58,12 @@ class PointForecasts(Frozen):
     def is_sum(self) -> bool:
         """Whether rows add up steps or series."""
         return self.pairs.is_total or self.members is not None
+
+    def take(self, rows: Ints) -> Self:
+        """These rows, in this order; rows may repeat."""
+        means = None if self.member_means is None else self.member_means[rows]
+        extras = self.extras.iloc[rows].reset_index(drop=True)
+        return replace(self, pair=self.pair[rows], step=self.step[rows], extras=extras, member_means=means)
 
     def cells(self, calibration: Calibration) -> Cells:
         if self.adjustment is None:

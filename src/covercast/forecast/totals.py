@@ -56,14 +56,18 @@ def over_steps(
             f"steps must be one whole number from {skipped + 1} to {available.max()} for each series, "
             f"but is {steps[wrong][0]:g} for {keys.describe(series[wrong])}."
         )
-    rows = np.flatnonzero(points.step == steps - 1)
-    extras = points.extras.iloc[rows].reset_index(drop=True)
+    return running(calibration, points, np.flatnonzero(points.step == steps - 1), skipped)
+
+
+def running(calibration: Calibration, points: PointForecasts, rows: Ints, skipped: int = 0) -> PointForecasts:
+    """These rows, each as the total of the steps up to it."""
     if calibration.combine and points.adjustment is not None:
         combined = replace(points.pairs, predictions={calibration.model: Prediction(points.adjustment.original)})
         points = replace(points, pairs=combined, combined_by=(calibration, points.pairs))
-    pairs, pair, step = points.pairs.totals(skipped), points.pair[rows], points.step[rows]
-    means = None if points.member_means is None else pairs.accumulate(points.by_pair(points.member_means))[pair, step]
-    return replace(points, pairs=pairs, pair=pair, step=step, extras=extras, member_means=means)
+    pairs = points.pairs.totals(skipped)
+    means = None if points.member_means is None else pairs.accumulate(points.by_pair(points.member_means))
+    points = replace(points, pairs=pairs, member_means=None if means is None else means[points.pair, points.step])
+    return points.take(rows)
 
 
 def realised(

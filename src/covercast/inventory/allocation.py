@@ -1,14 +1,15 @@
 """Share a budget or capacity among items by marginal benefit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from covercast.core.arrays import Bools, Floats, Ints, ranges, run_index
-from covercast.core.distribution import Distribution
-from covercast.inventory.terms import Terms, expected_gain, in_packs
+from covercast.errors import InputError
+from covercast.inventory.terms import Lots, Rows, in_packs
 
 _MOST_LOTS = 3_000_000
 _LOTS_WITHOUT_PACKS = 200
@@ -16,18 +17,33 @@ _LOTS_WITHOUT_PACKS = 200
 _EXACT_LOTS = 300
 _SEARCH_NODES = 2_000
 
+Limits = Sequence[tuple[Any, Floats]]
+"""For a budget or a capacity, its total and what a unit of each item uses."""
+Gain = Callable[[Ints, Floats, Floats], Floats]
+"""The expected cost saved by raising these rows' orders from one amount to another."""
 
-def allocate(
-    distribution: Distribution, terms: Terms, wanted: Floats, limits: Sequence[tuple[float, Floats]]
-) -> Floats:
-    """Orders of at most `wanted` that keep within each (total, use per unit).
+
+def read_limits(rows: Rows, budget: Any, unit_cost: Any, capacity: Any, unit_volume: Any) -> Limits:
+    given = {"budget": (budget, unit_cost, "unit_cost"), "capacity": (capacity, unit_volume, "unit_volume")}
+    limits = []
+    for name, (total, usage, usage_name) in given.items():
+        if total is not None:
+            if not (isinstance(total, int | float | np.number) and total >= 0):
+                raise InputError(f"{name} must be a number that is not negative, not {total!r}.")
+            limits.append((float(total), rows.values(usage, usage_name)))
+    return limits
+
+
+def allocate(gain_of: Gain, lots: Lots, wanted: Floats, limits: Limits) -> Floats:
+    """Orders of at most `wanted` that keep within the limits.
 
     Orders are cut into lots, which are taken by their gain for what they use. Lots are indivisible, so those
     near the cut-off are a knapsack problem, which is solved as an integer program.
     """
-    row, before, after = _lots(terms, wanted)
-    stocks = terms.position[row] + before, terms.position[row] + after
-    gain = expected_gain(distribution.take(row), terms.underage[row], terms.overage[row], *stocks)
+    if all(usage @ wanted <= total for total, usage in limits):
+        return wanted
+    row, before, after = _cut(lots, wanted)
+    gain = gain_of(row, before, after)
     totals = np.array([total for total, _ in limits])
     usage = np.array([use[row] * (after - before) for _, use in limits])
     tiny = 1e-300
@@ -50,13 +66,13 @@ def allocate(
     return out
 
 
-def _lots(terms: Terms, wanted: Floats) -> tuple[Ints, Floats, Floats]:
+def _cut(lots: Lots, wanted: Floats) -> tuple[Ints, Floats, Floats]:
     """Each lot's row, and the order before and after it. An item's first lot is its smallest order."""
-    lot = np.where(terms.pack > 0, terms.pack, wanted / _LOTS_WITHOUT_PACKS)
+    lot = np.where(lots.pack > 0, lots.pack, wanted / _LOTS_WITHOUT_PACKS)
     lot[lot == 0] = 1
     if (wanted / lot).sum() > _MOST_LOTS:
-        lot = np.maximum(lot, in_packs(wanted / max(2, _MOST_LOTS // len(wanted)), terms.pack, up=True))
-    first = np.minimum(np.maximum(terms.smallest, lot), wanted)
+        lot = np.maximum(lot, in_packs(wanted / max(2, _MOST_LOTS // len(wanted)), lots.pack, up=True))
+    first = np.minimum(np.maximum(lots.smallest, lot), wanted)
     counts = np.where(wanted > 0, 1 + np.ceil((wanted - first) / lot - 1e-9), 0).astype(np.int64)
     row, number = run_index(counts), ranges(np.zeros_like(counts), counts)
     after = np.minimum(first[row] + number * lot[row], wanted[row])

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Floats, Ints
 from covercast.core.columns import ORDER_COLUMNS
 from covercast.core.levels import check_count
 from covercast.core.ranks import scores_needed
 from covercast.errors import InputError, UnsupportedLevelError
-from covercast.inventory.allocation import allocate
-from covercast.inventory.terms import Demand, Terms, expected_gain, in_packs
+from covercast.inventory.allocation import allocate, read_limits
+from covercast.inventory.terms import Demand, Terms, expected_gain
 from covercast.limits import MAX_VALUES
 from covercast.panel.frames import Frame
 
@@ -33,6 +33,7 @@ def newsvendor(
 ) -> Frame:
     """The order for each row with the lowest expected cost, or the smallest that reaches a service level.
 
+    This is for a single buy; where stock carries over to the next order, use `replenish`.
     Each row is a decision of its own, so order for a lead time from `forecast.total(steps=...)`. Apart from
     `budget` and `capacity`, each value is a number, a mapping by id, a frame keyed by id (and perhaps time),
     or the name of a static column or a column of `X_df`. A discontinued item gets no order.
@@ -78,15 +79,13 @@ def newsvendor(
         underage_cost, overage_cost, service_level, on_hand, on_order, pack_size, minimum_order, unit_cost
     )
     order = best_order(demand, terms)
-    limits = {"budget": (budget, unit_cost, "unit_cost"), "capacity": (capacity, unit_volume, "unit_volume")}
-    shared: list[tuple[float, Floats]] = []
-    for name, (total, usage, usage_name) in limits.items():
-        if total is not None:
-            if not (isinstance(total, int | float | np.number) and total >= 0):
-                raise InputError(f"{name} must be a number that is not negative, not {total!r}.")
-            shared.append((float(total), demand.values(usage, usage_name)))
-    if any(usage @ order > total for total, usage in shared):
-        order = allocate(demand.distribution, terms, order, shared)
+    limits = read_limits(demand, budget, unit_cost, capacity, unit_volume)
+
+    def gain(rows: Ints, before: Floats, after: Floats) -> Floats:
+        stocks = terms.position[rows] + before, terms.position[rows] + after
+        return expected_gain(demand.distribution.take(rows), terms.underage[rows], terms.overage[rows], *stocks)
+
+    order = allocate(gain, terms.lots, order, limits)
 
     stock, distribution = terms.position + order, demand.distribution
     shortage, mean = distribution.shortage(stock), distribution.mean()
@@ -114,8 +113,7 @@ def best_order(demand: Demand, terms: Terms) -> Floats:
     above = terms.reaching(stock)
     if terms.by_service:
         return above
-    below = in_packs(np.maximum(stock - terms.position, 0), terms.pack, up=False)
-    below[below < terms.smallest] = 0
+    below = terms.lots.below(stock - terms.position)
     rows = np.flatnonzero(below < above)
     if len(rows):
         stocks = terms.position[rows] + below[rows], terms.position[rows] + above[rows]

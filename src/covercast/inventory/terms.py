@@ -1,7 +1,7 @@
 """The terms of an order: costs, stock and packs, one value a row."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,44 +12,46 @@ from covercast.core.distribution import Distribution
 from covercast.core.levels import check_levels
 from covercast.errors import DataWarning, InputError, caller_stacklevel
 from covercast.forecast.forecast import Forecast
+from covercast.forecast.points import PointForecasts
 from covercast.inventory.life_cycle import gets_no_order
 from covercast.panel.frames import Frame, a_few
 from covercast.panel.lookup import ids_in
 
 
-class Demand:
-    """A `Forecast`, whose rows have keys, or a tabular distribution, whose rows have positions."""
+class Rows:
+    """What is ordered for: the rows of some point forecasts, which have keys, or so many that have only positions."""
 
-    def __init__(self, forecast: Any) -> None:
-        if not isinstance(getattr(forecast, "distribution", None), Distribution):
-            raise InputError(f"Orders need the result of predict_distribution, not {type(forecast).__name__}.")
-        self.distribution: Distribution = forecast.distribution
-        self._keyed = forecast if isinstance(forecast, Forecast) else None
+    def __init__(self, points: PointForecasts | None, n_rows: int) -> None:
+        self.points, self._n_rows = points, n_rows
+
+    def __len__(self) -> int:
+        return self._n_rows
 
     def values(self, value: Any, name: str, positive: bool = False, signed: bool = False) -> Floats:
         """One finite number a row, which is not negative unless it is `signed`."""
-        if self._keyed is not None:
-            values = self._keyed.values(value, name)
-        elif np.shape(value) in ((), (len(self.distribution),)) and np.asarray(value).dtype.kind in "iuf":
-            values = np.zeros(len(self.distribution)) + np.asarray(value)
+        if self.points is not None:
+            values = self.points.values(value, name)
+        elif np.shape(value) in ((), (len(self),)) and np.asarray(value).dtype.kind in "iuf":
+            values = np.zeros(len(self)) + np.asarray(value)
         else:
-            raise InputError(f"{name} must be a number, or one for each of the {len(self.distribution)} rows.")
+            raise InputError(f"{name} must be a number, or one for each of the {len(self)} rows.")
         wrong = ~np.isfinite(values) | (values <= 0 if positive else (values < 0) & (not signed))
         if wrong.any():
             fault = "" if signed else " or not above zero" if positive else " or negative"
             raise InputError(f"{name} is missing{fault} for {self.describe(wrong)}.")
         return values
 
-    @property
-    def is_over(self) -> Bools:
-        """The rows that get no order: their item is discontinued, or its rows have ended."""
-        return np.zeros(len(self.distribution), bool) if self._keyed is None else gets_no_order(self._keyed)
+    def percentages(self, value: Any, name: str) -> Floats:
+        """One target a row."""
+        level = self.values(value, name)
+        check_levels([level.min(), level.max()], name)
+        return level
 
     def name_strangers(self, *values: Any) -> None:
         """Warn of the items in these tables that have no history, and so no order."""
-        if self._keyed is None or self._keyed.points.members is not None:
+        if self.points is None or self.points.members is not None:
             return
-        keys = self._keyed.keys
+        keys = self.points.pairs.panel.keys
         named = (ids_in(value, keys.columns).dropna() for value in values)
         strangers = dict.fromkeys(name for ids in named if len(ids) for name in ids[keys.find(ids) < 0].tolist())
         if strangers:
@@ -61,18 +63,63 @@ class Demand:
             )
 
     def describe(self, rows: Bools) -> str:
-        if self._keyed is None:
+        if self.points is None:
             return "rows " + a_few(np.flatnonzero(rows).tolist())
-        return "the series " + self._keyed.keys.describe(self._keyed.cells.series[rows])
+        pairs = self.points.pairs
+        return "the series " + pairs.panel.keys.describe(pairs.series[self.points.pair[rows]])
 
     def frame(self, answers: dict[str, Any], rows: Ints | None = None) -> Frame:
         """The answers beside their keys: for every row, or for `rows`."""
-        if self._keyed is None:
+        if self.points is None:
             return pd.DataFrame(answers if rows is None else {"row": rows, **answers})
-        points = self._keyed.points
-        return (points if rows is None else replace(points, pair=points.pair[rows], step=points.step[rows])).frame(
-            answers
-        )
+        return (self.points if rows is None else self.points.take(rows)).frame(answers)
+
+
+class Demand(Rows):
+    """The rows of a `Forecast` or of a tabular distribution, with their distributions."""
+
+    def __init__(self, forecast: Any) -> None:
+        if not isinstance(getattr(forecast, "distribution", None), Distribution):
+            raise InputError(f"Orders need the result of predict_distribution, not {type(forecast).__name__}.")
+        self.distribution: Distribution = forecast.distribution
+        self._keyed = forecast if isinstance(forecast, Forecast) else None
+        super().__init__(None if self._keyed is None else self._keyed.points, len(self.distribution))
+
+    @property
+    def is_over(self) -> Bools:
+        """The rows that get no order: their item is discontinued, or its rows have ended."""
+        return np.zeros(len(self), bool) if self._keyed is None else gets_no_order(self._keyed)
+
+
+@dataclass(frozen=True)
+class Lots:
+    """The orders that can be placed.
+
+    Attributes:
+        pack: an order is a multiple of this; 0 allows any amount.
+        smallest: the smallest order above zero.
+    """
+
+    pack: Floats
+    smallest: Floats
+
+    @classmethod
+    def read(cls, rows: Rows, discrete: Bools | bool, pack_size: Any, minimum_order: Any) -> Self:
+        pack = rows.values(pack_size, "pack_size", positive=True)
+        pack = np.where((pack != 1) | discrete, pack, 0.0)
+        return cls(pack, np.maximum(in_packs(rows.values(minimum_order, "minimum_order"), pack, up=True), pack))
+
+    def take(self, rows: Ints) -> "Lots":
+        return Lots(self.pack[rows], self.smallest[rows])
+
+    def above(self, need: Floats) -> Floats:
+        """The smallest order that meets a need."""
+        return np.where(need > 0, np.maximum(in_packs(np.maximum(need, 0), self.pack, up=True), self.smallest), 0.0)
+
+    def below(self, need: Floats) -> Floats:
+        """The largest order that does not pass it."""
+        order = in_packs(np.maximum(need, 0), self.pack, up=False)
+        return np.where(order < self.smallest, 0.0, order)
 
 
 @dataclass(frozen=True)
@@ -82,16 +129,13 @@ class Terms:
     Attributes:
         by_service: whether the costs only stand for a service level, which an order has to reach.
         position: the stock on hand and on order.
-        pack: an order is a multiple of this; 0 allows any amount.
-        smallest: the smallest order above zero.
     """
 
     underage: Floats
     overage: Floats
     by_service: bool
     position: Floats
-    pack: Floats
-    smallest: Floats
+    lots: Lots
 
     @classmethod
     def read(
@@ -116,15 +160,17 @@ class Terms:
             if (underage + overage == 0).any():
                 raise InputError(f"Both costs are zero for {demand.describe(underage + overage == 0)}.")
         else:
-            level = demand.values(service_level, "service_level")
-            check_levels([level.min(), level.max()], "service_level")
+            level = demand.percentages(service_level, "service_level")
             underage, overage = level / 100, (100 - level) / 100
         # Stock on hand is negative where there are back orders.
         position = demand.values(on_hand, "on_hand", signed=True) + demand.values(on_order, "on_order")
-        pack = demand.values(pack_size, "pack_size", positive=True)
-        pack = np.where((pack != 1) | demand.distribution.discrete, pack, 0.0)
-        smallest = in_packs(demand.values(minimum_order, "minimum_order"), pack, up=True)
-        return cls(underage, overage, service_level is not None, position, pack, np.maximum(smallest, pack))
+        return cls(
+            underage,
+            overage,
+            service_level is not None,
+            position,
+            Lots.read(demand, demand.distribution.discrete, pack_size, minimum_order),
+        )
 
     @property
     def ratio(self) -> Floats:
@@ -133,8 +179,7 @@ class Terms:
 
     def reaching(self, stock: Floats) -> Floats:
         """The smallest order that can be placed and brings the stock up to this much."""
-        need = stock - self.position
-        return np.where(need > 0, np.maximum(in_packs(np.maximum(need, 0), self.pack, up=True), self.smallest), 0.0)
+        return self.lots.above(stock - self.position)
 
 
 def in_packs(amount: Floats, pack: Floats, up: bool) -> Floats:

@@ -27,7 +27,6 @@ from covercast.models.state import FittedState
 from covercast.panel.declarations import expecting, with_closed_dates, with_stockouts
 from covercast.panel.frames import Columns, Frame, to_pandas
 from covercast.panel.knowledge.exceptions import warn_of_gross
-from covercast.panel.marks import with_flags
 from covercast.panel.new_items import with_new_items
 from covercast.panel.read import extend_panel
 from covercast.panel.target import Target
@@ -464,15 +463,7 @@ class ConformalForecaster(Calibrated):
             (['unique_id', 'ds', 'y', 'department'], 14)
         """
         panel = self._state.panel
-        series, keys = panel.keys.order, panel.keys
-        first = panel.start if last is None else np.maximum(panel.start, panel.end - check_count(last, "last") + 1)
-        marks = (
-            None
-            if panel.marks is None
-            else panel.marks[panel.rows(series, first[series], (panel.end - first + 1)[series])]
-        )
-        table = with_flags(panel.table(series, first[series], panel.end[series]), marks, keys.columns)
-        return keys.to_native(table.astype(dict.fromkeys(keys.columns.text, object)))
+        return panel.keys.to_native(panel.as_given(None if last is None else check_count(last, "last")))
 
     @property
     def learner_(self) -> Any:

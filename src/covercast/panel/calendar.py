@@ -104,7 +104,12 @@ class Calendar(Frozen):
 
     def periods_in(self, days: float) -> int:
         """The nearest number of periods, and at least one. Integer times count as days, the slowest to judge by."""
-        return max(1, round(days * _DAY / (_DAY if isinstance(self.offset, int) else self._period)))
+        return max(1, round(days / (self.days or 1)))
+
+    @property
+    def days(self) -> float | None:
+        """The mean length of a period, unless times are integers."""
+        return None if isinstance(self.offset, int) else self._period / _DAY
 
     @cached_property
     def _period(self) -> pd.Timedelta:

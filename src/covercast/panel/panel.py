@@ -13,7 +13,7 @@ from covercast.panel.frames import as_numbers
 from covercast.panel.keys import Keys
 from covercast.panel.knowledge.cells import Knowledge
 from covercast.panel.knowledge.likeness import Likeness
-from covercast.panel.marks import CLOSED, STOCKOUT, Marks
+from covercast.panel.marks import CLOSED, STOCKOUT, Marks, with_flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,6 +180,14 @@ class Panel(Frozen):
             **{name: features[name] for name in columns.in_order(features)},
         }
         return self.keys.table(owner, ranges(first, sizes), answers)
+
+    def as_given(self, last: int | None = None) -> pd.DataFrame:
+        """Each series' last periods, or all, with the user's columns and flags."""
+        series, columns = self.keys.order, self.keys.columns
+        first = (self.start if last is None else np.maximum(self.start, self.end - last + 1))[series]
+        marks = None if self.marks is None else self.marks[self.rows(series, first, self.end[series] - first + 1)]
+        table = with_flags(self.table(series, first, self.end[series]), marks, columns)
+        return table.astype(dict.fromkeys(columns.text, object))
 
     def until(self, last: int) -> Self:
         """The panel as it stood at a period; series that start later are empty."""

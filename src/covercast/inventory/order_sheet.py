@@ -1,0 +1,70 @@
+"""A repeat order as rows that a buyer can check."""
+
+import numpy as np
+import pandas as pd
+
+from covercast import tuning
+from covercast.core.arrays import Bools, Floats
+from covercast.core.columns import REPLENISHMENT_COLUMNS, REPLENISHMENT_DATES
+from covercast.inventory.buyer import Decision, cycles
+from covercast.inventory.cycle import Cycle
+from covercast.inventory.items import OpenOrders
+from covercast.panel.frames import Frame, to_native
+
+
+def order_sheet(decision: Decision, on_hand: Floats, coming: OpenOrders) -> Frame:
+    """The result of `replenish`. `on_hand` is as it was given."""
+    items, policy, order = decision.prospects.items, decision.policy, decision.order
+    parts = [_expected(cycle, order[rows]) for rows, cycle in cycles(decision.prospects, policy, decision.stock)]
+    demand, on_arrival, cycle_demand, short, in_stock, wasted = np.concatenate(parts, axis=1)
+    calendar, columns, sells = items.keys.calendar, items.keys.columns, cycle_demand > 0
+    lots_force = decision.wanted > tuning.FORCED_RATIO * np.maximum(np.ceil(decision.need), cycle_demand)
+    is_put_off = (decision.suppliers.falls_short(order) & (decision.suppliers.total(order) == 0))[decision.suppliers.of]
+    flags = {
+        "discontinued": decision.prospects.is_over,
+        "negative stock taken as zero": on_hand < decision.stock.on_hand,
+        "overdue order expected next period": coming.overdue(len(items)),
+        "pack or minimum is far over the need": lots_force & (order > 0),
+        "pack or minimum is too large to pay": (decision.wanted == 0)
+        & (order == 0)
+        & (2 * short > cycle_demand)
+        & (decision.need > 0),
+        "topped up to the supplier's minimum": order > decision.wanted,
+        "put off by the supplier's minimum": (order < decision.wanted) & is_put_off,
+        "cut by the budget or capacity": (order < decision.wanted) & ~is_put_off,
+    }
+    answers = (
+        calendar.times(items.origin),
+        calendar.times(items.origin + 1 + policy.lead.mean.astype(np.int64)),
+        order,
+        order * decision.suppliers.price,
+        demand,
+        on_hand,
+        np.bincount(coming.row, coming.quantity, len(items)).astype(float),
+        on_arrival,
+        cycle_demand,
+        on_arrival + order - cycle_demand,
+        np.divide((on_arrival + order).clip(0) * policy.review, cycle_demand, out=np.nan * order, where=sells),
+        1 - np.divide(short, cycle_demand, out=0 * order, where=sells).clip(0, 1),
+        in_stock,
+        wasted,
+        policy.critical_ratio,
+        _joined(flags),
+    )
+    table = items.keys.table(items.series, items.origin, dict(zip(REPLENISHMENT_COLUMNS, answers, strict=True)))
+    table = table if columns.time in REPLENISHMENT_COLUMNS else table.drop(columns=columns.time)
+    return to_native(table, columns.polars, REPLENISHMENT_DATES if columns.dates else ())
+
+
+def _expected(cycle: Cycle, order: Floats) -> Floats:
+    shelf = cycle.shelf
+    on_arrival = shelf.balance(cycle.start) + shelf.arriving(cycle.start, cycle.stop)
+    means = cycle.mean(shelf.paths.until(cycle.stop)), cycle.mean(on_arrival), cycle.demand
+    return np.array([*means, cycle.short(order), cycle.in_stock(order), cycle.wasted(order)])
+
+
+def _joined(flags: dict[str, Bools]) -> pd.Series:
+    """The names of the flags that each row has."""
+    kinds, kind = np.unique(np.array(list(flags.values())), axis=1, return_inverse=True)
+    names = ["; ".join(np.array(list(flags))[has]) for has in kinds.T]
+    return pd.Series(names).take(kind.ravel()).reset_index(drop=True)
