@@ -7,6 +7,7 @@ pass `ax` to draw on axes of your own.
 from covercast.plot.cost import cost_curve
 from covercast.plot.coverage import coverage_by_level, coverage_by_step, pit_histogram, rolling_coverage
 from covercast.plot.fan import fan_chart
+from covercast.plot.policies import simulation
 from covercast.plot.windows import backtest_windows
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "fan_chart",
     "pit_histogram",
     "rolling_coverage",
+    "simulation",
 ]

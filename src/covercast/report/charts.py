@@ -13,8 +13,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from covercast.core.arrays import Floats
+from covercast.inventory.simulation import Simulation
 from covercast.panel.panel import Panel
-from covercast.plot import coverage, fan, style
+from covercast.plot import coverage, fan, policies, style
 from covercast.report.evidence import Evidence
 
 _SIZE = (5.0, 3.0)
@@ -82,6 +83,21 @@ def fan_charts(
         style.legend_above(ax)
 
     return [_picture(str(name), note, partial(draw, name)) for name, note in notes.items()]
+
+
+def simulation_charts(result: Simulation) -> list[Picture]:
+    curves = {
+        "fill_rate": "Lower and further right is better. Lines show each policy as it is set to hold more and more.",
+        "service_level": "The same, against the share of review cycles with no shortage.",
+    }
+    return [
+        *(
+            _picture(f"Stock against {policies.RATES[rate].lower()}", note, partial(policies.draw_curve, result, rate))
+            for rate, note in curves.items()
+        ),
+        _picture("Stock through time", "All items, at each period's end.", partial(policies.draw_stock, result)),
+        _picture("Shortages through time", "A steep stretch is a bad spell.", partial(policies.draw_shortages, result)),
+    ]
 
 
 def _picture(title: str, note: str, draw: Callable[[Axes], object]) -> Picture:

@@ -15,34 +15,43 @@ from covercast.core.levels import check_levels, label
 from covercast.errors import InputError
 from covercast.evaluation import verdict
 from covercast.forecast.forecast import Forecast
+from covercast.inventory.simulation import Simulation
 from covercast.methods.mscp import MSCP
 from covercast.models.calibrated import Calibrated
 from covercast.panel.frames import Frame
 from covercast.report import charts, tables, words
 from covercast.report.evidence import gather
+from covercast.report.orders import OrderList
+from covercast.report.policies import simulation_section
 from covercast.storage.atomic import write_bytes
 
 
 def write_report(
-    model: Calibrated,
+    model: Calibrated | None,
     path: str | os.PathLike[str],
     *,
     forecast: Forecast | None = None,
     orders: Frame | None = None,
+    open_orders: Any = None,
+    simulation: Simulation | None = None,
     level: ArrayLike = (80, 95),
     actuals: Frame | None = None,
     title: str | None = None,
 ) -> Path:
     """Write one HTML page that says how far a model's intervals can be trusted, and what to order.
 
-    The page needs no other file and no network. It replaces an older one whole, or not at all.
+    Any item opens to its history, its forecast, and its projected stock and the reasons for its order. The page needs
+    no other file and no network. It replaces an older one whole, or not at all.
 
     Args:
-        model: a fitted `ConformalForecaster` or `Calibrator`.
+        model: a fitted `ConformalForecaster` or `Calibrator`. With a `simulation` it may be None or unfitted, for a
+            page of that alone.
         path: the file to write.
         forecast: the forecast to draw, from `predict_distribution`; its model is the one examined. By default
             the first model predicts, or if it needs `X_df` its latest backtest windows are drawn.
-        orders: the result of `newsvendor`.
+        orders: the result of `replenish` or `newsvendor`.
+        open_orders: what `replenish` was given, so that projected stock shows them on their dates.
+        simulation: the result of `simulate`.
         level: the levels to judge, in percent. Slices and the worst items use the highest with finite bounds.
         actuals: what happened on the forecast's dates, whole or in part, as a second test.
         title: the page's heading.
@@ -51,9 +60,10 @@ def write_report(
         The path.
 
     Raises:
-        InputError: `model` is neither of those, `path` is a folder, `forecast` is a total or another model's, or a
-            `Calibrator` comes with `actuals` and no `forecast`.
-        NotFittedError: the model has not been fitted.
+        InputError: `model` or `simulation` is of another kind, `path` is a folder, `forecast` is a total or another
+            model's, a `Calibrator` comes with `actuals` and no `forecast`, `open_orders` comes without the orders of
+            `replenish`, or a page of a simulation alone is given a forecast, orders or actuals.
+        NotFittedError: the model has not been fitted, and there is no `simulation`.
 
     Examples:
         >>> import tempfile
@@ -64,19 +74,32 @@ def write_report(
         'report.html'
     """
     path, levels = Path(path), check_levels(level)
-    if not isinstance(model, Calibrated):
+    if not isinstance(model, Calibrated) and (model is not None or simulation is None):
         raise InputError(f"model must be a ConformalForecaster or a Calibrator, not {type(model).__name__}.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write, such as report.html.")
-    ordered = None if orders is None else tables.order_table(orders, model.columns_)
-    contents = _contents(model, forecast, levels, actuals)
-    page = _render(title=title or "Forecast report", orders=ordered, **contents)
+    played = None if simulation is None else simulation_section(simulation)
+    if model is None or (played and not hasattr(model, "state_")):
+        if any(each is not None for each in (forecast, orders, open_orders, actuals)):
+            raise InputError("A forecast, orders or actuals need a fitted model. Pass one, or the simulation alone.")
+        page = _render("simulation_alone.html", title=title or "Simulation report", simulation=played)
+    else:
+        ordered = None if orders is None else OrderList.read(orders, model.backtest_.panel.keys)
+        if open_orders is not None and not (ordered and ordered.repeats):
+            raise InputError("open_orders goes with the result of replenish. Pass that as orders.")
+        contents = _contents(model, forecast, ordered, open_orders, levels, actuals)
+        page = _render("report.html", title=title or "Forecast report", simulation=played, **contents)
     write_bytes(path.resolve(), page.encode())
     return path
 
 
 def _contents(
-    model: Calibrated, forecast: Forecast | None, levels: list[float], actuals: Frame | None
+    model: Calibrated,
+    forecast: Forecast | None,
+    orders: OrderList | None,
+    open_orders: Any,
+    levels: list[float],
+    actuals: Frame | None,
 ) -> dict[str, Any]:
     evidence, panel = gather(model, forecast, levels, actuals), model.backtest_.panel
     record, calendar, volume = evidence.record, panel.keys.calendar, tables.volumes(panel)
@@ -98,6 +121,7 @@ def _contents(
         "top": top,
         "slices": tables.slices(record, panel, volume, top),
         "worst": worst,
+        "orders": orders and orders.section(),
         "exceptions": tables.exception_table(model.exceptions(), model.columns_),
         "calibration": tables.calibration_table(model.summary()),
         "n_unbounded": 0 if coming is None else int(np.isinf(coming.bounds(levels[-1])).any(axis=0).sum()),
@@ -106,7 +130,7 @@ def _contents(
     }
 
 
-def _render(**contents: Any) -> str:
+def _render(template: str, **contents: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -115,8 +139,13 @@ def _render(**contents: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        number=words.number, amount=words.amount, percent=words.percent, times=words.times, level=label
+        number=words.number,
+        amount=words.amount,
+        units=words.units,
+        percent=words.percent,
+        times=words.times,
+        level=label,
     )
     script = (resources.files(__package__) / "templates" / "search.js").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return environment.get_template("report.html").render(script=script, script_digest=digest, **contents)
+    return environment.get_template(template).render(script=script, script_digest=digest, **contents)

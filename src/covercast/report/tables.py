@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from covercast.core.arrays import Floats, Ints, run_index
-from covercast.core.columns import ORDER_COLUMNS
-from covercast.errors import InputError
 from covercast.evaluation.coverage import CoverageRecord, binomial_limits
 from covercast.evaluation.intervals import as_times
 from covercast.evaluation.verdict import judge, tolerance
-from covercast.panel.frames import Columns, Frame, numeric_column, to_pandas
+from covercast.panel.frames import Columns, Frame, to_pandas
 from covercast.panel.knowledge.exceptions import EXCEPTION_COLUMNS
 from covercast.panel.panel import Panel
 from covercast.report import words
@@ -20,7 +18,7 @@ from covercast.report import words
 Rows = list[dict[str, Any]]
 _STEP_BANDS, _VOLUME_BANDS = 7, 5
 _FEWEST_FORECASTS = 3
-_MOST_COLUMNS, _MOST_GROUPS, _MOST_ITEMS, _MOST_ORDERS = 4, 20, 10, 500
+_MOST_COLUMNS, _MOST_GROUPS, _MOST_ITEMS = 4, 20, 10
 
 
 @dataclass(frozen=True)
@@ -87,26 +85,6 @@ def worst_items(record: CoverageRecord, level: float) -> Rows:
     size = np.maximum(short["n_dates"].to_numpy() / record.clustering(level), 1)
     short = short.assign(high=binomial_limits(short["coverage"].to_numpy(), size)[1])
     return short.nsmallest(_MOST_ITEMS, "high").to_dict("records")
-
-
-def order_table(orders: Frame, columns: Columns) -> dict[str, Any]:
-    """Totals over all orders, and the largest of them as `rows`."""
-    table = to_pandas(orders, "orders", [columns.id, "order"])
-    if table.empty:
-        raise InputError("orders has no rows.")
-    figures = pd.DataFrame({name: numeric_column(table, name, "orders") for name in ORDER_COLUMNS[1:] if name in table})
-    shown = figures.sort_values("order", ascending=False, kind="stable").head(_MOST_ORDERS)
-    rows = shown.assign(id=table[columns.id].iloc[shown.index].astype(object))
-    if columns.time in table:
-        rows["time"] = words.times(as_times(table[columns.time].iloc[shown.index]))
-    return {
-        "rows": rows.to_dict("records"),
-        "columns": list(rows),
-        "n_rows": len(table),
-        "n_placed": int((figures["order"] > 0).sum()),
-        "sums": figures.sum().to_dict(),
-        "means": figures.mean().to_dict(),
-    }
 
 
 def exception_table(exceptions: Frame, columns: Columns) -> dict[str, Any]:

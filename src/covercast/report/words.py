@@ -22,6 +22,11 @@ def amount(value: float) -> str:
     return f"{value:,.2f}" if math.isfinite(value) and value % 1 and abs(value) >= 1 else number(value)
 
 
+def units(value: float) -> str:
+    """An expected number of units, in which a trace or a rounding error is nothing."""
+    return number(round(value, 2))
+
+
 def percent(share: float) -> str:
     return f"{share:.1%}" if math.isfinite(share) else _NOTHING
 

@@ -1,6 +1,6 @@
 const search = document.getElementById("search");
-search.hidden = false;
-search.addEventListener("input", () => {
+if (search) search.hidden = false;
+search?.addEventListener("input", () => {
   const wanted = search.value.trim().toLowerCase();
   const rows = [...document.querySelectorAll("#orders tbody tr")];
   for (const row of rows) row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
