@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from covercast import ConformalForecaster, DataWarning, InputError, newsvendor
+from covercast import ConformalForecaster, DataWarning, InputError, newsvendor, replenish
 from covercast.distributed import DistributedForecaster
 
 CUT = pd.Timestamp("2024-05-20")
@@ -38,7 +38,8 @@ def assert_equal(engine, frame, parts):
     assert engine.name in type(frame).__module__
     found, expected = engine.collect(frame), pd.concat(parts)
     assert sorted(found.columns) == sorted(expected.columns)
-    found, expected = (table.sort_values(["unique_id", "ds"], ignore_index=True) for table in (found, expected))
+    keys = ["unique_id", "ds" if "ds" in expected else "order_date"]
+    found, expected = (table.sort_values(keys, ignore_index=True) for table in (found, expected))
     pd.testing.assert_frame_equal(found[expected.columns].astype(expected.dtypes), expected, check_exact=True)
 
 
@@ -118,3 +119,32 @@ def test_a_partition_with_no_rows_is_unknown_for_the_night(engine, sales, make_m
     found = engine.collect(cluster.exceptions())
     assert found[["store", "reason"]].values.tolist() == [["NORTH", "not recorded"]] * 4
     assert engine.collect(cluster.predict_interval()).ds.min() > CUT
+
+
+def test_repeat_orders_equal_each_store_alone(engine, sales, make_model, tmp_path):
+    day, plan = pd.Timedelta(days=1), sales[sales.ds >= CUT].drop(columns=["y", "size"])
+    DistributedForecaster(make_model(), tmp_path, partition_by="store").fit(sales[sales.ds < CUT], ["size"])
+    stock = (
+        sales[["unique_id", "store"]].drop_duplicates().assign(on_hand=range(-1, 11), lead_time=[day, 1.5 * day] * 6)
+    )
+    # One store has two orders for an item, one has only a stranger's, and one has none.
+    coming = pd.DataFrame({"store": ["north", "north", "NORTH"], "unique_id": ["003", "003", "ghost"]})
+    coming = coming.assign(ds=[CUT, CUT + day, CUT], quantity=[4, 7, 1])
+    past = pd.DataFrame({"size": 1, "lead_time": [day, 2 * day, 2 * day]})
+    terms = {"review_period": "2 days", "fill_rate": 95, "supplier": "size", "pack_size": 2}
+
+    cluster, expected = DistributedForecaster.load(tmp_path), []
+    for store, path in cluster.partitions()[["partition", "path"]].to_numpy():
+        forecast, own = ConformalForecaster.load(path).predict_distribution(X_df=plan), stock[stock.store == store]
+        due = coming[:2] if store == "north" else None
+        orders = replenish(forecast, lead_time=own, on_hand=own, open_orders=due, deliveries=past, **terms)
+        expected.append(orders.assign(store=store))
+    assert pd.concat(expected).on_order.sum() == 11
+
+    stock = engine.spread(stock)
+    terms |= {"lead_time": stock, "on_hand": stock, "deliveries": engine.spread(past), "X_df": engine.spread(plan)}
+    with pytest.warns(DataWarning, match="such as 'ghost' in 'NORTH'"):
+        found = cluster.replenish(open_orders=engine.spread(coming), **terms)
+    assert_equal(engine, found, expected)
+    with pytest.raises(InputError, match="No id in open_orders"):
+        cluster.replenish(open_orders=coming[2:], **terms)

@@ -1,37 +1,32 @@
 """The driver's side: check the call, start the tasks, and keep the index."""
 
 import copy
-import json
 import os
 import uuid
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-import fugue
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from covercast.core.columns import ORDER_COLUMNS, bound_columns, raw_name
+from covercast.core.columns import ORDER_COLUMNS, REPLENISHMENT_COLUMNS, REPLENISHMENT_DATES, bound_columns, raw_name
 from covercast.core.levels import check_count, check_levels, refuses_steps_as_level
-from covercast.distributed import routing, tasks
-from covercast.distributed.state import ClusterState
-from covercast.errors import DataWarning, InputError, StateError
+from covercast.distributed import ordering, routing, survey, tasks
+from covercast.distributed.state import ClusterState, fitted_state
+from covercast.distributed.terms import SplitTerms, check_names
+from covercast.errors import DataWarning, InputError
 from covercast.forecast.forecast import Forecast
-from covercast.inventory.life_cycle import gets_no_order
-from covercast.inventory.orders import newsvendor
 from covercast.learners.adapters import checked_learner
 from covercast.models.calibrated import check_seed, combines
 from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.calendar import distinct_times
-from covercast.panel.frames import a_few, is_frame, numeric_column, to_pandas
+from covercast.panel.frames import is_frame, numeric_column, to_pandas
 from covercast.panel.frequency import frequency_of
 from covercast.panel.knowledge.exceptions import EXCEPTION_COLUMNS
 from covercast.storage.store import absolute
 
-_TERMS = ("service_level", "on_hand", "on_order", "pack_size", "minimum_order")
 # A partition that joins later waits until it supports this level, unless the others do not either.
 _USUAL_LEVEL = 95
 
@@ -79,11 +74,13 @@ class DistributedForecaster:
         ...     len(cluster.exceptions())
         ...     list(cluster.predict_interval(level=80))
         ...     cluster.orders(underage_cost=4, overage_cost=1, lead_time=2).critical_ratio.tolist()
+        ...     cluster.replenish(lead_time=1, review_period=2, on_hand=0, fill_rate=95).arrival_date.dt.day.tolist()
         ...     list(cluster.query(lambda forecast: forecast.ppf(0.9), ["lgbm-q-90"]))
         ['DRUG GM', 'GROCERY']
         0
         ['department', 'unique_id', 'ds', 'lgbm', 'lgbm-raw', 'lgbm-lo-80', 'lgbm-hi-80']
         [0.8, 0.8]
+        [2, 2]
         ['department', 'unique_id', 'ds', 'lgbm-q-90']
     """
 
@@ -119,7 +116,7 @@ class DistributedForecaster:
         Raises:
             StateError: the folder has no fitted state, or a damaged one.
         """
-        index = _fitted_state(path).notes
+        index = fitted_state(path).notes
         layout = {name: index[name] for name in ("partition_by", "n_partitions")}
         return cls(ConformalForecaster(**index["model"]), path, engine=engine, **layout)
 
@@ -167,7 +164,7 @@ class DistributedForecaster:
         keys = list(dict.fromkeys([self.partition_by or id_col, id_col, time_col]))
         engine = self._engine([df])
         frame = routing.on_engine(engine, df, "df", [*keys, target_col, *static, *flags.values()])
-        _check_key_types(frame.schema, keys)
+        routing.check_key_types(frame.schema, keys)
         if frame.is_local and frame.empty:
             raise InputError("df has no rows.")
         columns = [name for name in frame.columns if name != self.partition_by or name in (id_col, *static)]
@@ -221,14 +218,14 @@ class DistributedForecaster:
             DataWarning: as in `ConformalForecaster.update`, once for all partitions.
             WaitingPartitionWarning: some partitions have too little history.
         """
-        state, engine = _fitted_state(self._path), self._engine([df])
+        state, engine = fitted_state(self._path), self._engine([df])
         state.notes["fit"] |= {"stockout_col": stockout_col} if stockout_col else {}
         required = [
-            _partitioning(state).column,
+            state.partitioning.column,
             *(state.notes["fit"][name] for name in ("id_col", "time_col", "target_col")),
         ]
         frame = routing.on_engine(engine, df, "df", [*required, *filter(None, [stockout_col])])
-        _check_key_types(frame.schema, required[:3])
+        routing.check_key_types(frame.schema, required[:3])
         return self._advance(engine, state, frame, retrain)
 
     def retrain(self) -> Self:
@@ -244,7 +241,7 @@ class DistributedForecaster:
         Warns:
             WaitingPartitionWarning: some partitions have too little history.
         """
-        state = _fitted_state(self._path)
+        state = fitted_state(self._path)
         return self._advance(self._engine([]), state, None, retrain=True)
 
     @refuses_steps_as_level(lambda self: self.model.horizon)
@@ -265,16 +262,18 @@ class DistributedForecaster:
                 come from the engine, when it computes the frame.
             StateError: the folder has no fitted state.
         """
-        state, levels = _fitted_state(self._path), check_levels(level)
+        state, levels = fitted_state(self._path), check_levels(level)
         bounds = dict.fromkeys(levels, (np.zeros(0), np.zeros(0)))
         models = next(iter(state.fitted.values()))["models"]
         combined = combines(state.notes["model"]["combine"], state.notes["model"]["learner"])
         columns = [
             name for each in models for name in (each, *[raw_name(each)] * combined, *bound_columns(each, bounds))
         ]
-        return self._ask(
-            state, lambda fitted, tables: fitted.predict_interval(levels, h, tables.get("X_df")), columns, X_df, {}
-        )
+
+        def question(_: str, fitted: ConformalForecaster, tables: routing.Tables) -> pd.DataFrame:
+            return fitted.predict_interval(levels, h, tables.get("X_df"))
+
+        return self._ask(state, question, state.with_keys(columns), X_df)
 
     def orders(
         self,
@@ -287,7 +286,7 @@ class DistributedForecaster:
         model: str | None = None,
         **terms: Any,
     ) -> Any:
-        """One order for each series: `newsvendor` on its total over the lead time.
+        """A single buy for each series: `newsvendor` on its total over the lead time.
 
         Each cost, term or lead time is a number, a mapping by id, a frame keyed by id, or the name of a static
         column or a column of `X_df`.
@@ -308,28 +307,62 @@ class DistributedForecaster:
             InputError: a term is none of those, such as `budget`, or there is no engine, as in `retrain`. A partition's
                 own errors, `UnsupportedLevelError` among them, come from the engine, when it computes the frame.
             StateError: the folder has no fitted state.
+
+        Warns:
+            DataWarning: a table names items that no partition has.
         """
-        if unknown := sorted(set(terms) - set(_TERMS)):
-            raise InputError(
-                f"orders takes the terms {list(_TERMS)}, not {unknown}. Partitions cannot share a budget or capacity."
-            )
+        terms = check_names(terms, ordering.SINGLE_BUY_TERMS, "orders")
         terms |= {"underage_cost": underage_cost, "overage_cost": overage_cost, "lead_time": lead_time}
-        frames = {name: value for name, value in terms.items() if is_frame(value) or routing.is_cluster_frame(value)}
-        plain = {name: value for name, value in terms.items() if name not in frames}
+        state = fitted_state(self._path)
+        return self._order(ordering.SingleBuy, state, terms, state.with_keys(ORDER_COLUMNS), h, X_df, model)
 
-        def question(fitted: ConformalForecaster, tables: routing.Tables) -> pd.DataFrame:
-            forecast, values = fitted.predict_distribution(h, tables.pop("X_df", None), model), plain | tables
-            total = forecast.total(steps=values.pop("lead_time"))
-            with warnings.catch_warnings(action="ignore", category=DataWarning):
-                # A table by item also names those of other partitions.
-                orders = newsvendor(total, **values)
-            # A whole partition may have fallen behind the others.
-            today = total.keys.calendar.periods(pd.DatetimeIndex([latest]))[0][0] if latest else None
-            return orders.assign(order=orders["order"].mask(gets_no_order(total, today), 0.0))
+    def replenish(
+        self,
+        *,
+        lead_time: Any,
+        review_period: Any,
+        on_hand: Any,
+        h: int | None = None,
+        X_df: Any = None,
+        model: str | None = None,
+        **terms: Any,
+    ) -> Any:
+        """Today's repeat order for each series: `covercast.replenish` on each partition's forecast.
 
-        state = _fitted_state(self._path)
-        latest = _latest(state)
-        return self._ask(state, question, ORDER_COLUMNS, X_df, frames)
+        Terms take the same forms as there, and tables may be frames of the engine. A `fill_rate` or a `service_level`
+        is met on average within each partition.
+
+        Args:
+            lead_time: the periods that pass before an order is on the shelf.
+            review_period: the whole periods from this order to the next.
+            on_hand: the stock now.
+            h: the steps to forecast; by default the horizon.
+            X_df: the known-future features.
+            model: which model, if the learner has several.
+            **terms: any others of `covercast.replenish`, but no `budget` or `capacity`. A `supplier_minimum` needs
+                each supplier's items to be in one partition. `supplier` may name the partition column.
+
+        Returns:
+            A frame of the engine with a row for each series: any partition column, and the columns of
+            `covercast.replenish`. Its two dates have the type of the time column.
+
+        Raises:
+            InputError: a term is unknown or would span partitions, no id in `open_orders` has any history, or there is
+                no engine, as in `retrain`. A partition's own errors come from the engine, when it computes the frame.
+            StateError: the folder has no fitted state.
+
+        Warns:
+            DataWarning: a table names items that no partition has, or a partition's history ends before the others'.
+        """
+        terms = check_names(terms, ordering.REPEAT_TERMS, "replenish")
+        terms |= {"lead_time": lead_time, "review_period": review_period, "on_hand": on_hand}
+        state = fitted_state(self._path)
+        *keys, time = state.keys.fields
+        types = dict.fromkeys(REPLENISHMENT_DATES, time.type) | {"flag": str}
+        schema = [*keys, *((column, types.get(column, float)) for column in REPLENISHMENT_COLUMNS)]
+        orders = self._order(ordering.RepeatOrder, state, terms, schema, h, X_df, model)
+        survey.name_late_partitions(state)
+        return orders
 
     def query(
         self,
@@ -356,10 +389,10 @@ class DistributedForecaster:
                 own errors, such as an answer that lacks a column, come from the engine, when it computes the frame.
             StateError: the folder has no fitted state.
         """
-        state = _fitted_state(self._path)
-        answers = _answer_names(columns, fugue.Schema(state.notes["keys"]).names)
+        state = fitted_state(self._path)
+        answers = _answer_names(columns, state.keys.names)
 
-        def question(fitted: ConformalForecaster, tables: routing.Tables) -> pd.DataFrame:
+        def question(_: str, fitted: ConformalForecaster, tables: routing.Tables) -> pd.DataFrame:
             result = function(fitted.predict_distribution(h, tables.get("X_df"), model))
             if is_frame(result) and not len(result):
                 return pd.DataFrame()
@@ -367,7 +400,7 @@ class DistributedForecaster:
             table = to_pandas(result, name, [fitted.columns_.id, fitted.columns_.time, *answers])
             return table.assign(**{column: numeric_column(table, column, name) for column in answers})
 
-        return self._ask(state, question, answers, X_df, {})
+        return self._ask(state, question, state.with_keys(answers), X_df)
 
     def exceptions(self) -> Any:
         """What each partition set aside, or finds wrong.
@@ -380,10 +413,9 @@ class DistributedForecaster:
             InputError: there is no engine, as in `retrain`.
             StateError: the folder has no fitted state.
         """
-        types = {"reason": str, "periods": int}
-        return self._ask(
-            _fitted_state(self._path), lambda fitted, _: fitted.exceptions(), EXCEPTION_COLUMNS, None, {}, types
-        )
+        state = fitted_state(self._path)
+        schema = state.with_keys(EXCEPTION_COLUMNS, reason=str, periods=int)
+        return self._ask(state, lambda _, fitted, tables: fitted.exceptions(), schema, None)
 
     def partitions(self) -> pd.DataFrame:
         """What the state holds. `ConformalForecaster.load` opens the path of a partition that is not waiting.
@@ -395,7 +427,7 @@ class DistributedForecaster:
         Raises:
             StateError: the folder has no fitted state.
         """
-        state = _fitted_state(self._path)
+        state = fitted_state(self._path)
         rows = [
             (name, entry["n_series"], entry["last"], entry["waiting"] or None, state.path_of(name))
             for name, entry in sorted(state.notes["partitions"].items())
@@ -417,62 +449,43 @@ class DistributedForecaster:
         times = routing.distinct(engine, frame, index["fit"]["time_col"]) if fills else None
         level = min([_USUAL_LEVEL, *(entry["max_level"] for entry in state.fitted.values())])
         task = tasks.Advance(state, times, retrain, level if index["partitions"] else 0)
-        frames = {} if frame is None else {"df": frame}
-        done = routing.run(engine, _partitioning(state), frames, list(index["partitions"]), task, tasks.REPORTS)
-        reports = {partition: json.loads(report) for partition, report in sorted(done.as_array())}
+        reports = tasks.reports_of(engine, state, {} if frame is None else {"df": frame}, task)
         if errors := {name: report["error"] for name, report in reports.items() if "error" in report}:
-            raise InputError(f"Nothing was changed. {_first_of(errors)}")
+            raise InputError(f"Nothing was changed. {tasks.first_of(errors)}")
         state.files = {name: report.pop("file") for name, report in reports.items()}
         notices = {name: notice for name, report in reports.items() if (notice := report.pop("notice", ""))}
         state.notes = index | {"partitions": reports, "run": uuid.uuid4().hex}
         waiting = {name: entry["waiting"] for name, entry in reports.items() if entry["waiting"]}
         if not state.fitted:
-            raise InputError(f"No partition could be fitted. {_first_of(waiting) if waiting else 'df has no rows.'}")
+            raise InputError(
+                f"No partition could be fitted. {tasks.first_of(waiting) if waiting else 'df has no rows.'}"
+            )
         # Lazy frames still name the last commit's files.
         state.commit(keep_previous=True)
         if notices:
-            warnings.warn(_first_of(notices), DataWarning, stacklevel=3)
+            warnings.warn(tasks.first_of(notices), DataWarning, stacklevel=3)
         if waiting:
-            message = f"Some partitions have no forecast until they can be fitted. {_first_of(waiting)}"
+            message = f"Some partitions have no forecast until they can be fitted. {tasks.first_of(waiting)}"
             warnings.warn(message, WaitingPartitionWarning, stacklevel=3)
         return self
 
-    def _ask(
+    def _order(
         self,
+        kind: type[ordering.Ordering],
         state: ClusterState,
-        question: tasks.Question,
-        columns: Sequence[str],
-        X_df: Any,
         terms: Mapping[str, Any],
-        types: Mapping[str, type] | None = None,
+        schema: Any,
+        h: int | None,
+        X_df: Any,
+        model: str | None,
     ) -> Any:
-        given = {**terms, **({} if X_df is None else {"X_df": X_df})}
-        engine, partitioning = self._engine(list(given.values())), _partitioning(state)
-        required = [partitioning.column, state.notes["fit"]["id_col"]]
-        frames = {name: routing.on_engine(engine, frame, name, required) for name, frame in given.items()}
-        schema = fugue.Schema(state.notes["keys"]) + [(column, (types or {}).get(column, float)) for column in columns]
-        task = tasks.Answer(state, question)
-        return routing.run(engine, partitioning, frames, list(state.fitted), task, schema).native_as_df()
+        engine = self._engine(list(filter(routing.is_table, [*terms.values(), X_df])))
+        split, frames = SplitTerms.of(engine, state, terms)
+        survey.check_terms(engine, state, split, frames)
+        return tasks.answers(engine, state, kind(state, split, h, model), schema, X_df, frames)
 
-
-def _fitted_state(path: str | os.PathLike[str]) -> ClusterState:
-    (state := ClusterState(path)).load()
-    if not state.notes:
-        raise StateError(f"There is no fitted state in {state.root}: call fit first.")
-    return state
-
-
-def _latest(state: ClusterState) -> pd.Timestamp | None:
-    """The last date in any partition, or None for integer times."""
-    if pa.types.is_integer(fugue.Schema(state.notes["keys"]).types[-1]):
-        return None
-    return max(pd.Timestamp(entry["last"]) for entry in state.fitted.values())
-
-
-def _partitioning(state: ClusterState) -> routing.Partitioning:
-    return routing.Partitioning(
-        state.notes["partition_by"] or state.notes["fit"]["id_col"], state.notes["n_partitions"]
-    )
+    def _ask(self, state: ClusterState, question: tasks.Question, schema: Any, X_df: Any) -> Any:
+        return tasks.answers(self._engine([] if X_df is None else [X_df]), state, question, schema, X_df, {})
 
 
 def _answer_names(columns: Any, keys: Sequence[str]) -> list[str]:
@@ -480,17 +493,3 @@ def _answer_names(columns: Any, keys: Sequence[str]) -> list[str]:
     if not all(isinstance(name, str) and name for name in names) or len({*keys, *names}) < len(keys) + len(names):
         raise InputError(f"columns must name each numeric answer once, without the keys {keys}, not {columns!r}.")
     return names
-
-
-def _first_of(reasons: Mapping[str, str]) -> str:
-    (name, reason), *others = reasons.items()
-    return f"Partition {name!r}: {reason}" + (f" See also {a_few([repr(n) for n, _ in others])}." if others else "")
-
-
-def _check_key_types(schema: Any, keys: Sequence[str]) -> None:
-    """Names must have one spelling as text, and times must compare. The time column is the last of `keys`."""
-    for column in keys:
-        kind, is_time = schema[column].type, column == keys[-1]
-        if not (pa.types.is_integer(kind) or (pa.types.is_temporal if is_time else pa.types.is_string)(kind)):
-            wanted = "dates, time stamps" if is_time else "text"
-            raise InputError(f"Column '{column}' must hold {wanted} or integers, not {kind}. Cast it first.")

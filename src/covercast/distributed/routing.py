@@ -25,6 +25,8 @@ _PARCELS = "partition:str,frame:str,rows:bytes"
 _ROWS_A_PARCEL = 500_000
 # Partitions fall into tasks by hash, so spare tasks keep two from queueing in one.
 _TASKS_A_CORE = 4
+# Fugue has no type for durations, so they travel as seconds, in a column whose name ends in this.
+_IN_SECONDS = "__covercast_seconds"
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,17 @@ def is_cluster_frame(value: object) -> bool:
     return not is_frame(value) and infer_execution_engine([value]) is not None
 
 
+def is_table(value: object) -> bool:
+    return is_frame(value) or is_cluster_frame(value)
+
+
 def engine_for(engine: Any, frames: Sequence[Any]) -> Any:
     """The engine named, or else that of the first Spark or Dask frame, or else this process."""
     return fugue.make_execution_engine(engine, infer_by=list(filter(is_cluster_frame, frames))[:1])
 
 
-def on_engine(engine: Any, frame: Any, name: str, required: Sequence[str]) -> Any:
-    """A user's frame as Fugue's, without running anything."""
+def on_engine(engine: Any, frame: Any, name: str, required: Sequence[str], durations: bool = False) -> Any:
+    """A user's frame as Fugue's, without running anything. With `durations`, tasks get such columns intact."""
     if is_frame(frame):
         frame = to_pandas(frame, name)
     elif not is_cluster_frame(frame):
@@ -65,7 +71,21 @@ def on_engine(engine: Any, frame: Any, name: str, required: Sequence[str]) -> An
         # Fugue takes neither the categories nor the index of a pandas or Dask frame.
         categories = frame.select_dtypes("category").dtypes.items()
         frame = frame.astype({column: dtype.categories.dtype for column, dtype in categories}).reset_index(drop=True)
-    return engine.to_df(frame)
+    return engine.to_df(_in_seconds(frame) if durations else frame)
+
+
+def collect(engine: Any, frame: Any, name: str) -> pd.DataFrame:
+    """A small frame of the engine, on the driver."""
+    return _to_pandas(on_engine(engine, frame, name, [], durations=True).as_arrow())
+
+
+def check_key_types(schema: Any, keys: Sequence[str]) -> None:
+    """Names must have one spelling as text, and times must compare. The time column is the last of `keys`."""
+    for column in keys:
+        kind, is_time = schema[column].type, column == keys[-1]
+        if not (pa.types.is_integer(kind) or (pa.types.is_temporal if is_time else pa.types.is_string)(kind)):
+            wanted = "dates, time stamps" if is_time else "text"
+            raise InputError(f"Column '{column}' must hold {wanted} or integers, not {kind}. Cast it first.")
 
 
 def distinct(engine: Any, frame: Any, column: str) -> pd.Series:
@@ -130,7 +150,23 @@ def _map(engine: Any, frame: Any, function: Callable[[pd.DataFrame], pd.DataFram
     return engine.map_engine.map_dataframe(frame, apply, schema, by or fugue.PartitionSpec())
 
 
+def _in_seconds(frame: Any) -> Any:
+    if hasattr(frame, "reset_index"):
+        names = [name for name, dtype in frame.dtypes.items() if dtype.kind == "m"]
+        seconds = {name + _IN_SECONDS: frame[name].dt.total_seconds().astype(float) for name in names}
+        return frame.assign(**seconds).drop(columns=names) if names else frame
+    for name, kind in frame.dtypes:
+        if kind.startswith("interval") and "year" not in kind and "month" not in kind:
+            # Spark casts an interval to a number of its last unit.
+            seconds = frame[name].cast("interval day to second").cast("decimal(24,6)").cast("double")
+            frame = frame.withColumn(name + _IN_SECONDS, seconds).drop(name)
+    return frame
+
+
 def _to_pandas(table: pa.Table) -> pd.DataFrame:
     """Plain NumPy columns on every engine. Decimals would come as objects, and be taken for text."""
     fields = [field.with_type(pa.float64()) if pa.types.is_decimal(field.type) else field for field in table.schema]
-    return table.cast(pa.schema(fields)).to_pandas(coerce_temporal_nanoseconds=True, date_as_object=False)
+    frame = table.cast(pa.schema(fields)).to_pandas(coerce_temporal_nanoseconds=True, date_as_object=False)
+    for name in [name for name in frame if name.endswith(_IN_SECONDS)]:
+        frame[name.removesuffix(_IN_SECONDS)] = pd.to_timedelta(frame.pop(name), unit="s")
+    return frame

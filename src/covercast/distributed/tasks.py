@@ -1,28 +1,53 @@
-"""What a worker does with one partition."""
+"""What a worker does with one partition, and how it reports back."""
 
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from covercast.distributed.routing import Tables
+from covercast.distributed.routing import Tables, Task, on_engine, run
 from covercast.distributed.state import ClusterState
 from covercast.errors import DataWarning, InputError
 from covercast.learners.adapters import checked_learner
 from covercast.models.calibrated import saved_bytes
 from covercast.models.forecaster import ConformalForecaster
-from covercast.panel.frames import Columns, restated
+from covercast.panel.frames import Columns, a_few, restated
 from covercast.panel.knowledge.exceptions import gross_notice
 from covercast.panel.read import read_panel
 from covercast.storage import archive
 
-REPORTS = "partition:str,report:str"
+_REPORTS = "partition:str,report:str"
 
-Question = Callable[[ConformalForecaster, Tables], pd.DataFrame]
+Question = Callable[[str, ConformalForecaster, Tables], pd.DataFrame]
+"""From a partition's name, model and rows to its answer."""
+
+
+def reported(partition: str, report: Mapping[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame({"partition": [partition], "report": [json.dumps(report)]})
+
+
+def reports_of(engine: Any, state: ClusterState, frames: Mapping[str, Any], task: Task) -> dict[str, Any]:
+    """Run a task at once on each partition that is known or has rows, and gather what it `reported`."""
+    done = run(engine, state.partitioning, frames, list(state.notes["partitions"]), task, _REPORTS)
+    return {partition: json.loads(report) for partition, report in sorted(done.as_array())}
+
+
+def answers(
+    engine: Any, state: ClusterState, question: Question, schema: Any, X_df: Any, frames: dict[str, Any]
+) -> Any:
+    """The engine's own lazy frame of each fitted partition's answer."""
+    if X_df is not None:
+        frames = frames | {"X_df": on_engine(engine, X_df, "X_df", [state.partitioning.column, state.id_col])}
+    return run(engine, state.partitioning, frames, list(state.fitted), Answer(state, question), schema).native_as_df()
+
+
+def first_of(reasons: Mapping[str, str]) -> str:
+    (name, reason), *others = reasons.items()
+    return f"Partition {name!r}: {reason}" + (f" See also {a_few([repr(n) for n, _ in others])}." if others else "")
 
 
 @dataclass(frozen=True)
@@ -52,7 +77,7 @@ class Advance:
         except InputError as error:
             # Spark would retry a raised error, and bury it in a Java stack trace.
             report = {"error": str(error)}
-        return pd.DataFrame({"partition": [partition], "report": [json.dumps(report)]})
+        return reported(partition, report)
 
     @property
     def _names(self) -> Columns:
@@ -130,7 +155,7 @@ class Answer:
         if column not in (None, model.columns_.id):
             tables = {name: table.drop(columns=column) for name, table in tables.items()}
         try:
-            answer = self.question(model, tables)
+            answer = self.question(partition, model, tables)
         except InputError as error:
             raise type(error)(f"Partition {partition!r}: {error}") from None
         return answer.assign(**{column: partition}) if column else answer
