@@ -219,7 +219,7 @@ LEAST_UNDERSHOOT = 0.1
 
 # Repeat orders
 
-N_PATHS, TAIL_FOCUS = 256, 2.5
+N_PATHS, TAIL_FOCUS = 128, 2.5
 """The paths of an item's demand, and the power by which they crowd into its upper tail."""
 INDEPENDENT_PATHS, LATER_GROWTH = 10, 0.75
 """The backtest paths' worth of belief that steps are independent; the power by which errors grow past the horizon."""
@@ -227,11 +227,15 @@ N_LEAD_TIMES = 32
 """The equally likely values that stand for an uncertain lead time."""
 RUN_REVIEWS, PLAYED_REVIEWS, PLAYED_VALUES = 32, (2048, 6144), 20_000_000
 """The policy is played in runs of so many reviews; the fewest and most in all, and the most values of their paths."""
-COST_FACTORS = (0.2, 0.32, 0.5, 0.8, 1.25, 2)
+DRAWN_WEIGHT = 0.15
+"""What a review with drawn demand counts for, beside one from the backtest."""
+COST_MEMORY, MISSES_IN_MEMORY, REVIEWS_IN_MEMORY = 24, 0.6, 1000
+"""The half-life of past reviews for a cost; for a target, it holds so many misses an item; and so many in all."""
+EVENNESS = 0.1
+"""For a fill rate, the share of holding that is counted as the cycle goes by, and not at the ends of its periods."""
+COST_FACTORS = (0.22, 0.37, 0.6, 1, 1.7)
 """The corrections to the cost of a shortage that are tried."""
-TARGET_PLAYS, TARGET_TOLERANCE = 9, 0.01
+TARGET_PLAYS, TARGET_TOLERANCE = 14, 0.01
 """The most plays in the search for a target, which ends once the miss rate is within this share of the one allowed."""
 FORCED_RATIO = 2
 """An order is flagged where a pack or minimum makes it this many times both the need and a cycle's demand."""
-X_GAP, X_HALF = 0, 1e9
-"""x"""

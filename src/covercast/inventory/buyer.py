@@ -92,9 +92,9 @@ class Buyer:
     def decide(self, prospects: Prospects, stock: Stock, is_due: Bools | bool = True) -> Decision:
         """The orders of the items whose review is due."""
         policy = self.policy.corrected(correction(prospects, self.policy) if self.calibrates else 1)
-        parts = [(cycle.takers, cycle.demand) for _, cycle in cycles(prospects, policy, stock)]
-        takers, live = Takers.joined([part[0] for part in parts]), ~prospects.is_over & is_due
-        rate = np.concatenate([part[1] for part in parts]) / policy.review * live
+        takers = Takers.joined([cycle.takers for _, cycle in cycles(prospects, policy, stock)])
+        live = ~prospects.is_over & is_due
+        rate = takers.demand / policy.review * live
         need = takers.need(policy) * live
         wanted = takers.order(policy, need)
         spare = (stock.on_hand + stock.due.sum(axis=1) - rate * policy.cover).clip(0)

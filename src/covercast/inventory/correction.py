@@ -31,7 +31,7 @@ def correction(prospects: Prospects, policy: Policy) -> Floats:
 
 def _cheapest(rehearsal: Rehearsal) -> float:
     tried = np.log(tuning.COST_FACTORS)
-    costs = np.array([rehearsal.play(np.exp([each]))[0, 0] for each in tried])
+    costs = np.array([rehearsal.play(np.exp([each])).cost[0] for each in tried])
     if np.ptp(costs) <= 1e-9 * costs.max():
         return 1.0
     between = np.linspace(tried[0], tried[-1], 201)
@@ -44,7 +44,8 @@ def _on_target(rehearsal: Rehearsal, aim: Aim, allowed: Floats) -> Floats:
     # The nearest factors known to miss too much and too little, and by how much.
     ends, errors = np.array([at - np.inf, at + np.inf]), np.zeros((2, len(allowed)))
     for _ in range(tuning.TARGET_PLAYS):
-        missed, asked = rehearsal.play(np.exp(at))[slice(1, 3) if aim is Aim.FILL_RATE else slice(3, 5)]
+        record = rehearsal.play(np.exp(at))
+        missed, asked = (record.short, record.demand) if aim is Aim.FILL_RATE else (record.cycles_short, record.cycles)
         rate = np.divide(missed, asked, out=allowed.copy(), where=asked > 0)
         error = np.log(np.maximum(rate / allowed, np.exp(-_LONGEST_STEP)))
         done |= np.abs(error) < tuning.TARGET_TOLERANCE
@@ -55,6 +56,6 @@ def _on_target(rehearsal: Rehearsal, aim: Aim, allowed: Floats) -> Floats:
         is_held = np.isfinite(ends).all(axis=0)
         low, high = np.where(is_held, ends, 0)
         share = np.divide(errors[0], errors[0] - errors[1], out=0 * at, where=is_held).clip(0.1, 0.9)
-        onward = at + np.sign(error) * np.clip(2 * np.abs(error), 0.1, _LONGEST_STEP)
+        onward = at + np.sign(error) * np.clip(1.5 * np.abs(error), 0.1, _LONGEST_STEP)
         at = np.where(done, at, np.where(is_held, low + share * (high - low), onward.clip(-_FURTHEST, _FURTHEST)))
     return np.exp(np.where(done | np.isinf(ends[1]), at, ends[1]))

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from covercast import tuning
 from covercast.core.arrays import Bools, Floats, Ints, in_chunks
 from covercast.forecast.scenarios import Paths, Values, evenly
 from covercast.inventory.items import Stock
@@ -25,25 +26,27 @@ class Takers:
         in_cycle: by the next arrival.
         while_held: by the end of one of the cycle's periods, which the paths take in turn.
         in_life: by the order's expiry; None if nothing expires.
-        bare: (items,) the share of the cycle's demand that would be lost with no order.
+        demand: (items,) the cycle's mean demand.
+        bare: the share of that which would not be met with no order.
     """
 
     in_cycle: Values
     while_held: Values
     in_life: Values | None
+    demand: Floats
     bare: Floats
     weights: Values
     discrete: Bools
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        in_cycle, while_held, bare, discrete = (
+        in_cycle, while_held, demand, bare, discrete = (
             np.concatenate([getattr(part, name) for part in parts])
-            for name in ("in_cycle", "while_held", "bare", "discrete")
+            for name in ("in_cycle", "while_held", "demand", "bare", "discrete")
         )
         lives = [part.in_cycle if part.in_life is None else part.in_life for part in parts]
         in_life = None if all(part.in_life is None for part in parts) else np.concatenate(lives)
-        return cls(in_cycle, while_held, in_life, bare, parts[0].weights, discrete)
+        return cls(in_cycle, while_held, in_life, demand, bare, parts[0].weights, discrete)
 
     def need(self, policy: Policy) -> Floats:
         """The most units of which the last saves more than it costs, whatever the packs."""
@@ -57,6 +60,10 @@ class Takers:
             last = ((middle - 0.5) * unit[rows]).astype(np.float32)[:, None]
             sells = (self.in_cycle[rows] > last) @ self.weights
             held = 1 - sells if self.while_held is self.in_cycle else (self.while_held[rows] <= last) @ self.weights
+            if costs.aim is Aim.FILL_RATE:
+                # Steady demand has nothing left at a period's end, so its fill would leap from none to all.
+                turn = (1 - self.bare[rows] + last[:, 0] / self.demand[rows].clip(1e-30)).clip(max=1)
+                held = held + tuning.EVENNESS * (turn - held)
             cost = costs.holding[rows] * policy.review[rows] * held
             if self.in_life is not None:
                 cost += costs.waste[rows] * ((self.in_life[rows] <= last) @ self.weights)
@@ -87,7 +94,7 @@ class Takers:
             return in_chunks(part, len(rows), len(self.weights))
 
         costs, units = policy.costs.take(rows), after - before
-        surplus = np.maximum(after - np.maximum(before, need[rows]), 0) * (before == 0)
+        surplus = np.maximum(after - np.maximum(before, need[rows]), 0) * (before == 0) * (not policy.backorders)
         held = (units - sold(self.while_held) - surplus * self.bare[rows] / 2).clip(0)
         wasted = 0 if self.in_life is None else units - sold(self.in_life)
         return costs.shortage * sold(self.in_cycle) - costs.holding * policy.review[rows] * held - costs.waste * wasted
@@ -119,11 +126,11 @@ class Cycle:
             in_cycle = np.minimum(in_cycle, in_life)
         # A service level is a quantile of the need, however long its units are held.
         at_stop = policy.costs.aim is Aim.SERVICE_LEVEL or (in_life is None and (self._period_end == self.stop).all())
-        bare = np.zeros(len(policy))
-        if not policy.backorders:
-            np.divide(self.mean(in_cycle), self.demand, out=bare, where=self.demand > 0)
+        bare = np.divide(self.mean(in_cycle), self.demand, out=np.zeros(len(policy)), where=self.demand > 0)
         while_held = in_cycle if at_stop else self._held_takers
-        return Takers(in_cycle, while_held, in_life, bare.clip(0, 1), self.weights, self.shelf.paths.discrete)
+        return Takers(
+            in_cycle, while_held, in_life, self.demand, bare.clip(0, 1), self.weights, self.shelf.paths.discrete
+        )
 
     def order(self) -> Floats:
         return self.takers.order(self.policy, self.takers.need(self.policy))
