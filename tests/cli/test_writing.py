@@ -40,6 +40,24 @@ def test_a_workbook_holds_no_formula_or_link(tmp_path):
     assert list(back["unique_id"]) == IDS
 
 
+def test_a_workbook_is_rounded_for_reading_and_has_filters(tmp_path):
+    exact = [123456789.0, 12.375, 1234.56789, 0.97512345, 0.000012345678, -3.14159265, 0.0, np.nan]
+    days = pd.date_range("2024-03-28", periods=len(exact), tz="Europe/Paris")
+    write_table(pd.DataFrame({"item": "007", "day": days, "order": exact}), tmp_path / "out.xlsx")
+    back = pd.read_excel(tmp_path / "out.xlsx", engine="calamine", dtype={"item": object})
+    np.testing.assert_array_equal(back["order"], [123456789, 12.375, 1234.57, 0.975, 0.0000123, -3.14, 0, np.nan])
+    assert (list(back["day"]), set(back["item"])) == (list(days.tz_localize(None)), {"007"})
+    sheet = zipfile.ZipFile(tmp_path / "out.xlsx").read("xl/worksheets/sheet1.xml").decode()
+    assert '<autoFilter ref="A1:C9"' in sheet
+    assert 'ySplit="1" topLeftCell="A2" activePane="bottomLeft" state="frozen"' in sheet
+
+
+def test_a_workbook_keeps_a_repeated_hour_apart(tmp_path):
+    hours = pd.date_range("2024-10-27", periods=5, freq="h", tz="Europe/Paris")
+    write_table(pd.DataFrame({"ds": hours}), tmp_path / "out.xlsx")
+    assert list(pd.to_datetime(pd.read_excel(tmp_path / "out.xlsx", engine="calamine")["ds"], utc=True)) == list(hours)
+
+
 def test_too_many_rows_for_a_sheet(tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "EXCEL_ROWS", 3)
     with pytest.raises(InputError, match="parquet"):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from covercast.cli.files.reading import PARQUET
@@ -42,11 +43,29 @@ def _guard(text: pd.Series) -> pd.Series:
 def _write_excel(frame: pd.DataFrame, path: Path) -> None:
     if len(frame) > EXCEL_ROWS:
         raise InputError(f"{len(frame):,} rows do not fit in a sheet of {EXCEL_ROWS:,}. Write .parquet or .csv.")
-    # Excel has no time zones.
-    frame = frame.astype(dict.fromkeys(frame.select_dtypes("datetimetz"), str))
-    timed = any((stamps != stamps.dt.normalize()).any() for _, stamps in frame.select_dtypes("datetime").items())
+    frame = frame.assign(**{name: _for_reading(frame[name]) for name in frame})
+    timed = any((stamps > stamps.dt.normalize()).any() for _, stamps in frame.select_dtypes("datetime").items())
     with pd.ExcelWriter(path, "xlsxwriter", datetime_format="yyyy-mm-dd" + " hh:mm:ss" * timed) as writer:
         sheet = writer.book.add_worksheet("covercast")
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-        sheet.set_column(0, frame.shape[1] - 1, 19)
+        for position, name in enumerate(frame):
+            # The filter's button covers the end of a header.
+            sheet.set_column(position, position, max(len(name) + 5, 12 if frame[name].dtype.kind in "biuf" else 19))
+        sheet.autofilter(0, 0, len(frame), frame.shape[1] - 1)
         frame.to_excel(writer, sheet_name="covercast", index=False, freeze_panes=(1, 0))
+
+
+def _for_reading(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        # Excel has no time zones, so an hour that a clock change repeats can be told apart only as text.
+        local = column.dt.tz_localize(None)
+        return local if local.nunique() == column.nunique() else column.astype(str)
+    return _rounded(column.astype(float)) if column.dtype.kind == "f" else column
+
+
+def _rounded(numbers: pd.Series) -> pd.Series:
+    """To two decimals, or three digits if that is finer. A short number, such as a multiple of a pack, stays."""
+    size = numbers.abs().where(np.isfinite(numbers) & (numbers != 0), 1)
+    scale = 10.0 ** (2 - np.floor(np.log10(size))).clip(2, 300)
+    short = numbers.round(4)
+    return short.where(np.isclose(short, numbers, rtol=1e-14, atol=0), (numbers * scale).round() / scale)
