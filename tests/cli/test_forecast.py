@@ -34,7 +34,7 @@ def test_the_command_gives_what_the_library_gives(cli, sales):
 def test_terms_come_from_tables_with_numbers_for_the_rest(cli):
     Path("costs.csv").write_text("Item;Service level;Lead time;Pack size\n<b>;97,5;2;12\n'=A1;;1;\n")
     Path("stock.csv").write_text("item,quantity\nNA,500\n")
-    terms = "--costs costs.csv --stock stock.csv --service-level 80 --lead-time 4 --orders orders.parquet"
+    terms = "--costs costs.csv --stock stock.csv --service-level 80 --lead-time 4 --review-period 0"
     assert "5 items have no on_hand" in cli(f"{FORECAST} {terms}", Exit.INPUT).err
     assert not list(Path().glob("*.parquet"))
     cli(f"{FORECAST} {terms} --on-hand 0")
@@ -252,6 +252,6 @@ def test_a_column_left_blank_in_the_plan_is_a_feature_only_if_it_is_usually_blan
 def test_a_stray_row_takes_no_orders_from_the_others(cli, sales):
     pd.concat([sales, sales[:1].assign(item="new", date=pd.Timestamp("2024-06-01"))]).to_csv("sales.csv", index=False)
     Path("stock.csv").write_text("item,date,quantity\n001,2024-03-30,500\n")
-    cli(f"{FORECAST} --service-level 90 --stock stock.csv --on-hand 0")
+    cli(f"{FORECAST} --service-level 90 --stock stock.csv --on-hand 0 --review-period 0")
     orders = pd.read_parquet("orders.parquet").set_index("item")["order"]
     assert orders["001"] == 0 < orders["NA"]

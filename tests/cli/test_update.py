@@ -82,7 +82,7 @@ def test_a_fraction_after_counts_is_kept(cli, night):
 
 
 def test_settings_are_remembered_but_stock_is_not(cli, night):
-    cli(f"{START} --level 90 --service-level 90 --on-hand 0")
+    cli(f"{START} --level 90 --service-level 90 --on-hand 0 --review-period 0")
     first = results()["orders.parquet"]
     night(0)
     assert "on_hand" in cli(f"{UPDATE} --orders orders.parquet", Exit.INPUT).err

@@ -56,10 +56,7 @@ def forecast(
     to: options.Destinations,
     terms: options.OrderOptions,
     *,
-    method: Annotated[
-        MethodName,
-        option(metavar="NAME", case_sensitive=False, help=f"How to calibrate: {_METHODS}.", show_default=True),
-    ] = MethodName.mscp,
+    method: options.Method = MethodName.mscp,
     state: Annotated[Path | None, option(metavar="DIR", help="Keep the model here, for `update`.")] = None,
     overwrite: Annotated[bool, option("--overwrite", help="Discard whatever --state holds.")] = False,
     wait: options.Wait = WAIT,
@@ -69,10 +66,11 @@ def forecast(
 
     Columns are found by their usual names, such as unique_id, ds and y, or item, date and sales. Orders
     are written when costs or a service level are given, each as one number or as a table by item.
+    With stock, say how often you order: --review-period N, or 0 for a single order.
 
     \b
     covercast forecast sales.csv --horizon 14 --out forecast.parquet
-    covercast forecast sales.csv --horizon 14 --service-level 95 --lead-time 7 --stock stock.csv
+    covercast forecast sales.csv --horizon 14 --review-period 7 --lead-time 3 --fill-rate 95 --stock stock.csv
     """
     with run("forecast", verbosity) as summary:
         from covercast.cli import jobs
@@ -101,8 +99,8 @@ def update(
 ) -> None:
     """Nightly: add new sales, score past forecasts, forecast again.
 
-    Columns, levels, costs and ways of reading files are remembered from the last run; stock and the names
-    of results are not. Running it twice is harmless. It exits with 6 if coverage has drifted.
+    Columns, levels, costs and ways of reading files are remembered from the last run; stock, open orders
+    and the names of results are not. Running it twice is harmless. It exits with 6 if coverage has drifted.
 
     \b
     covercast update new_sales.csv --state state --out forecast.parquet --retrain-every 28
@@ -129,7 +127,7 @@ def compare(
         ),
     ],
     levels: options.Levels,
-    dynamic: Annotated[list[str], listed(metavar="NAME,...", help="The columns whose future values are known ahead.")],
+    dynamic: options.Dynamic,
     out: Annotated[
         Path | None, option("--out", "-o", metavar="FILE", help="Write the table of scores here too.")
     ] = None,
@@ -142,6 +140,35 @@ def compare(
 
         training.columns.dynamic = dynamic
         text, found = compare_methods(training, list(map(MethodName, methods)), levels, out)
+        summary |= found
+        typer.echo(text, err=verbosity.json)
+
+
+@app.command()
+@with_groups
+def simulate(
+    training: options.TrainingForOrders,
+    dynamic: options.Dynamic,
+    terms: options.OrderOptions,
+    playback: options.Playback,
+    *,
+    stockouts: options.Stockouts = None,
+    method: options.Method = MethodName.mscp,
+    verbosity: options.Verbosity,
+) -> None:
+    """Say what repeat orders would have done over the last dates.
+
+    Each order is made from the sales before it, and stock carries over. The textbook rules play the same dates.
+    Any stock given is that at the first review.
+
+    \b
+    covercast simulate sales.csv --review-period 7 --lead-time 3 --fill-rate 95
+    """
+    with run("simulate", verbosity) as summary:
+        from covercast.cli.simulation import simulate_orders
+
+        training.columns.dynamic = dynamic
+        text, found = simulate_orders(training, stockouts, method, terms.given(), playback)
         summary |= found
         typer.echo(text, err=verbosity.json)
 

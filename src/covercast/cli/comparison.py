@@ -49,7 +49,6 @@ def compare_methods(
     lines, layout = models.read_history(training)
     sales = whole_periods(lines, layout)
     learner = models.choose_learner(training, sales, layout)
-    options: dict[str, Any] = {"static_features": layout.static, **layout.roles, **models.flag_roles(sales, layout)}
     engines = {method.value: models.engine(method, levels, training) for method in methods}
     log.info("Scoring %s.", ", ".join(engines))
     scores = covercast.compare(
@@ -63,7 +62,7 @@ def compare_methods(
         gaps=models.gaps(training, layout),
         clean=not training.no_clean,
         progress=models.bar(),
-        **options,
+        **models.fit_options(sales, layout),
     )
     if out:
         with drafts() as batch:

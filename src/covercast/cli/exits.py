@@ -31,6 +31,8 @@ _WORDING = {
     r'gaps="zero"': "--gaps zero",
     r"Sum or drop them\.": "Sum or drop them, or name every column that tells series apart with --id-col.",
     r"^steps must": "--lead-time must",
+    r"\bn_reviews\b": "--reviews",
+    r"use newsvendor": "pass --review-period 0",
     r"\bX_df\b": "the --future file",
     r"(?<![\w/.'])df\b(?![./'])": "the sales file",
     r"leave it out of static_features.*": "leave it out of --static.",

@@ -16,15 +16,18 @@ from covercast.cli.files.dialect import Dialect
 from covercast.cli.files.writing import to_parquet, write_table
 from covercast.cli.layout import Layout
 from covercast.cli.options import LEVELS, Contents, Destinations, MethodName, Retraining, SideTables, Training
-from covercast.cli.orders import STOCK, GivenTerms, check_terms, merge_terms, read_terms
+from covercast.cli.ordering.checks import check_change_of_rule, check_items, check_lengths, check_terms
+from covercast.cli.ordering.orders import check_complete
+from covercast.cli.ordering.terms import Given, GivenTerms, merge_terms, read_terms
 from covercast.cli.results import predict, read_future, write_results
 from covercast.cli.side_tables import read_new_items, read_stockouts
 from covercast.cli.state import State, locked_state
-from covercast.cli.summing import LINES, summed, whole_periods
+from covercast.cli.summing import LINES, whole_periods
 from covercast.core.levels import check_levels, check_probabilities
 from covercast.errors import InputError, StateError
 from covercast.evaluation.drift import drift_in
 from covercast.models.calibrated import saved_bytes
+from covercast.panel.calendar import Calendar
 from covercast.storage.atomic import drafts
 
 log = logging.getLogger(__name__)
@@ -53,13 +56,17 @@ def forecast(
     if sales.empty:
         raise InputError(f"{training.sales} does not span one whole period of --freq {training.freq}.")
     future = read_future(contents.future, layout, training.dialect)
-    terms = _terms(contents, to, layout, training.dialect)
+    terms = _terms(read_terms(contents.terms, contents.terms, layout, training.dialect), contents, to)
+    if terms:
+        calendar = models.calendar_of(sales[layout.time], training.freq)
+        _check_against_sales(terms, sales, new_items, layout, calendar, training.horizon)
     totals = ledger.date_totals(sales, layout)
     log.info("Read %s rows from %s, up to %s.", f"{len(sales):,}", training.sales, ledger.stamp(totals.index[-1]))
     with locked_state(folder, wait, create=True, fresh=overwrite) if folder else nullcontext() as state:
         if state and state.notes:
             _check_nothing_is_lost(state, sales, layout, totals)
-        model = models.fit(training, sales, layout, method, contents.levels, stockouts, closures.remembered(state))
+        model = models.build(training, sales, layout, method, contents.levels)
+        model.fit(sales, **models.fit_options(sales, layout), stockouts=stockouts, closures=closures.remembered(state))
         model = model if new_items is None else model.add_items(new_items)
         if state:
             if layout.summed_to:
@@ -86,16 +93,20 @@ def update(
 ) -> Summary:
     """Take in new actuals, score what was issued for them, and issue the next forecast."""
     with locked_state(folder, wait) as state:
+        tonight = contents.terms
         layout, dialect, contents = _recall(state, dialect, contents)
         contents = _checked(contents, [path, *side.paths], folder, to)
         table = layout.open(path, dialect, [layout.target])
         sales, (stockouts, new_items) = layout.sales(table, dialect), _side_tables(side, layout, dialect)
         future = read_future(contents.future, layout, dialect)
-        terms = _tonights_terms(state, contents, to, layout, dialect)
+        terms = _tonights_terms(state, read_terms(contents.terms, tonight, layout, dialect), tonight, contents, to)
         model = models.load(state)
         totals, news = take_in(model, sales, stockouts, layout, state)
         model = model if new_items is None else model.add_items(new_items)
         log.info("Read %s rows from %s. New or changed dates: %d.", f"{len(sales):,}", path, news["new_dates"])
+        if terms:
+            calendar = model.backtest_.panel.keys.calendar
+            _check_against_sales(terms, model.history(last=1), None, layout, calendar, model.horizon)
 
         last = totals.index[-1]
         untrained = int((totals.index > type(last)(state.notes["trained"])).sum())
@@ -109,8 +120,7 @@ def update(
 
 
 def _side_tables(side: SideTables, layout: Layout, dialect: Dialect) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
-    stockouts = read_stockouts(side.stockouts, layout, dialect)
-    return None if stockouts is None else summed(stockouts, layout), read_new_items(side.new_items, layout, dialect)
+    return read_stockouts(side.stockouts, layout, dialect), read_new_items(side.new_items, layout, dialect)
 
 
 def _checked(contents: Contents, inputs: list[Path], folder: Path | None, to: Destinations) -> Contents:
@@ -120,26 +130,49 @@ def _checked(contents: Contents, inputs: list[Path], folder: Path | None, to: De
     return replace(contents, levels=check_levels(contents.levels or LEVELS, "--level"), quantiles=quantiles)
 
 
-def _terms(contents: Contents, to: Destinations, layout: Layout, dialect: Dialect) -> GivenTerms | None:
+def _terms(terms: GivenTerms, contents: Contents, to: Destinations) -> GivenTerms | None:
+    """The terms, once checked, if orders are wanted."""
     if not contents.terms and not to.orders:
         return None
-    terms = read_terms(contents.terms, layout, dialect)
     check_terms(terms)
+    if terms.repeats and "on_hand" not in terms:
+        raise InputError("Orders with a review period need the stock: pass --stock, or --on-hand (0 for none).")
     return terms
 
 
 def _tonights_terms(
-    state: State, contents: Contents, to: Destinations, layout: Layout, dialect: Dialect
+    state: State, terms: GivenTerms, tonight: Given, contents: Contents, to: Destinations
 ) -> GivenTerms | None:
     """As `_terms`, but orders that allowed for stock are never made again without tonight's."""
-    terms = read_terms(contents.terms, layout, dialect)
-    if stale := [term for term in state.notes["stock"] if term not in terms]:
-        reason = f"Earlier orders allowed for {' and '.join(stale)}, so new ones need tonight's (0 for none)."
+    if stale := [term for term in state.notes["stock"] if term not in terms.stock]:
+        ways = {"on_hand": "--stock or --on-hand", "on_order": "--open-orders or --on-order"}
+        reason = (
+            f"Earlier orders allowed for {' and '.join(stale)}, so new ones need tonight's: give"
+            f" {', and '.join(ways[term] for term in stale)} (0 for none)."
+        )
         if to.orders or contents.terms != state.notes["request"]["terms"]:
             raise InputError(reason)
         log.warning("No orders were written. %s", reason)
         return None
-    return _terms(contents, to, layout, dialect)
+    checked = _terms(terms, contents, to)
+    if checked and state.notes["repeats"] not in (None, terms.repeats):
+        check_change_of_rule(terms, tonight)
+    return checked
+
+
+def _check_against_sales(
+    terms: GivenTerms,
+    sales: pd.DataFrame,
+    new_items: pd.DataFrame | None,
+    layout: Layout,
+    calendar: Calendar,
+    horizon: int,
+) -> None:
+    known = pd.concat([sales.drop_duplicates(layout.id), new_items]).drop_duplicates(layout.id)
+    check_items(terms, terms.items(known, layout), layout)
+    current = terms.items(models.latest(sales, layout), layout)
+    check_lengths(terms, current, calendar, horizon)
+    check_complete(terms, current, layout)
 
 
 def _recall(state: State, dialect: Dialect, contents: Contents) -> tuple[Layout, Dialect, Contents]:
@@ -213,7 +246,8 @@ def _issue(
                 "layout": asdict(layout),
                 "dialect": asdict(replace(dialect, sheet=None)),
                 "request": asdict(replace(contents, terms=terms.lasting if terms else contents.terms)),
-                "stock": [term for term in STOCK if term in terms] if terms else state.notes.get("stock", []),
+                "stock": terms.stock if terms else state.notes.get("stock", []),
+                "repeats": terms.repeats if terms else state.notes.get("repeats"),
                 "last": str(last),
                 "time_type": _time_type(totals),
             }

@@ -19,6 +19,8 @@ from covercast.cli.summing import is_finer
 from covercast.core.levels import check_count
 from covercast.errors import InputError
 from covercast.learners import Auto
+from covercast.panel.calendar import Calendar
+from covercast.panel.frequency import frequency_of
 from covercast.panel.marks import STOCKOUT_COLUMN
 
 log = logging.getLogger(__name__)
@@ -94,6 +96,22 @@ def flag_roles(sales: pd.DataFrame, layout: Layout) -> dict[str, Any]:
     }
 
 
+def fit_options(sales: pd.DataFrame, layout: Layout) -> dict[str, Any]:
+    """The library's arguments for the role of each column."""
+    return {"static_features": layout.static, **layout.roles, **flag_roles(sales, layout)}
+
+
+def calendar_of(times: pd.Series, freq: str | None = None) -> Calendar:
+    """The steps that a model of these times will have."""
+    distinct = pd.Index(times.unique())
+    return Calendar.through(distinct, int(freq) if freq and freq.isdigit() else freq or frequency_of(distinct))
+
+
+def latest(sales: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """The rows of the last date, whose items are sure to be ordered for."""
+    return sales[sales[layout.time] == sales[layout.time].max()]
+
+
 def read_history(training: Training, future: Path | None = None) -> tuple[pd.DataFrame, Layout]:
     """The rows of the sales file, and their layout with any summing that --freq asks for."""
     lines, layout = read_sales(training.sales, training.columns, training.dialect, future, training.gaps == "unknown")
@@ -101,27 +119,17 @@ def read_history(training: Training, future: Path | None = None) -> tuple[pd.Dat
     return lines, layout
 
 
-def fit(
-    training: Training,
-    sales: pd.DataFrame,
-    layout: Layout,
-    method: MethodName,
-    levels: list[float],
-    stockouts: pd.DataFrame | None,
-    closures: pd.DataFrame | None,
+def build(
+    training: Training, sales: pd.DataFrame, layout: Layout, method: MethodName, levels: list[float]
 ) -> "covercast.ConformalForecaster":
-    """Train and calibrate."""
-    learner, chosen = choose_learner(training, sales, layout), engine(method, levels, training)
-    model = covercast.ConformalForecaster(
-        learner,
+    """The model that the options ask for, not yet fitted."""
+    return covercast.ConformalForecaster(
+        choose_learner(training, sales, layout),
         training.horizon,
-        method=chosen,
+        method=engine(method, levels, training),
         combine=training.combine,
         maximum=training.maximum,
         gaps=gaps(training, layout),
         clean=not training.no_clean,
         progress=bar(),
-    )
-    return model.fit(
-        sales, layout.static, **layout.roles, **flag_roles(sales, layout), stockouts=stockouts, closures=closures
     )

@@ -1,5 +1,6 @@
 """What a command was asked to do, grouped by the step that acts on it. Nothing heavy is imported here."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -69,6 +70,15 @@ Levels = Annotated[
     list[float],
     listed("--level", "--levels", metavar="PCT,...", read=float, help="Interval levels in percent.  [default: 80,95]"),
 ]
+Method = Annotated[
+    MethodName,
+    option(metavar="NAME", case_sensitive=False, help=f"How to calibrate: {', '.join(MethodName)}.", show_default=True),
+]
+Dynamic = Annotated[list[str], listed(metavar="NAME,...", help="The columns whose future values are known ahead.")]
+Stockouts = Annotated[
+    Path | None,
+    option(metavar="FILE", help="The items and dates that were out of stock, or a table with stockout or in_stock."),
+]
 Wait = Annotated[float, option(metavar="SECONDS", min=0, help="How long to wait for another run.", show_default=True)]
 
 
@@ -133,16 +143,20 @@ class Training:
         self.columns.find_static = not self.learner
 
 
+@dataclass(kw_only=True)
+class TrainingForOrders(Training):
+    """As `Training`, where a horizon of 0 leaves it to the order terms."""
+
+    horizon: Annotated[
+        int, option(metavar="STEPS", help="How many steps ahead to forecast.  [default: lead time + review period]")
+    ] = 0
+
+
 @dataclass
 class SideTables:
     """What is known beside the sales. These hold for one run."""
 
-    stockouts: Annotated[
-        Path | None,
-        option(
-            metavar="FILE", help="The items and dates that were out of stock, or a table with stockout or in_stock."
-        ),
-    ] = None
+    stockouts: Stockouts = None
     new_items: Annotated[
         Path | None,
         option(metavar="FILE", help="Items with no history yet: their ids, and their static columns or a predecessor."),
@@ -158,22 +172,48 @@ class OrderOptions:
     """The terms of ordering, each a number or the path of a table."""
 
     costs: Annotated[
-        Any, _table("A table by item, with columns named like the options below: underage_cost, lead_time, ...")
+        Any, _table("A table by item, with columns named like the options below: lead_time, pack_size, ...")
     ] = None
     stock: Annotated[Any, _table("A table by item of on_hand, and on_order if any.")] = None
-    underage_cost: Annotated[Any, _term("The cost of being one unit short.")] = None
-    overage_cost: Annotated[Any, _term("The cost of one unit left over.")] = None
+    review_period: Annotated[Any, _term("The steps from one order to the next; 0 for a single order.")] = None
+    lead_time: Annotated[
+        Any, _term("The steps before an order is on the shelf. For a single order: all the steps that it must cover.")
+    ] = None
+    holding_cost: Annotated[Any, _term("With a review period: the cost of holding one unit for one step.")] = None
+    shortage_cost: Annotated[Any, _term("With a review period: the cost of one unit of demand not met.")] = None
+    fill_rate: Annotated[Any, _term("With a review period, in place of costs: percent of demand to serve.")] = None
     service_level: Annotated[Any, _term("In place of costs: percent chance of no shortage.")] = None
-    lead_time: Annotated[Any, _term("The steps that an order must cover.  [default: horizon]")] = None
+    underage_cost: Annotated[Any, _term("For a single order: the cost of being one unit short.")] = None
+    overage_cost: Annotated[Any, _term("For a single order: the cost of one unit left over.")] = None
     on_hand: Annotated[Any, _term("Units in stock.")] = None
-    on_order: Annotated[Any, _term("Units on their way.")] = None
+    on_order: Annotated[Any, _term("Units on their way, with no dates.")] = None
+    open_orders: Annotated[Any, _table("The orders on their way: item, due_date and quantity.")] = None
+    backorders: Annotated[
+        bool | None, option("--backorders/--lost-sales", help="Whether unmet demand waits.  [default: lost]")
+    ] = None
+    lead_time_spread: Annotated[Any, _term("The standard deviation of the lead time.")] = None
+    deliveries: Annotated[Any, _table("In its place, past deliveries: ordered, received, and item or supplier.")] = None
+    shelf_life: Annotated[Any, _term("The steps in which a unit can be sold; 0 if it keeps.")] = None
     pack_size: Annotated[Any, _term("Order in multiples of this.")] = None
     minimum_order: Annotated[Any, _term("Order nothing, or at least this.")] = None
-    unit_cost: Annotated[Any, _term("What a unit takes from --budget.")] = None
+    supplier: Annotated[Any, _table("Each item's supplier, unless --costs or the sales have that column.")] = None
+    supplier_minimum: Annotated[Any, _term("The least value of an order from a supplier.")] = None
+    unit_cost: Annotated[Any, _term("What a unit is worth, in --budget, a supplier's minimum and waste.")] = None
     budget: Annotated[float | None, option(metavar="N", help="The most to spend on all orders.")] = None
+    unit_volume: Annotated[Any, _term("What a unit takes from --capacity.")] = None
+    capacity: Annotated[float | None, option(metavar="N", help="The most room that all orders may take.")] = None
+    ignore: Annotated[
+        list[str],
+        listed(
+            "--ignore",
+            metavar="NAME,...",
+            read=lambda name: re.sub(r"\W+", "_", name.lower()).strip("_"),
+            help="Columns of these tables to leave out, and remembered order options to forget.",
+        ),
+    ] = field(default_factory=list)
 
-    def given(self) -> dict[str, float | str]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value not in (None, [])}
 
 
 @dataclass
@@ -190,7 +230,7 @@ class Contents:
         listed("--quantiles", "--quantile", metavar="Q,...", read=float, help="Quantiles to add, such as 0.1,0.5,0.9."),
     ] = field(default_factory=list)
     future: Annotated[str | None, _table("Future values of features such as price, by item and date.")] = None
-    terms: dict[str, float | str] = field(default_factory=dict)
+    terms: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -242,6 +282,19 @@ class Retraining:
         int | None,
         option("--retrain-every", metavar="STEPS", min=1, help="Retrain once this many dates are new to it."),
     ] = None
+
+
+@dataclass
+class Playback:
+    """How long a simulation runs, and where its results go."""
+
+    reviews: Annotated[int, option(metavar="N", min=1, help="How many orders to place.", show_default=True)] = 12
+    retrain_every: Annotated[
+        int | None, option(metavar="REVIEWS", min=1, help="Train again after so many reviews.  [default: never]")
+    ] = None
+    out: Annotated[Path | None, option("--out", "-o", metavar="FILE", help="Write the results by item here.")] = None
+    curve: Annotated[Path | None, option(metavar="FILE", help="Write the curve of stock against fill here.")] = None
+    report: Annotated[Path | None, option(metavar="FILE", help="Write an HTML report here.")] = None
 
 
 @dataclass

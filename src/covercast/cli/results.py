@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,7 +15,8 @@ from covercast.cli.flags import CLOSED
 from covercast.cli.layout import Layout
 from covercast.cli.ledger import stamp
 from covercast.cli.options import Contents, Destinations
-from covercast.cli.orders import GivenTerms, check_lead_unit, make_orders
+from covercast.cli.ordering.orders import arguments, check_complete, make_orders
+from covercast.cli.ordering.terms import GivenTerms
 from covercast.cli.summing import is_finer, summed
 from covercast.errors import InputError
 from covercast.storage.atomic import Drafts
@@ -24,13 +26,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Results:
-    """A forecast as any distribution and as a table, its orders and exceptions, and the plan behind it."""
+    """A forecast as any distribution and as a table, its orders and exceptions, and what lay behind them."""
 
     distribution: "covercast.Forecast | None"
     table: pd.DataFrame
     orders: pd.DataFrame | None
     exceptions: pd.DataFrame
     plan: pd.DataFrame | None
+    open_orders: Any = None
 
 
 def read_future(path: str | None, layout: Layout, dialect: Dialect) -> pd.DataFrame | None:
@@ -113,15 +116,19 @@ def predict(
     table = table.loc[:, ~table.columns.duplicated()]
     if terms is None:
         return Results(distributions[0], table, None, exceptions, plan)
-    check_lead_unit(terms, model, layout)
     first, live = distributions[0], _series_to_order(model, table, layout)
     demand = first if len(live) == len(ids) else model.predict_distribution(X_df=plan, model=first.model, ids=live)
-    strangers = terms.strangers(model.history(last=1)[[layout.id]], layout)
+    items = terms.items(model.history(last=1), layout)
+    strangers = terms.strangers(items, layout)
     _warn(strangers, "are in the tables but have no history, and so no order. To order for them, use --new-items")
     if len(strangers):
         named = pd.DataFrame({layout.id: strangers, layout.time: table[layout.time].min(), "reason": "no history"})
         exceptions = pd.concat([exceptions.astype({layout.id: object}), named], ignore_index=True)
-    return Results(first, table, make_orders(demand, live, terms, layout), exceptions, plan)
+    items = items[items[layout.id].isin(live)]
+    check_complete(terms, items, layout)
+    values = arguments(terms, items, layout, first.keys.calendar)
+    orders = make_orders(demand, values, terms.repeats)
+    return Results(first, table, orders, exceptions, plan, values.get("open_orders"))
 
 
 def write_results(
@@ -143,4 +150,5 @@ def write_results(
         from covercast.report import write_report
 
         page = batch.add(to.report)
-        write_report(model, page, forecast=results.distribution, orders=results.orders, level=contents.levels)
+        orders = {"orders": results.orders, "open_orders": results.open_orders}
+        write_report(model, page, forecast=results.distribution, level=contents.levels, **orders)

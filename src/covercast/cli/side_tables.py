@@ -10,6 +10,7 @@ from covercast.cli.files.table import column_name
 from covercast.cli.files.values import holds_numbers, parse_text
 from covercast.cli.flags import STOCKOUT_NAMES, stockouts_in
 from covercast.cli.layout import JOINT, Layout
+from covercast.cli.summing import summed
 from covercast.errors import InputError
 from covercast.panel.marks import STOCKOUT_COLUMN
 
@@ -26,7 +27,7 @@ def read_stockouts(path: Path | None, layout: Layout, dialect: Dialect) -> pd.Da
         return pd.DataFrame(columns=[layout.id, layout.time])
     rows = layout.parse(table, [layout.time], dialect).assign(**{layout.id: layout.ids(table, dialect)})
     if (flags := stockouts_in(table)) is not None:
-        return rows.assign(**{STOCKOUT_COLUMN: flags})
+        return summed(rows.assign(**{STOCKOUT_COLUMN: flags}), layout)
     # A stock count, or the end of a span, would be misread as a list of stock-outs.
     others = table.cells.columns.difference(list(map(column_name, [*layout.keys, layout.time])))
     if doubtful := [
@@ -36,7 +37,7 @@ def read_stockouts(path: Path | None, layout: Layout, dialect: Dialect) -> pd.Da
             f"{path} must list the items and dates that were out of stock, or have a column stockout or in_stock of"
             f" 1 and 0. It is not clear what {', '.join(doubtful)} would mean."
         )
-    return rows
+    return summed(rows, layout)
 
 
 def read_new_items(path: Path | None, layout: Layout, dialect: Dialect) -> pd.DataFrame | None:

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from covercast.cli.exits import BusyError
 from covercast.errors import StateError
+from covercast.storage.migrations import with_order_rule
 from covercast.storage.store import Store
 
 
@@ -18,6 +20,9 @@ class State(Store):
     manifest = "state.json"
     owned = re.compile(r"\.?(model|scores|lines|closures|issued/.+)\.[0-9a-f]{16}\.(zip|parquet)($|.*\.draft)")
     mend = "start again with `covercast forecast --overwrite`"
+
+    def migrated(self, notes: dict[str, Any]) -> dict[str, Any]:
+        return with_order_rule(notes)
 
     def put(self, name: str, data: bytes) -> None:
         """Write the file that `name` will stand for after the commit."""

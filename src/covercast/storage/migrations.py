@@ -32,6 +32,11 @@ _RENAMED = {
     "Tracking": "tracking edges>tails",
 }
 _LOG_STEP = 20
+# Columns of order tables that were passed over before review periods, and would now change an order or stop the run.
+_UNREAD_COLUMNS = (
+    *("cost", "cost_price", "due_date", "fill_rate", "lead_time_spread", "purchase_price", "review_period"),
+    *("shelf_life", "supplier_minimum"),
+)
 
 
 class Unpickler(pickle.Unpickler):
@@ -194,6 +199,20 @@ def _mlforecast(template: Any, fitted: Any, training: dict[str, Any]) -> dict[st
         "bootstrap": Record("bootstrap", training),
         "random_state": training["random_state"],
     }
+
+
+def with_order_rule(notes: dict[str, Any]) -> dict[str, Any]:
+    """The command line's notes from before review periods, when every order was a single one.
+
+    A state that never ordered has chosen no rule, so it is left to be asked.
+    """
+    if "repeats" in notes or "request" not in notes:
+        return notes
+    request = notes["request"]
+    if not (request["terms"] or notes["stock"]):
+        return notes | {"repeats": None}
+    terms = request["terms"] | {"review_period": 0.0, "ignore": list(_UNREAD_COLUMNS)}
+    return notes | {"repeats": False, "request": request | {"terms": terms}}
 
 
 MIGRATIONS = {1: _from_1}

@@ -53,10 +53,14 @@ class Store:
             if saved is None:
                 saved = json.loads(self._seen)
                 archive.check_version(saved["format"], self.root)
-            self.notes, self.files = {**saved["notes"]}, {**saved["files"]}
+            self.notes, self.files = self.migrated({**saved["notes"]}), {**saved["files"]}
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
             raise self.damaged(self.manifest) from error
         self._before = set(self.files.values())
+
+    def migrated(self, notes: dict[str, Any]) -> dict[str, Any]:
+        """Notes of any earlier release, as this one writes them."""
+        return notes
 
     def path(self, file: str) -> str:
         return f"{self.root}/{file}"

@@ -1,0 +1,1 @@
+"""From the order options and their tables to orders."""
