@@ -1,6 +1,4 @@
-import html
 import os
-import re
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,7 @@ from statsforecast import StatsForecast
 from statsforecast.models import HistoricAverage, Naive
 
 import covercast as cc
-from covercast.report import charts, evidence, write_report
+from covercast.report import evidence, write_report
 
 PLAIN = cc.MSCP(scale="history")
 HISTORY, ACTUALS = split(sales(length=120), 4)
@@ -21,20 +19,6 @@ HISTORY, ACTUALS = split(sales(length=120), 4)
 @pytest.fixture(scope="module")
 def model():
     return fitted(HISTORY, method=PLAIN)
-
-
-@pytest.fixture
-def report(tmp_path, monkeypatch):
-    """Write a report and give its text. Charts are drawn but not rendered, which the browser's test does."""
-    monkeypatch.setattr(charts.style.Chart, "savefig", lambda *_, **__: None)
-
-    def write(model, **options):
-        page = write_report(model, tmp_path / "report.html", **options).read_text("utf-8")
-        text = " ".join(html.unescape(re.sub(r"<(style|script).*?</\1>|<[^>]+>", " ", page, flags=re.S)).split())
-        assert not re.search(r"\b(nan|inf|None)\b", text)
-        return text
-
-    return write
 
 
 def test_the_figures_are_those_of_evaluate_and_newsvendor(model, report):

@@ -78,11 +78,11 @@ def draw_curve(result: Simulation, rate: str, ax: Axes) -> None:
     for name, x, y in played[["policy", rate, "stock"]].to_numpy():
         label = name if name == TUNED else f"{name}, as played"
         ax.plot(x, y, linestyle="", color=_COLOURS[name], label=label, clip_on=False, **_MARKS[name])
-    ax.set(**_frame(curve[curve["policy"] == OURS], played, rate))
+    ax.set(**_frame(curve, played, rate))
     style.percent_axis(ax.xaxis)
     _units_axis(ax)
     style.name_axes(ax, RATES[rate], "Mean units in stock")
-    ax.legend(loc="best", **style.LEGEND)
+    ax.legend(loc="best", facecolor="white", edgecolor="none", **style.LEGEND | {"frameon": True})
 
 
 def draw_stock(result: Simulation, ax: Axes) -> None:
@@ -112,13 +112,18 @@ def _draw_dates(table: pd.DataFrame, values: pd.Series, name: str, ax: Axes) -> 
     style.legend_above(ax)
 
 
-def _frame(ours: pd.DataFrame, played: pd.DataFrame, rate: str) -> dict[str, tuple[float, float]]:
+def _frame(curve: pd.DataFrame, played: pd.DataFrame, rate: str) -> dict[str, tuple[float, float]]:
     """From some way under the worst rate played, to a stock at which covercast misses far less than it did."""
     most, least = 1 - played[rate].min(), 1 - played[rate].max()
     low = max(1 - np.clip(3 * most, 0.05, most + 0.08), 0)
-    better = np.interp(1 - least / 3, np.maximum.accumulate(ours[rate]), ours["stock"])
+    needed = {
+        name: np.interp([low, 1 - least / 3], rows[rate].cummax(), rows["stock"])
+        for name, rows in curve.groupby("policy")
+    }
     held = played["stock"].max()
-    return {"xlim": (low, 1), "ylim": (0, np.clip(1.15 * better, 1.5 * held, 2.5 * held) or 1.0)}
+    top = np.clip(1.15 * needed[OURS][1], 1.4 * held, 2.5 * held) or 1.0
+    bottom = min(played["stock"].min(), *(each[0] for each in needed.values()))
+    return {"xlim": (low, 1), "ylim": (max(bottom - 0.08 * (top - bottom), 0), top)}
 
 
 def _units_axis(ax: Axes) -> None:

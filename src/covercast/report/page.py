@@ -18,12 +18,17 @@ from covercast.forecast.forecast import Forecast
 from covercast.inventory.simulation import Simulation
 from covercast.methods.mscp import MSCP
 from covercast.models.calibrated import Calibrated
+from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.frames import Frame
 from covercast.report import charts, tables, words
 from covercast.report.evidence import gather
+from covercast.report.item_data import item_data
 from covercast.report.orders import OrderList
 from covercast.report.policies import simulation_section
+from covercast.report.projection import Projection
 from covercast.storage.atomic import write_bytes
+
+_SCRIPTS = ("search.js", "chart.js", "reasons.js", "items.js")
 
 
 def write_report(
@@ -109,6 +114,9 @@ def _contents(
     top = max(bounded or levels)
     worst = tables.worst_items(record, top)
     coming = evidence.coming
+    projection = None
+    if orders and orders.repeats and not orders.of_groups and coming:
+        projection = _projection(model, forecast, evidence.name, orders, open_orders)
     return {
         "evidence": evidence,
         "n_series": len(panel.keys),
@@ -121,6 +129,7 @@ def _contents(
         "top": top,
         "slices": tables.slices(record, panel, volume, top),
         "worst": worst,
+        "items": item_data(panel, volume, coming, levels[0], orders, projection),
         "orders": orders and orders.section(),
         "exceptions": tables.exception_table(model.exceptions(), model.columns_),
         "calibration": tables.calibration_table(model.summary()),
@@ -128,6 +137,15 @@ def _contents(
         "charts": charts.coverage_charts(evidence, levels),
         "fans": charts.fan_charts(evidence, panel, volume, levels, [row["id"] for row in worst]),
     }
+
+
+def _projection(
+    model: Calibrated, forecast: Forecast | None, name: str, orders: OrderList, open_orders: Any
+) -> Projection | None:
+    """From the forecast, or the model's own if it can predict unaided."""
+    if forecast is None and isinstance(model, ConformalForecaster) and not model.columns_.dynamic:
+        forecast = model.predict_distribution(model=name)
+    return None if forecast is None else Projection.of(forecast, orders.table, open_orders)
 
 
 def _render(template: str, **contents: Any) -> str:
@@ -146,6 +164,7 @@ def _render(template: str, **contents: Any) -> str:
         times=words.times,
         level=label,
     )
-    script = (resources.files(__package__) / "templates" / "search.js").read_text(encoding="utf-8")
+    folder = resources.files(__package__) / "templates"
+    script = "\n".join((folder / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return environment.get_template(template).render(script=script, script_digest=digest, **contents)

@@ -55,20 +55,27 @@ def _by_cost(summary: pd.DataFrame) -> dict[str, str]:
 def _by_stock(summary: pd.DataFrame, curve: pd.DataFrame) -> dict[str, str]:
     """Policies that served different shares are compared by the stock that the rules needed to serve covercast's."""
     fill, stock = summary["fill_rate"], summary["stock"]
-    needed = min(_stock_for(fill[OURS], rows) for name, rows in curve.groupby("policy") if name != OURS)
+    rules = curve[curve["policy"] != OURS]
+    # As played, a rule may set each item apart, and so beat its own curve.
+    played = stock[fill >= fill[OURS]].drop(OURS)
+    needed = min(*(_stock_for(fill[OURS], rows) for _, rows in rules.groupby("policy")), *played)
     headline = (
-        f"covercast served {words.percent(fill[OURS])} of demand with a mean stock of {words.number(stock[OURS])}. "
-        f"The textbook rule served {words.percent(fill[NORMAL])} with {words.number(stock[NORMAL])}."
+        f"covercast served {words.percent(fill[OURS])} of demand with a mean stock of {words.number(stock[OURS])}."
     )
-    if np.isinf(needed):
-        return {
-            "headline": headline,
-            "detail": "No setting of the rules that was tried served as much.",
-            "tone": "plain",
-        }
+    detail = f"The textbook rule served {words.percent(fill[NORMAL])} with {words.number(stock[NORMAL])}. "
     amount, lead = _against(stock[OURS], needed)
-    detail = f"Its stock was {amount} the rules needed for that fill rate, even when tuned on these very dates."
-    return {"headline": headline, "detail": detail if lead > 0 else detail.replace("even ", ""), "tone": _tone(lead)}
+    if np.isinf(needed):
+        detail += "No setting of the rules that was tried served as much as covercast."
+    elif lead > 0 and fill[OURS] < rules["fill_rate"].min():
+        detail += (
+            "Every setting of the rules that was tried served more than covercast, so their stocks do not compare."
+        )
+    else:
+        detail += (
+            f"covercast held {amount} the rules needed for its fill rate, when they were tuned on these very dates."
+        )
+    # Never green, because a result does not say which target was asked for, and it may have been missed.
+    return {"headline": headline, "detail": detail, "tone": "bad" if lead < 0 else "plain"}
 
 
 def _stock_for(fill: float, curve: pd.DataFrame) -> float:
@@ -87,5 +94,5 @@ def _against(ours: float, theirs: float) -> tuple[str, int]:
     return (f"{share} less than", 1) if ours < theirs else (f"{share} more than", -1)
 
 
-def _tone(*leads: int) -> str:
-    return "bad" if leads[0] < 0 else "unsure" if min(leads) < 0 else "good" if leads[0] else "plain"
+def _tone(lead: int, tuned_lead: int) -> str:
+    return "bad" if lead < 0 else "unsure" if tuned_lead < 0 else "good" if lead else "plain"

@@ -44,7 +44,11 @@ def times(values: pd.Index) -> list[str]:
     return [text.removeprefix("0") for text in clock.strftime(pattern)]
 
 
+def unit(calendar: Calendar) -> str:
+    """What one period is called."""
+    return _UNITS.get(getattr(calendar.offset, "freqstr", "").split("-")[0], "period")
+
+
 def periods(count: int, calendar: Calendar) -> str:
     """A number of periods in the calendar's own unit, such as "14 days"."""
-    unit = _UNITS.get(getattr(calendar.offset, "freqstr", "").split("-")[0], "period")
-    return f"{count:,} {unit}{'s' * (count != 1)}"
+    return f"{count:,} {unit(calendar)}{'s' * (count != 1)}"
