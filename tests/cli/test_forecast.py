@@ -168,6 +168,9 @@ def test_the_demo_covers_and_writes_its_report(cli):
     run = cli("demo --json")
     at_95 = run.summary["coverage"][-1]
     assert at_95["MLForecast"] < 0.93 < at_95["covercast"] < 0.99
+    ours, textbook, _ = run.summary["ordering"]
+    assert (ours["policy"], textbook["policy"]) == ("covercast", "normal safety stock")
+    assert ours["cost"] < textbook["cost"]
     assert "<html" in Path("covercast-demo.html").read_text(encoding="utf-8")
 
 

@@ -196,8 +196,9 @@ def test_for_a_target_stock_is_compared_at_the_same_fill(played, report, fill, s
     policy = np.repeat(["covercast", "normal safety stock", "periods of cover"], 2)
     curve = pd.DataFrame({"policy": policy, "fill_rate": rates, "service_level": rates})
     summary = played.summary.drop(columns="cost").assign(fill_rate=[fill, 0.8, 0.7], stock=[stock, 60.0, 50.0])
-    result = replace(played, summary=summary, curve=curve.assign(stock=[1.0, 2, 200, 300, 100, 200]))
-    assert words in report(None, simulation=result)
+    curve = curve.assign(stock=[1.0, 2, 200, 300, 100, 200])
+    text = report(None, simulation=replace(played, summary=summary, curve=curve, aim="fill_rate", target=0.9))
+    assert words in text and "asked for a fill rate of 90.0%, and got" in text
 
 
 def test_bad_input_is_refused_before_anything_is_written(model, forecast, played, tmp_path):

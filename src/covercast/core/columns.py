@@ -19,7 +19,7 @@ ORDER_COLUMNS = (
     "fill_rate",
     "in_stock_probability",
 )
-REPLENISHMENT_DATES = ("order_date", "arrival_date")
+REPLENISHMENT_DATES = ("order_date", "arrival_date", "next_arrival_date")
 REPLENISHMENT_COLUMNS = (
     *REPLENISHMENT_DATES,
     "order",

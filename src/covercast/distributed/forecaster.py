@@ -344,7 +344,7 @@ class DistributedForecaster:
 
         Returns:
             A frame of the engine with a row for each series: any partition column, and the columns of
-            `covercast.replenish`. Its two dates have the type of the time column.
+            `covercast.replenish`. Its dates have the type of the time column.
 
         Raises:
             InputError: a term is unknown or would span partitions, no id in `open_orders` has any history, or there is

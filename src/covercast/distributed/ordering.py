@@ -12,9 +12,10 @@ from covercast.distributed.state import ClusterState
 from covercast.distributed.terms import SHARED_LIMITS, SplitTerms, supplier_is_partition
 from covercast.errors import DataWarning
 from covercast.forecast.forecast import Forecast
+from covercast.inventory.items import Items
 from covercast.inventory.life_cycle import gets_no_order
 from covercast.inventory.orders import newsvendor
-from covercast.inventory.replenishment import replenish
+from covercast.inventory.replenishment import DEFAULT_TERMS, repeat_orders, replenish
 from covercast.models.forecaster import ConformalForecaster
 
 SINGLE_BUY_TERMS = ("service_level", "on_hand", "on_order", "pack_size", "minimum_order")
@@ -42,23 +43,24 @@ class Ordering:
     def orders(self, partition: str, forecast: Forecast, terms: dict[str, Any]) -> pd.DataFrame:
         raise NotImplementedError
 
+    def today(self, forecast: Forecast) -> int | None:
+        """The latest period of any partition, as a whole one may have fallen behind the others."""
+        latest = max(self.state.last_dates.values(), default=None)
+        return int(forecast.keys.calendar.periods(pd.DatetimeIndex([latest]))[0][0]) if latest else None
+
 
 class SingleBuy(Ordering):
     def orders(self, partition: str, forecast: Forecast, terms: dict[str, Any]) -> pd.DataFrame:
-        total, latest = forecast.total(steps=terms.pop("lead_time")), max(self.state.last_dates.values(), default=None)
+        total = forecast.total(steps=terms.pop("lead_time"))
         orders = newsvendor(total, **terms)
-        # A whole partition may have fallen behind the others.
-        today = total.keys.calendar.periods(pd.DatetimeIndex([latest]))[0][0] if latest else None
-        return orders.assign(order=orders["order"].mask(gets_no_order(total, today), 0.0))
+        return orders.assign(order=orders["order"].mask(gets_no_order(total, self.today(total)), 0.0))
 
 
 class RepeatOrder(Ordering):
     def orders(self, partition: str, forecast: Forecast, terms: dict[str, Any]) -> pd.DataFrame:
         keys, id_col = forecast.keys, self.state.id_col
-        # A table that matches nothing here has been found to match elsewhere.
-        if "open_orders" in self.terms.routed and (keys.find(terms["open_orders"][id_col]) < 0).all():
-            terms["open_orders"] = None
         if supplier_is_partition(self.state, terms) and terms["supplier"] != id_col:
             # The model has the partition column only if it is a feature.
             terms["supplier"] = pd.DataFrame({id_col: keys.ids, terms["supplier"]: self.state.value_of(partition)})
-        return replenish(forecast, **terms)
+        items = Items.of(forecast, is_partition=True)
+        return repeat_orders(forecast, items, DEFAULT_TERMS | terms, self.today(forecast))

@@ -9,7 +9,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from covercast.core.arrays import Bools, Floats, Ints, ranges, run_index
 from covercast.errors import InputError
-from covercast.inventory.terms import Lots, Rows, in_packs
+from covercast.inventory.terms import Lots, OrderRows, in_packs
 
 _MOST_LOTS = 3_000_000
 _LOTS_WITHOUT_PACKS = 200
@@ -23,7 +23,7 @@ Gain = Callable[[Ints, Floats, Floats], Floats]
 """The expected cost saved by raising these rows' orders from one amount to another."""
 
 
-def read_limits(rows: Rows, budget: Any, unit_cost: Any, capacity: Any, unit_volume: Any) -> Limits:
+def read_limits(rows: OrderRows, budget: Any, unit_cost: Any, capacity: Any, unit_volume: Any) -> Limits:
     given = {"budget": (budget, unit_cost, "unit_cost"), "capacity": (capacity, unit_volume, "unit_volume")}
     limits = []
     for name, (total, usage, usage_name) in given.items():

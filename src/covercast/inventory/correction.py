@@ -44,8 +44,8 @@ def _on_target(rehearsal: Rehearsal, aim: Aim, allowed: Floats) -> Floats:
     # The nearest factors known to miss too much and too little, and by how much.
     ends, errors = np.array([at - np.inf, at + np.inf]), np.zeros((2, len(allowed)))
     for _ in range(tuning.TARGET_PLAYS):
-        record = rehearsal.play(np.exp(at))
-        missed, asked = (record.short, record.demand) if aim is Aim.FILL_RATE else (record.cycles_short, record.cycles)
+        tally = rehearsal.play(np.exp(at))
+        missed, asked = (tally.short, tally.demand) if aim is Aim.FILL_RATE else (tally.cycles_short, tally.cycles)
         rate = np.divide(missed, asked, out=allowed.copy(), where=asked > 0)
         error = np.log(np.maximum(rate / allowed, np.exp(-_LONGEST_STEP)))
         done |= np.abs(error) < tuning.TARGET_TOLERANCE

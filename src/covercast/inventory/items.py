@@ -11,7 +11,7 @@ from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
 from covercast.forecast.forecast import Forecast
 from covercast.forecast.points import PointForecasts
-from covercast.inventory.terms import Rows
+from covercast.inventory.terms import OrderRows
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import Frame, a_few_rows, is_frame, numeric_column, to_pandas
 from covercast.panel.lookup import match_rows
@@ -19,24 +19,26 @@ from covercast.panel.lookup import match_rows
 ARRIVAL = "arrival_date"
 
 
-class Items(Rows):
+class Items(OrderRows):
     """Series from one origin each, a row for each.
 
     Attributes:
         n_steps: how many steps each is forecast for.
         discrete: whether its demand is a count.
+        is_partition: whether they are part of a larger panel, so that a table may well name only other items.
     """
 
     points: PointForecasts
 
-    def __init__(self, points: PointForecasts, n_steps: Ints, discrete: Bools) -> None:
+    def __init__(self, points: PointForecasts, n_steps: Ints, discrete: Bools, is_partition: bool = False) -> None:
         super().__init__(points, len(n_steps))
+        self.is_partition = is_partition
         self.n_steps, self.discrete, self.keys = n_steps, discrete, points.pairs.panel.keys
         self.series, self.origin = points.pairs.series[points.pair], points.pairs.origin[points.pair]
         self.ids = self.keys.ids.array.take(self.series)
 
     @classmethod
-    def of(cls, forecast: Any) -> Self:
+    def of(cls, forecast: Any, is_partition: bool = False) -> Self:
         if not isinstance(forecast, Forecast):
             raise InputError(f"Repeat orders need the result of predict_distribution, not {type(forecast).__name__}.")
         points, pairs = forecast.points, forecast.points.pairs
@@ -48,7 +50,7 @@ class Items(Rows):
         if (points.step >= n_steps).any():
             raise InputError("Repeat orders need every step from the first on.")
         discrete = np.broadcast_to(forecast.distribution.discrete, len(forecast))
-        return cls(points.take(first), n_steps[first], discrete[first])
+        return cls(points.take(first), n_steps[first], discrete[first], is_partition)
 
     def has_column(self, name: str) -> bool:
         return name in self.points.extras or name in self.keys.statics
@@ -127,7 +129,8 @@ class OpenOrders:
             raise InputError(
                 f"An open order's quantity is missing or negative for {a_few_rows(table, wrong, [columns.id])}."
             )
-        if (series < 0).all() or ((series < 0).any() and items.points.members is not None):
+        is_foreign = (series < 0).all() if items.points.members is None else (series < 0).any()
+        if is_foreign and not items.is_partition:
             where = a_few_rows(table, series < 0, [columns.id])
             raise InputError(f"open_orders names {where}, but the forecast is of {items.describe(items.series >= 0)}.")
         row = items.row_of(series)

@@ -16,7 +16,7 @@ from covercast.errors import InputError
 from covercast.inventory.items import Items
 from covercast.limits import MAX_HORIZON
 from covercast.panel.calendar import distinct_times
-from covercast.panel.frames import Frame, is_frame, numeric_column, to_pandas
+from covercast.panel.frames import Frame, a_few, is_frame, numeric_column, to_pandas
 from covercast.panel.keys import positions_of
 
 # The endings by which a column's name gives its unit.
@@ -156,6 +156,9 @@ def _delivered(items: Items, usual: Floats, table: pd.DataFrame, suppliers: pd.S
         owner, theirs = pd.Series(np.zeros(len(usual))), pd.Series(np.zeros(len(past)))
     own, names = pd.factorize(owner)
     of = positions_of(pd.Index(theirs), pd.Index(names), "In deliveries, names")
+    if len(of) and (of < 0).all() and not items.is_partition:
+        ours = a_few(list(map(repr, names.tolist())))
+        raise InputError(f"deliveries names {a_few(list(map(repr, theirs.unique().tolist())))}, but none of {ours}.")
     past, of = past[of >= 0], of[of >= 0]
     counts = np.bincount(of, minlength=len(names))
     rising, start = np.append(past[np.lexsort((past, of))], 0), offsets_of(counts)[own, None]

@@ -33,9 +33,11 @@ def order_sheet(decision: Decision, on_hand: Floats, coming: OpenOrders) -> Fram
         "put off by the supplier's minimum": (order < decision.wanted) & is_put_off,
         "cut by the budget or capacity": (order < decision.wanted) & ~is_put_off,
     }
+    arrival = items.origin + 1 + policy.lead.mean.astype(np.int64)
     answers = (
         calendar.times(items.origin),
-        calendar.times(items.origin + 1 + policy.lead.mean.astype(np.int64)),
+        calendar.times(arrival),
+        calendar.times(arrival + policy.review),
         order,
         order * decision.suppliers.price,
         demand,

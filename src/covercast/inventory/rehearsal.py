@@ -23,7 +23,7 @@ from covercast.inventory.shelf import Shelf
 _COPIES = 8
 
 
-class Record(NamedTuple):
+class Tally(NamedTuple):
     """Weighted sums for each group."""
 
     cost: Floats
@@ -83,9 +83,9 @@ class Rehearsal:
             reviews.append(Review(own, forecast.take(at), actual.take(at), delays, growth[k], weight))
         return cls(reviews, group[row[runs[0]]])
 
-    def play(self, factor: Floats) -> Record:
+    def play(self, factor: Floats) -> Tally:
         """With each group's correction."""
-        first, sums = self.reviews[0], np.zeros((len(Record._fields), len(factor)))
+        first, sums = self.reviews[0], np.zeros((len(Tally._fields), len(factor)))
         start = first.forecast.until(first.policy.lead.mean[:, None]) @ first.forecast.weights
         stock = Stock(start.astype(float), np.zeros((len(start), max(each.policy.reach for each in self.reviews))))
         for review in self.reviews:
@@ -95,7 +95,7 @@ class Rehearsal:
             outcomes = cycle.cost(order), cycle.short(order), cycle.demand, 1 - cycle.in_stock(order), 1
             sums += [np.bincount(self.group, review.weight * each, len(factor)) for each in outcomes]
             stock = _at_next_review(stock, order, review)
-        return Record(*sums)
+        return Tally(*sums)
 
 
 def _grown(stock: Stock, growth: Floats, discrete: Bools) -> Stock:

@@ -1,14 +1,18 @@
 """Repeat orders, where stock carries over from one to the next."""
 
+import inspect
 from typing import Any
 
 import numpy as np
 
+from covercast.forecast.forecast import Forecast
 from covercast.inventory.buyer import Buyer
 from covercast.inventory.items import Items, OpenOrders, Stock
 from covercast.inventory.order_sheet import order_sheet
 from covercast.inventory.prospects import Prospects
 from covercast.panel.frames import Frame
+
+_BY_ITEM = ("on_hand", "open_orders", "lead_time", "holding_cost", "shortage_cost", "pack_size", "unit_cost")
 
 
 def replenish(
@@ -77,11 +81,11 @@ def replenish(
         calibrate: False skips the correction, which a `fill_rate` cannot do without.
 
     Returns:
-        A row for each series: the id, `order_date`, `arrival_date`, `order` and `order_value`; `forecast_demand` until
-        the next arrival; `on_hand`, `on_order` and the expected `stock_on_arrival`; `cycle_demand`, between the two
-        arrivals; `safety_stock`, which is `stock_on_arrival + order - cycle_demand`; `periods_of_cover`;
-        `expected_fill_rate` and `in_stock_probability` in that cycle; `expected_waste`; the corrected `critical_ratio`;
-        and a `flag`, which is empty or says what to check.
+        A row for each series: the id, `order_date`, `arrival_date` and `next_arrival_date`; `order` and `order_value`;
+        `forecast_demand` until the next arrival; `on_hand`, `on_order` and the expected `stock_on_arrival`;
+        `cycle_demand`, between the two arrivals; `safety_stock`, which is `stock_on_arrival + order - cycle_demand`;
+        `periods_of_cover`; `expected_fill_rate` and `in_stock_probability` in that cycle; `expected_waste`; the
+        corrected `critical_ratio`; and a `flag`, which is empty or says what to check.
 
     Raises:
         InputError: `forecast` is a total over steps or is too short, there is not exactly one of a pair of costs, a
@@ -100,12 +104,23 @@ def replenish(
         >>> (orders.order > 0).tolist(), (orders.order % 6).tolist()
         ([False, True], [0.0, 0.0])
     """
-    terms = {name: value for name, value in locals().items() if name not in ("forecast", "on_hand", "open_orders")}
-    items = Items.of(forecast)
+    terms = {name: value for name, value in locals().items() if name != "forecast"}
+    return repeat_orders(forecast, Items.of(forecast), terms)
+
+
+DEFAULT_TERMS = {
+    name: parameter.default
+    for name, parameter in inspect.signature(replenish).parameters.items()
+    if parameter.default is not parameter.empty
+}
+
+
+def repeat_orders(forecast: Forecast, items: Items, terms: dict[str, Any], today: int | None = None) -> Frame:
+    """`terms` are all the other arguments of `replenish`, and `today` is as in `gets_no_order`."""
     buyer = Buyer.read(items, **terms)
-    policy, held = buyer.policy, items.values(on_hand, "on_hand", signed=True)
-    coming = OpenOrders.read(items, open_orders, policy.lead.mean, policy.review)
-    items.name_strangers(on_hand, open_orders, lead_time, holding_cost, shortage_cost, pack_size, unit_cost)
+    policy, held = buyer.policy, items.values(terms["on_hand"], "on_hand", signed=True)
+    coming = OpenOrders.read(items, terms["open_orders"], policy.lead.mean, policy.review)
+    items.name_strangers(*(terms[name] for name in _BY_ITEM))
     stock = Stock(held if policy.backorders else np.maximum(held, 0), coming.due(len(items), policy.reach))
-    decision = buyer.decide(Prospects.of(forecast, items, policy), stock)
+    decision = buyer.decide(Prospects.of(forecast, items, policy, today), stock)
     return order_sheet(decision, held, coming)

@@ -34,6 +34,8 @@ class Simulation:
             Its rules are "normal safety stock" and "periods of cover".
         by_date: for each policy and time, all items' `demand`, `ordered`, `short`, and `stock` at its end.
         orders: a row for each of covercast's orders: the id, the time of the last sales known, and `order`.
+        aim: "cost", "fill_rate" or "service_level".
+        target: the rate that was asked for, or the items' mean where it differs; None for a cost.
 
     Examples:
         >>> from covercast import ConformalForecaster, simulate
@@ -48,6 +50,8 @@ class Simulation:
     curve: Frame
     by_date: Frame
     orders: Frame
+    aim: str
+    target: float | None
 
     def __repr__(self) -> str:
         return f"Simulation of {len(self.by_item) // len(self.summary):,} items\n{self.summary}"
@@ -61,7 +65,8 @@ class Simulation:
         points = [(OURS, _in_all(room)) for room in others]
         points += [(rule, _in_all(textbook.play(trade, textbook.levels(rule, value)))) for rule, value in settings]
         curve = _measures(pd.DataFrame([{"policy": name, **sums} for name, sums in points]), costs.aim)
-        best = settings[_best(curve[len(others) :], costs.aim, float(costs.target.mean()))]
+        target = round(float(costs.target.mean()), 9)
+        best = settings[_best(curve[len(others) :], costs.aim, target)]
         rooms = {
             OURS: ours,
             NORMAL: textbook.play(trade, textbook.by_the_book(trade.policy)),
@@ -84,7 +89,8 @@ class Simulation:
             pd.concat(by_date, ignore_index=True),
             keys.table(items.series[row], origin + now, {"order": ours.ordered[row, now]}),
         )
-        return cls(*map(keys.to_native, tables))
+        in_all, each, curves, dated, orders = map(keys.to_native, tables)
+        return cls(in_all, each, curves, dated, orders, costs.aim.value, None if costs.aim is Aim.COST else target)
 
 
 def _in_all(room: Stockroom) -> dict[str, float]:

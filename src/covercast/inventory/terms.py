@@ -18,7 +18,7 @@ from covercast.panel.frames import Frame, a_few
 from covercast.panel.lookup import ids_in
 
 
-class Rows:
+class OrderRows:
     """What is ordered for: the rows of some point forecasts, which have keys, or so many that have only positions."""
 
     def __init__(self, points: PointForecasts | None, n_rows: int) -> None:
@@ -75,7 +75,7 @@ class Rows:
         return (self.points if rows is None else self.points.take(rows)).frame(answers)
 
 
-class Demand(Rows):
+class Demand(OrderRows):
     """The rows of a `Forecast` or of a tabular distribution, with their distributions."""
 
     def __init__(self, forecast: Any) -> None:
@@ -104,7 +104,7 @@ class Lots:
     smallest: Floats
 
     @classmethod
-    def read(cls, rows: Rows, discrete: Bools | bool, pack_size: Any, minimum_order: Any) -> Self:
+    def read(cls, rows: OrderRows, discrete: Bools | bool, pack_size: Any, minimum_order: Any) -> Self:
         pack = rows.values(pack_size, "pack_size", positive=True)
         pack = np.where((pack != 1) | discrete, pack, 0.0)
         return cls(pack, np.maximum(in_packs(rows.values(minimum_order, "minimum_order"), pack, up=True), pack))

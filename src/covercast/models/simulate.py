@@ -1,6 +1,5 @@
 """Play a forecaster and its orders over past dates."""
 
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +18,7 @@ from covercast.forecast.points import PointForecasts
 from covercast.inventory.buyer import Buyer, orders_under
 from covercast.inventory.items import Items
 from covercast.inventory.prospects import Prospects
-from covercast.inventory.replenishment import replenish
+from covercast.inventory.replenishment import DEFAULT_TERMS
 from covercast.inventory.simulation import Simulation
 from covercast.inventory.stockroom import Stockroom, Trade
 from covercast.inventory.textbook import Textbook, memory_of
@@ -32,11 +31,6 @@ from covercast.panel.lookup import match_rows
 from covercast.panel.panel import Panel
 from covercast.panel.target import Target
 
-_TERMS = {
-    name: parameter.default
-    for name, parameter in inspect.signature(replenish).parameters.items()
-    if parameter.default is not parameter.empty and name != "open_orders"
-}
 _NAMES = {
     "id_col": "id",
     "time_col": "time",
@@ -46,7 +40,7 @@ _NAMES = {
 }
 _TABLES = ("stockouts", "closures")
 # The odds of a cycle with no shortage, at each point of the curve of stock against fill.
-_CURVE_ODDS = np.geomspace(0.125, 128, 11)
+_CURVE_ODDS = np.geomspace(0.25, 256, 11)
 
 
 def simulate(
@@ -101,7 +95,7 @@ def simulate(
     check_count(n_reviews, "n_reviews")
     if retrain_every is not None:
         check_count(retrain_every, "retrain_every")
-    terms = {name: options.pop(name, default) for name, default in _TERMS.items()}
+    terms = {name: options.pop(name, default) for name, default in DEFAULT_TERMS.items()}
     terms |= {"lead_time": lead_time, "review_period": review_period}
     panel, options = _read(model, df, options)
     table = panel.as_given().filter([*df.columns])

@@ -17,7 +17,7 @@ from covercast.panel.marks import STOCKOUT
 from covercast.panel.panel import Panel
 from covercast.report import words
 from covercast.report.orders import OrderList
-from covercast.report.projection import Projection, review_periods
+from covercast.report.projection import Projection
 
 MOST_ITEMS = 50_000
 _FEWEST_PAST, _MOST_PAST = 28, 56
@@ -98,7 +98,7 @@ def _ahead(panel: Panel, series: Ints, coming: Intervals, level: float) -> tuple
 
 
 def _repeats(table: pd.DataFrame, projection: Projection | None) -> dict[str, Any]:
-    rows = table[["flag", "order_value"]].assign(id=table["id"].astype(str), review=review_periods(table))
+    rows = table[["flag", "order_value"]].assign(id=table["id"].astype(str))
     rows[_UNITS] = _rounded(table[_UNITS].to_numpy(), 3, fewest_decimals=2)
     rows = rows.join(table[["expected_fill_rate", "in_stock_probability", "periods_of_cover"]].round(5))
     rows = rows.assign(**{name: words.times(pd.Index(table[name])) for name in REPLENISHMENT_DATES})

@@ -15,6 +15,8 @@ from covercast.report import charts, words
 _MOST_ITEMS = 10
 # A difference of under one part in this many is called level.
 _LEVEL_PARTS = 200
+# A target counts as missed with this many times the shortages that it allows.
+_MISSES_ALLOWED = 1.25
 
 
 def simulation_section(result: Simulation) -> dict[str, Any]:
@@ -26,7 +28,7 @@ def simulation_section(result: Simulation) -> dict[str, Any]:
     by = "cost" if has_costs else "short"
     ours, rule = (by_item[by_item["policy"] == name].reset_index(drop=True) for name in (OURS, NORMAL))
     ours = ours.assign(id=ours.iloc[:, 1].astype(object), rule=rule[by])
-    verdict = _by_cost(summary) if has_costs else _by_stock(summary, to_pandas(result.curve, "curve"))
+    verdict = _by_cost(summary) if has_costs else _by_stock(summary, result)
     return {
         "rows": summary.reset_index().to_dict("records"),
         "has_costs": has_costs,
@@ -52,9 +54,9 @@ def _by_cost(summary: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def _by_stock(summary: pd.DataFrame, curve: pd.DataFrame) -> dict[str, str]:
+def _by_stock(summary: pd.DataFrame, result: Simulation) -> dict[str, str]:
     """Policies that served different shares are compared by the stock that the rules needed to serve covercast's."""
-    fill, stock = summary["fill_rate"], summary["stock"]
+    fill, stock, curve = summary["fill_rate"], summary["stock"], to_pandas(result.curve, "curve")
     rules = curve[curve["policy"] != OURS]
     # As played, a rule may set each item apart, and so beat its own curve.
     played = stock[fill >= fill[OURS]].drop(OURS)
@@ -74,8 +76,12 @@ def _by_stock(summary: pd.DataFrame, curve: pd.DataFrame) -> dict[str, str]:
         detail += (
             f"covercast held {amount} the rules needed for its fill rate, when they were tuned on these very dates."
         )
-    # Never green, because a result does not say which target was asked for, and it may have been missed.
-    return {"headline": headline, "detail": detail, "tone": "bad" if lead < 0 else "plain"}
+    asked, got = result.target or 0, summary.loc[OURS, result.aim]
+    detail += (
+        f" It was asked for a {result.aim.replace('_', ' ')} of {words.percent(asked)}, and got {words.percent(got)}."
+    )
+    is_missed = 1 - got > _MISSES_ALLOWED * (1 - asked)
+    return {"headline": headline, "detail": detail, "tone": "bad" if lead < 0 else "unsure" if is_missed else "plain"}
 
 
 def _stock_for(fill: float, curve: pd.DataFrame) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.columns import REPLENISHMENT_DATES
 from covercast.forecast.forecast import Forecast, running_totals
 from covercast.inventory.items import Items, OpenOrders
 
@@ -43,12 +44,10 @@ class Projection:
         """`orders` is the table of an `OrderList`."""
         items, calendar = Items.of(forecast), forecast.keys.calendar
         item = pd.Index(items.keys.ids.astype(str).iloc[items.series]).get_indexer(orders["id"].astype(str))
-        placed, arrives = (calendar.periods(pd.Index(orders[name]))[0] for name in ("order_date", "arrival_date"))
+        placed, arrives, following = (calendar.periods(pd.Index(orders[name]))[0] for name in REPLENISHMENT_DATES)
         rows = np.flatnonzero((item >= 0) & (placed == items.origin[item]))
         sheet, item, lead = orders.iloc[rows], item[rows], (arrives - placed - 1)[rows].clip(0)
-        known = review_periods(orders)[rows]
-        longest = np.nanmax(np.append(known, 0)) or items.n_steps.max()
-        review = np.nan_to_num(known, nan=longest).astype(np.int64)
+        review = (following - arrives)[rows].clip(1)
         span = np.minimum(lead + review, items.n_steps[item])
         n_steps = int(span.max(initial=1))
 
@@ -62,12 +61,6 @@ class Projection:
         walked = _walk(forecast, items.points.pair[item], opening, arrivals, lead, before, waits)
         stock, low, high = np.where(step < span[:, None], walked, np.nan)
         return cls(rows, lead, opening, np.where(step < span[:, None], due, np.nan), is_undated, stock, low, high)
-
-
-def review_periods(orders: pd.DataFrame) -> Floats:
-    """The length of each row's cycle, as its cover implies; NaN for a row with no stock or no demand."""
-    stock = orders["safety_stock"] + orders["cycle_demand"]
-    return (orders["periods_of_cover"] * orders["cycle_demand"] / stock.where(stock > 0)).round().clip(1).to_numpy()
 
 
 def _has_back_orders(orders: pd.DataFrame) -> bool:

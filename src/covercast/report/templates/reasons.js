@@ -19,7 +19,7 @@ function repeatReasons(row, unit) {
     Math.abs(rest) <= 0.002 * (Math.abs(start) + early)
       ? `So the stock on arrival is expected to be ${sum}, or about ${amount(held)}.`
       : `So the stock on arrival is expected to be ${sum} ${rest > 0 ? "+" : "\u2212"} ${amount(Math.abs(rest))} = ${amount(held)}. The last part is ${rest > 0 ? "" : "stock "}${why}.`,
-    `Demand of ${amount(demand)} is forecast ${row.review ? `in the ${periods(row.review)} ` : ""}from then to the next order's arrival.`,
+    `Demand of ${amount(demand)} is forecast from then to the next order's arrival, on ${row.next_arrival_date}.`,
     `That leaves a safety stock of ${amount(held)} + ${amount(order)} \u2212 ${amount(demand)} = ${amount(safety)}.` +
       (safety < 0 ? " Below zero, the stock is less than the demand expected." : ""),
     `In that cycle ${percent(row.expected_fill_rate)} of demand should be served, and the chance of no shortage is ${percent(row.in_stock_probability)}.` +
