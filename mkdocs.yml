@@ -18,7 +18,8 @@ nav:
       - Combining, explaining and adjusting: combining.md
       - Choosing a method: methods.md
       - Guarantees: guarantees.md
-      - Inventory: inventory.md
+      - Repeat orders: replenishment.md
+      - Single orders: inventory.md
       - Updating and saving: updating.md
       - Plots and the report: report.md
       - The nightly job: nightly.md

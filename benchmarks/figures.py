@@ -66,7 +66,11 @@ def main() -> None:
     windows = covercast.backtest("auto", one, HORIZON, n_windows=5, step_size=5, static_features=["department"])
     save(plot.backtest_windows(windows), out / "windows.png")
 
-    orders = covercast.newsvendor(forecast.total(steps=7), underage_cost=4, overage_cost=1)
+    terms = {"lead_time": 3, "review_period": 7, "fill_rate": 95}
+    save(plot.simulation(covercast.simulate(model, history, **terms)), out / "simulation.png")
+
+    stock = history.groupby("unique_id").tail(5).groupby("unique_id")["y"].sum()
+    orders = covercast.replenish(forecast, on_hand=stock, **terms)
     with tempfile.TemporaryDirectory() as folder:
         contents = {"forecast": forecast, "orders": orders, "actuals": sales, "title": "Grocery demo"}
         screenshot(write_report(model, Path(folder) / "report.html", **contents), out / "report.png")

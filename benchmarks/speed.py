@@ -21,6 +21,7 @@ SECTIONS = {
     "night": peers.night_against_refit,
     "stream": peers.stream_against_mapie,
     "m5": large.all_of_m5,
+    "orders": large.repeat_orders,
     "scaling": large.scaling,
     "features": features.library,
     "commands": features.commands,

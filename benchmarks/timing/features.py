@@ -66,6 +66,7 @@ def query_times(model, future):
             "20 samples": lambda: forecast.sample(20, 0),
             "orders": lambda: cc.newsvendor(forecast, 4, 1),
             "orders on a budget": lambda: cc.newsvendor(week, 4, 1, pack_size=6, budget=20 * len(week)),
+            "repeat orders": lambda: cc.replenish(forecast, lead_time=3, review_period=7, on_hand=20, fill_rate=95),
             "marginal benefit": lambda: cc.marginal_benefit(week, 4, 1, 50),
             "replay orders": lambda: cc.replay_orders(week, future, 4, 1),
             "evaluate": lambda: cc.evaluate(forecast, future, "step"),

@@ -6,6 +6,7 @@ import warnings
 import arena
 import numpy as np
 import pandas as pd
+import polars as pl
 
 import covercast as cc
 from timing.peers import warm_up
@@ -66,6 +67,31 @@ def all_of_m5(options):
     ]
     show([row for row, _ in results])
     show(results[-1][1])
+
+
+def m5_orders(folder, interface, aim):
+    """Stock is five days' sales, and two days' more are due."""
+    warnings.simplefilter("ignore")
+    df = pd.read_parquet(folder / "m5_all.parquet")
+    daily = df.groupby("unique_id", observed=True)["y"].mean()
+    stock = np.ceil(5 * daily).rename("on_hand").reset_index()
+    due = np.ceil(2 * daily).rename("quantity").reset_index().assign(ds=df["ds"].max() + pd.Timedelta(days=2))
+    if interface == "Polars":
+        df, stock, due = map(pl.from_pandas, (df, stock, due))
+    forecast = cc.ConformalForecaster("auto", 14).fit(df).predict_distribution()
+    before = peak_gib()
+    spent = seconds(cc.replenish, forecast, lead_time=3, review_period=7, on_hand=stock, open_orders=due, **aim)
+    return {"Frames": interface, "Terms": ", ".join(aim), "Seconds": spent, "GiB before": before, "GiB": peak_gib()}
+
+
+def repeat_orders(options):
+    costs = {"holding_cost": 0.02, "shortage_cost": 1}
+    jobs = [
+        ("pandas", costs),
+        ("Polars", {"fill_rate": 95}),
+        ("pandas", costs | {"lead_time_spread": 1, "pack_size": 6, "budget": 150_000}),
+    ]
+    show([in_fresh_process(m5_orders, options.data, *job) for job in jobs])
 
 
 def scaling(options):

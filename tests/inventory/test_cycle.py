@@ -52,8 +52,12 @@ def with_order(due, lead, order):
 
 
 @st.composite
-def situations(draw, reviews=st.integers(1, 4)):
-    lead, review, random = draw(st.integers(0, 3)), draw(reviews), np.random.default_rng(draw(st.integers(0, 999)))
+def situations(draw, longest_review=4):
+    lead, review, random = (
+        draw(st.integers(0, 3)),
+        draw(st.integers(1, longest_review)),
+        np.random.default_rng(draw(st.integers(0, 999))),
+    )
     demand = random.poisson(draw(st.sampled_from([0.4, 2, 5])), (32, lead + review))
     due = [draw(st.integers(0, 6)) for _ in range(lead)] + [0] * review
     return lead, review, demand, draw(st.integers(0, 12)), due
@@ -70,7 +74,7 @@ def test_the_expected_shortage_is_that_of_walking_each_path(situation, order, ba
         assert cycle.in_stock(order * ONE) == pytest.approx((short.sum(axis=1) == 0).mean())
 
 
-@given(situations(st.just(1)), st.floats(0.3, 30), st.booleans())
+@given(situations(longest_review=1), st.floats(0.3, 30), st.booleans())
 def test_the_order_is_the_cheapest_by_brute_force(situation, shortage, backorders):
     lead, review, demand, on_hand, due = situation
 
