@@ -92,6 +92,8 @@ FEWEST_CHANGES, VOLATILITY_OF_SIZE = 3, 0.25
 """With fewer changes, a series that is not a count is taken to move by this share of its size."""
 SEASONAL_CHANGES = 12
 """The changes beyond one season that it takes to measure volatility from season to season."""
+LEAST_COUNT_SPREAD = 0.5
+"""A count errs by whole units, so its spread in one period is at least this."""
 DORMANT_QUANTILE = 0.05
 """A series with no volatility of its own takes this quantile of the panel's."""
 STEP_GROWTH, TOTAL_GROWTH, GROWTH_GUESS = (0.0, 1.5), (0.5, 2.5), 0.25
@@ -223,8 +225,8 @@ N_PATHS, TAIL_FOCUS = 128, 2.5
 """The paths of an item's demand, and the power by which they crowd into its upper tail."""
 INDEPENDENT_PATHS, LATER_GROWTH = 10, 0.75
 """The backtest paths' worth of belief that steps are independent; the power by which errors grow past the horizon."""
-N_LEAD_TIMES = 32
-"""The equally likely values that stand for an uncertain lead time."""
+N_LEAD_TIMES, LATER_ORDERS = 32, 32
+"""The equally likely values that stand for an uncertain lead time; the most later orders that may overtake one."""
 RUN_REVIEWS, PLAYED_REVIEWS, PLAYED_VALUES = 32, (2048, 6144), 20_000_000
 """The policy is played in runs of so many reviews; the fewest and most in all, and the most values of their paths."""
 DRAWN_WEIGHT = 0.15
@@ -239,3 +241,5 @@ TARGET_PLAYS, TARGET_TOLERANCE = 14, 0.01
 """The most plays in the search for a target, which ends once the miss rate is within this share of the one allowed."""
 FORCED_RATIO = 2
 """An order is flagged where a pack or minimum makes it this many times both the need and a cycle's demand."""
+EXPIRED_SHARE = 0.01
+"""It is also flagged where this share of the cycle's demand comes after it has expired."""

@@ -22,7 +22,7 @@ ONE = np.ones(1)
 def policy_of(lead, review, shortage=4.0, holding=1.0, backorders=False, life=np.inf, waste=0.0, pack=1):
     costs = Costs(Aim.COST, 0 * ONE, shortage * ONE, holding * ONE, waste * ONE)
     lead, review = LeadTimes(np.array([[float(lead)]])), np.array([review])
-    return Policy(lead, review, life * ONE, Lots(pack * ONE, pack * ONE), costs, backorders)
+    return Policy(lead, lead, review, life * ONE, Lots(pack * ONE, pack * ONE), costs, backorders)
 
 
 def cycle_of(demand, on_hand, due, policy):
@@ -146,8 +146,15 @@ def test_the_stockroom_keeps_the_books_of_a_walked_shelf(lead, review, life, bac
     assert totals["waste_cost"] == 2 * wasted[lead:].sum()
 
 
+def test_the_next_arrival_is_the_earliest_of_all_later_orders():
+    """Half of all orders take 1 period and half take 9, so each further review halves the chance of a wait."""
+    wait = LeadTimes(np.repeat([[1.0, 9.0]], 16, axis=1)).overtaken(np.array([2])).values
+    np.testing.assert_allclose([(wait > 1 + 2 * k).mean() for k in range(3)], [0.5, 0.25, 0.125], atol=0.05)
+
+
 def test_an_uncertain_lead_time_takes_more_stock():
     demand, policy = np.full((128, 8), 10), policy_of(3, 1, shortage=9)
-    varied = replace(policy, lead=LeadTimes(np.array([[2.0, 3, 3, 4]])))
+    lead = LeadTimes(np.array([[2.0, 3, 3, 4]]))
+    varied = replace(policy, lead=lead, next_lead=lead)
     assert cycle_of(demand, 30, [0] * 5, policy).order() == 10
     assert cycle_of(demand, 30, [0] * 5, varied).order() == 20

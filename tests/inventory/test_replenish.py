@@ -188,6 +188,35 @@ def test_a_discontinued_item_gets_no_order():
     assert (rows.order[5], rows.flag[5]) == (0, "discontinued") and (rows.order[:5] > 0).all()
 
 
+def test_an_item_whose_sales_end_early_is_still_ordered_today(forecast):
+    behind = model_of(SALES[(SALES.unique_id != "s005") | (SALES.ds <= LAST - 2 * DAY)]).predict_distribution()
+    complete, rows = (sheet(each, on_hand=90, open_orders=due(4, 60)) for each in (forecast, behind))
+    assert (rows.order_date == LAST).all() and (rows.arrival_date == LAST + 3 * DAY).all()
+    assert rows.order[5] == pytest.approx(complete.order[5], abs=0.15 * complete.forecast_demand[5])
+    assert rows.flag.tolist() == [""] * 5 + ["sales end before the order date"]
+
+
+def test_nothing_is_bought_for_days_that_are_closed(model):
+    plan = model.future_frame()
+    rows = sheet(model.predict_distribution(X_df=plan.assign(closed=plan.ds > LAST + 2 * DAY)), on_hand=0, fill_rate=95)
+    assert (rows.cycle_demand == 0).all() and (rows.order == 0).all()
+
+
+@pytest.mark.parametrize("aim", ["fill_rate", "service_level"])
+def test_demand_after_an_items_expiry_inflates_no_order(forecast, aim):
+    terms = {"on_hand": 0, aim: 95, "calibrate": True}
+    keeps, rows = sheet(forecast, **terms), sheet(forecast, **terms, shelf_life=dict.fromkeys(IDS, 0) | {"s005": 1})
+    assert rows.order[:5].sum() == pytest.approx(keeps.order[:5].sum(), rel=0.1) and rows.order[5] < keeps.order[5] / 2
+    assert rows.flag.tolist() == [""] * 5 + ["expires before the next arrival"]
+
+
+def test_a_very_late_delivery_is_overtaken_and_so_counts_for_one_more_cycle(forecast):
+    def orders(latest):
+        return sheet(forecast, on_hand=0, fill_rate=95, deliveries=pd.DataFrame({"lead_time": [2] * 19 + [latest]}))
+
+    assert orders(50).order.sum() == pytest.approx(orders(5).order.sum(), rel=0.15)
+
+
 def test_amounts_that_are_not_counts_scale_with_their_unit():
     kilos = sales(4, 150, counts=False)
     small, large = (

@@ -62,5 +62,5 @@ class RepeatOrder(Ordering):
         if supplier_is_partition(self.state, terms) and terms["supplier"] != id_col:
             # The model has the partition column only if it is a feature.
             terms["supplier"] = pd.DataFrame({id_col: keys.ids, terms["supplier"]: self.state.value_of(partition)})
-        items = Items.of(forecast, is_partition=True)
-        return repeat_orders(forecast, items, DEFAULT_TERMS | terms, self.today(forecast))
+        items = Items.of(forecast, is_partition=True, today=self.today(forecast))
+        return repeat_orders(forecast, items, DEFAULT_TERMS | terms)

@@ -55,12 +55,12 @@ def check_terms(engine: Any, state: ClusterState, terms: SplitTerms, frames: Map
 
 
 def name_late_partitions(state: ClusterState) -> None:
-    """Warn of those whose repeat orders are dated before the others', though their stock is presumably today's."""
+    """Warn of those whose repeat orders rest on older sales than the others'."""
     dates = state.last_dates
     latest = max(dates.values(), default=None)
     if late := [f"{name!r} ({date})" for name, date in dates.items() if date != latest]:
         warnings.warn(
-            f"Some partitions end before {latest}, and order as of their own last date: {a_few(late)}. Update them, "
+            f"Some partitions end before {latest}, and order on older sales: {a_few(late)}. Update them, "
             "or drop their orders if they have closed.",
             DataWarning,
             stacklevel=caller_stacklevel(),

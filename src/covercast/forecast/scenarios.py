@@ -67,6 +67,11 @@ class Paths:
     def take(self, items: Ints) -> Self:
         return replace(self, totals=self.totals.take(items, axis=1), discrete=self.discrete[items])
 
+    def after(self, skipped: Ints) -> Self:
+        """Without so many of each item's first periods."""
+        totals = np.array([self.until(skipped[:, None].astype(float) + k) for k in range(self.n_steps + 1)])
+        return replace(self, totals=np.maximum.accumulate(totals - totals[0]))
+
     def until(self, time: Floats) -> Values:
         """Demand up to a time, in periods from the origin. Within a period it comes evenly."""
         whole = np.minimum(time.astype(np.int64), self.n_steps)
@@ -90,21 +95,24 @@ class Scenarios:
         distribution: a row for each item and step.
         probabilities: (steps, steps, paths) for each step that an item's paths are spread evenly at, where they lie at
             every step.
+        closed: (items, steps) where nothing can be sold, which the totals alone do not show.
     """
 
     distribution: Distribution
     probabilities: Floats
+    closed: Bools
 
     @classmethod
-    def of(cls, calibration: Calibration, distribution: Distribution, n_steps: int) -> Self:
+    def of(cls, calibration: Calibration, distribution: Distribution, closed: Bools) -> Self:
         """With the dependence of the scores of a calibration of totals."""
+        n_steps = closed.shape[1]
         correlation = _correlation(calibration.scores[0][:, :n_steps])
         strengths, axes = np.linalg.eigh(correlation)
         noise = (axes * np.sqrt(strengths.clip(0)))[:, ::-1] @ ndtri(
             qmc.Sobol(n_steps, seed=0).random(tuning.N_PATHS)
         ).T
         given = (ndtri(_PROBABILITIES) - noise)[:, None]
-        return cls(distribution, ndtr(noise + correlation[..., None] * given))
+        return cls(distribution, ndtr(noise + correlation[..., None] * given), closed)
 
     def paths(self, items: Ints, anchor: Ints) -> Paths:
         """These items' paths. Each one's total over `anchor` steps has exactly its distribution."""
@@ -122,6 +130,8 @@ class Scenarios:
             np.minimum(totals[k], totals[k + 1], out=totals[k], where=(k <= anchor)[:, None])
         for k in range(n_steps):
             np.maximum(totals[k], totals[k + 1], out=totals[k + 1])
+            shut = np.flatnonzero(self.closed[items, k])
+            totals[k + 1, shut] = totals[k, shut]
         return Paths(totals, PATH_WEIGHTS, np.broadcast_to(rows.discrete, len(rows))[: len(items)])
 
 

@@ -104,10 +104,13 @@ class Cycle:
     """From the arrival of today's order to that of the next, on each path of a shelf."""
 
     def __init__(self, paths: Paths, stock: Stock, policy: Policy, delays: tuple[Floats, Floats] | None = None) -> None:
-        """`delays` are the two orders' lead times; by default the paths share out all that may happen."""
+        """`delays` are values of the policy's `lead` and `next_lead`; by default the paths share out all of them."""
         self.shelf, self.policy, self.weights = Shelf(paths, stock, policy), policy, paths.weights
         n_paths, review = len(self.weights), policy.review[:, None]
-        first, second = delays or (policy.lead.at(evenly(n_paths, dimension)[None]) for dimension in (1, 2))
+        first, second = delays or (
+            policy.lead.at(evenly(n_paths, 1)[None]),
+            policy.next_lead.at(evenly(n_paths, 2)[None]),
+        )
         self.start, self.stop = first, np.maximum(review + second, first)
         turn = np.floor(evenly(n_paths, 3) * review) if review.max() > 1 else 0
         self._period_end = np.floor(first) + 1 + turn
@@ -143,6 +146,15 @@ class Cycle:
         """The mean of the cycle's demand that is not met from the shelf."""
         older = (self._earlier - order[:, None]).clip(0) if self.policy.backorders else 0
         return self.mean((self.waiting(order) - older).clip(0))
+
+    @cached_property
+    def after_expiry(self) -> Floats:
+        """The mean shortage that comes after the order has expired, so that no size of it would help."""
+        return self.mean(self._unmet - self.takers.in_cycle)
+
+    def runs_out(self, order: Floats) -> Floats:
+        """The chance of a shortage that a larger order would have prevented."""
+        return self.mean(self.takers.in_cycle - order[:, None] > _PRECISION * order[:, None].clip(max=1))
 
     def in_stock(self, order: Floats) -> Floats:
         """The chance of no shortage."""

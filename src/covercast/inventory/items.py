@@ -14,6 +14,7 @@ from covercast.forecast.points import PointForecasts
 from covercast.inventory.terms import OrderRows
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import Frame, a_few_rows, is_frame, numeric_column, to_pandas
+from covercast.panel.knowledge.endings import periods_behind
 from covercast.panel.lookup import match_rows
 
 ARRIVAL = "arrival_date"
@@ -26,19 +27,33 @@ class Items(OrderRows):
         n_steps: how many steps each is forecast for.
         discrete: whether its demand is a count.
         is_partition: whether they are part of a larger panel, so that a table may well name only other items.
+        today: the latest period of that panel; None for this one's own.
+        behind: the periods by which each one's rows end before today.
+        ordered: the period of its order, which is today even so, as its stock is today's.
     """
 
     points: PointForecasts
 
-    def __init__(self, points: PointForecasts, n_steps: Ints, discrete: Bools, is_partition: bool = False) -> None:
+    def __init__(
+        self,
+        points: PointForecasts,
+        n_steps: Ints,
+        discrete: Bools,
+        is_partition: bool = False,
+        today: int | None = None,
+    ) -> None:
         super().__init__(points, len(n_steps))
-        self.is_partition = is_partition
+        self.is_partition, self.today, panel = is_partition, today, points.pairs.panel
         self.n_steps, self.discrete, self.keys = n_steps, discrete, points.pairs.panel.keys
         self.series, self.origin = points.pairs.series[points.pair], points.pairs.origin[points.pair]
         self.ids = self.keys.ids.array.take(self.series)
+        unrecorded, now = periods_behind(panel, today)
+        is_behind = (unrecorded[self.series] > 0) & (self.origin == panel.end[self.series])
+        self.behind = np.maximum(now - self.origin, 0) * is_behind
+        self.ordered = self.origin + self.behind
 
     @classmethod
-    def of(cls, forecast: Any, is_partition: bool = False) -> Self:
+    def of(cls, forecast: Any, is_partition: bool = False, today: int | None = None) -> Self:
         if not isinstance(forecast, Forecast):
             raise InputError(f"Repeat orders need the result of predict_distribution, not {type(forecast).__name__}.")
         points, pairs = forecast.points, forecast.points.pairs
@@ -50,7 +65,7 @@ class Items(OrderRows):
         if (points.step >= n_steps).any():
             raise InputError("Repeat orders need every step from the first on.")
         discrete = np.broadcast_to(forecast.distribution.discrete, len(forecast))
-        return cls(points.take(first), n_steps[first], discrete[first], is_partition)
+        return cls(points.take(first), n_steps[first], discrete[first], is_partition, today)
 
     def has_column(self, name: str) -> bool:
         return name in self.points.extras or name in self.keys.statics
@@ -139,7 +154,7 @@ class OpenOrders:
             return cls._undated(
                 np.bincount(row[kept], quantity[kept], len(items)).astype(float), lead_time, review_period
             )
-        wait = _first_periods(items, table[time]) - items.origin[row] - 1
+        wait = _first_periods(items, table[time]) - items.ordered[row] - 1
         return cls(row[kept], wait[kept], quantity[kept])
 
     @classmethod

@@ -1,9 +1,9 @@
 """Lengths of time in the forecast's periods, and how long deliveries take."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from covercast.panel.keys import positions_of
 
 # The endings by which a column's name gives its unit.
 DAYS_IN = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12}
+_DRAWS = 15
 _DAY = pd.Timedelta(days=1)
 _QUANTILES = (np.arange(tuning.N_LEAD_TIMES) + 0.5) / tuning.N_LEAD_TIMES
 
@@ -82,10 +83,27 @@ class LeadTimes:
     def take(self, rows: Ints) -> "LeadTimes":
         return LeadTimes(self.values[rows])
 
+    def overtaken(self, review: Ints) -> "LeadTimes":
+        """The time from a review until its order or any later one arrives."""
+        if self.values.shape[1] == 1:
+            return self
+        kinds, kind = np.unique(np.column_stack([review, self.values]), axis=0, return_inverse=True)
+        review, values, random = kinds[:, :1], kinds[:, 1:], np.random.default_rng(0)
+        n_orders = min(int((np.ptp(values, axis=1) / review[:, 0]).max()) + 1, tuning.LATER_ORDERS)
+        # Each order takes every value equally often, in its own random order.
+        places = np.repeat(np.arange(tuning.N_LEAD_TIMES), _DRAWS)
+        first = earliest((values[:, random.permutation(places)] for _ in range(n_orders)), review)
+        return LeadTimes(np.sort(first, axis=1)[:, _DRAWS // 2 :: _DRAWS][kind.ravel()])
+
     def at(self, q: Floats) -> Floats:
         """The quantiles at (1, n) or (items, n) probabilities; one column if all are certain."""
         k = self.values.shape[1]
         return self.values if k == 1 else np.take_along_axis(self.values, (q * k).astype(np.int64), axis=1)
+
+
+def earliest(lead_times: Iterable[Floats], review: Ints) -> Floats:
+    """The first arrival of orders that are placed at one review after another, counted from the first review."""
+    return reduce(np.minimum, (each + k * review for k, each in enumerate(lead_times)))
 
 
 def _unit(column: Any) -> float | None:

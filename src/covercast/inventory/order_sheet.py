@@ -16,12 +16,14 @@ def order_sheet(decision: Decision, on_hand: Floats, coming: OpenOrders) -> Fram
     """The result of `replenish`. `on_hand` is as it was given."""
     items, policy, order = decision.prospects.items, decision.policy, decision.order
     parts = [_expected(cycle, order[rows]) for rows, cycle in cycles(decision.prospects, policy, decision.stock)]
-    demand, on_arrival, cycle_demand, short, in_stock, wasted = np.concatenate(parts, axis=1)
+    demand, on_arrival, cycle_demand, short, in_stock, wasted, after_expiry = np.concatenate(parts, axis=1)
     calendar, columns, sells = items.keys.calendar, items.keys.columns, cycle_demand > 0
     lots_force = decision.wanted > tuning.FORCED_RATIO * np.maximum(np.ceil(decision.need), cycle_demand)
     is_put_off = (decision.suppliers.falls_short(order) & (decision.suppliers.total(order) == 0))[decision.suppliers.of]
     flags = {
         "discontinued": decision.prospects.is_over,
+        "sales end before the order date": (items.behind > 0) & ~decision.prospects.is_over,
+        "expires before the next arrival": after_expiry > tuning.EXPIRED_SHARE * cycle_demand,
         "negative stock taken as zero": on_hand < decision.stock.on_hand,
         "overdue order expected next period": coming.overdue(len(items)),
         "pack or minimum is far over the need": lots_force & (order > 0),
@@ -33,9 +35,9 @@ def order_sheet(decision: Decision, on_hand: Floats, coming: OpenOrders) -> Fram
         "put off by the supplier's minimum": (order < decision.wanted) & is_put_off,
         "cut by the budget or capacity": (order < decision.wanted) & ~is_put_off,
     }
-    arrival = items.origin + 1 + policy.lead.mean.astype(np.int64)
+    arrival = items.ordered + 1 + policy.lead.mean.astype(np.int64)
     answers = (
-        calendar.times(items.origin),
+        calendar.times(items.ordered),
         calendar.times(arrival),
         calendar.times(arrival + policy.review),
         order,
@@ -62,7 +64,7 @@ def _expected(cycle: Cycle, order: Floats) -> Floats:
     shelf = cycle.shelf
     on_arrival = shelf.balance(cycle.start) + shelf.arriving(cycle.start, cycle.stop)
     means = cycle.mean(shelf.paths.until(cycle.stop)), cycle.mean(on_arrival), cycle.demand
-    return np.array([*means, cycle.short(order), cycle.in_stock(order), cycle.wasted(order)])
+    return np.array([*means, cycle.short(order), cycle.in_stock(order), cycle.wasted(order), cycle.after_expiry])
 
 
 def _joined(flags: dict[str, Bools]) -> pd.Series:

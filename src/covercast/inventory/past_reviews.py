@@ -103,4 +103,5 @@ def _paths_of(prospects: Prospects, pair: Ints, anchor: Ints) -> Paths:
     located = LocationScale(*(values[pair] for values in calibration.held_out.arrays))
     at, step = np.divmod(np.arange(len(pair) * prospects.n_steps), prospects.n_steps)
     distribution = calibration.distribution(Cells(calibration.backtest.take(pair), located, at, step))
-    return replace(prospects.scenarios, distribution=distribution).paths(np.arange(len(pair)), anchor)
+    closed = calibration.backtest.closed[pair, : prospects.n_steps]
+    return replace(prospects.scenarios, distribution=distribution, closed=closed).paths(np.arange(len(pair)), anchor)

@@ -70,11 +70,13 @@ class Policy:
     """How each item is ordered.
 
     Attributes:
+        next_lead: the time from the next review to the next arrival, which may be a later order's.
         review: the periods between its orders.
         life: the periods in which a unit can be sold, that of its arrival included; or infinity.
     """
 
     lead: LeadTimes
+    next_lead: LeadTimes
     review: Ints
     life: Floats
     lots: Lots
@@ -102,14 +104,16 @@ class Policy:
             Lots.read(items, items.discrete, given["pack_size"], given["minimum_order"]),
             Costs.read(items, review, life, given),
         )
-        return cls(lead, review, life, lots, costs, check_flag(given["backorders"], "backorders"))
+        return cls(
+            lead, lead.overtaken(review), review, life, lots, costs, check_flag(given["backorders"], "backorders")
+        )
 
     def __len__(self) -> int:
         return len(self.review)
 
     def take(self, rows: Ints) -> "Policy":
-        taken = self.lead.take(rows), self.review[rows], self.life[rows], self.lots.take(rows), self.costs.take(rows)
-        return Policy(*taken, self.backorders)
+        times = self.lead.take(rows), self.next_lead.take(rows), self.review[rows], self.life[rows]
+        return Policy(*times, self.lots.take(rows), self.costs.take(rows), self.backorders)
 
     def corrected(self, factor: Floats | float) -> Self:
         """With shortages weighed so many times as heavily."""

@@ -33,10 +33,10 @@ class Prospects:
     is_over: Bools
 
     @classmethod
-    def of(cls, forecast: Forecast, items: Items, policy: Policy, today: int | None = None) -> Self:
-        """`today` is as in `gets_no_order`."""
+    def of(cls, forecast: Forecast, items: Items, policy: Policy) -> Self:
         expiry = np.where(np.isfinite(policy.life), policy.lead.mean + policy.life, 0)
-        n_steps = int(min(max(policy.reach, expiry.max()), max(items.n_steps.min(), policy.cover.max())))
+        wanted = max(policy.reach, expiry.max()) + items.behind[items.behind < policy.cover].max(initial=0)
+        n_steps = int(min(wanted, max(items.n_steps.min(), policy.cover.max())))
         totals = running_totals(forecast, n_steps)
         # An item that is forecast for fewer steps has no use for the later ones.
         place = np.nan_to_num(totals.points.by_pair(np.arange(len(totals), dtype=float)), nan=-1)[
@@ -52,13 +52,17 @@ class Prospects:
                 f"{100 * asked[beyond].max():g} takes {scores_needed(asked[beyond].max()):,} scores in a pool. Lower "
                 "any target, or use more windows or a wider pool."
             )
-        scenarios = Scenarios.of(totals.calibration, totals.distribution.take(rows.ravel()), n_steps)
+        closed = forecast.points.by_pair(forecast.distribution.finite_ppf(1.0))[items.points.pair, :n_steps] <= 0
+        scenarios = Scenarios.of(totals.calibration, totals.distribution.take(rows.ravel()), closed)
         size = totals.distribution.location[last]
-        return cls(items, totals.calibration, scenarios, size, gets_no_order(totals, today)[last])
+        return cls(items, totals.calibration, scenarios, size, gets_no_order(totals, items.today)[last])
 
     @property
     def n_steps(self) -> int:
         return len(self.scenarios.probabilities)
 
     def paths(self, rows: Ints, policy: Policy) -> Paths:
-        return self.scenarios.paths(rows, policy.cover[rows])
+        """From the date of the order, which for some items is after their last sales."""
+        behind = self.items.behind[rows]
+        paths = self.scenarios.paths(rows, policy.cover[rows] + behind)
+        return paths.after(behind) if behind.any() else paths

@@ -14,6 +14,7 @@ from covercast.core.arrays import Bools, Floats, Ints
 from covercast.forecast.scenarios import Paths
 from covercast.inventory.cycle import Cycle
 from covercast.inventory.items import Stock
+from covercast.inventory.lead_times import earliest
 from covercast.inventory.past_reviews import PastReviews
 from covercast.inventory.policy import Policy
 from covercast.inventory.prospects import Prospects
@@ -38,7 +39,7 @@ class Review:
     """One review of every run.
 
     Attributes:
-        delays: the lead times that this order and the next turn out to have.
+        delays: what the policy's `lead` and `next_lead` turn out to be.
         growth: what the stock is multiplied by first, where a run skips reviews or moves on to another series.
         weight: how much each outcome counts; nothing while a run warms up.
     """
@@ -76,10 +77,11 @@ class Rehearsal:
         follows = (owner[runs] == owner[earlier]) & (past.age[earlier] - past.age[runs] <= 1)
         growth = np.where(follows, 1, bulk[runs] / bulk[earlier])
 
-        luck, reviews = np.random.default_rng(0).random((length + 1, runs.shape[1], 1)), []
+        luck, reviews = np.random.default_rng(0).random((runs.shape[1], length + tuning.LATER_ORDERS)), []
         for k, at in enumerate(runs):
             own, weight = policy.take(row[at]), past.weight[at] * (k >= warm_up[row[at]])
-            delays = own.lead.at(luck[k]), own.lead.at(luck[k + 1])
+            drawn = own.lead.at(luck[:, k : k + 1 + tuning.LATER_ORDERS])
+            delays = drawn[:, :1], earliest(drawn[:, -tuning.LATER_ORDERS :].T, own.review)[:, None]
             reviews.append(Review(own, forecast.take(at), actual.take(at), delays, growth[k], weight))
         return cls(reviews, group[row[runs[0]]])
 
@@ -92,7 +94,9 @@ class Rehearsal:
             stock = _grown(stock, review.growth, review.actual.discrete)
             order = Cycle(review.forecast, stock, review.policy.corrected(factor[self.group])).order()
             cycle = Cycle(review.actual, stock, review.policy, review.delays)
-            outcomes = cycle.cost(order), cycle.short(order), cycle.demand, 1 - cycle.in_stock(order), 1
+            # A target is for the demand that an order can reach, or chasing the rest would inflate every order.
+            short, demand = (each - cycle.after_expiry for each in (cycle.short(order), cycle.demand))
+            outcomes = cycle.cost(order), short, demand, cycle.runs_out(order), 1
             sums += [np.bincount(self.group, review.weight * each, len(factor)) for each in outcomes]
             stock = _at_next_review(stock, order, review)
         return Tally(*sums)

@@ -115,12 +115,12 @@ DEFAULT_TERMS = {
 }
 
 
-def repeat_orders(forecast: Forecast, items: Items, terms: dict[str, Any], today: int | None = None) -> Frame:
-    """`terms` are all the other arguments of `replenish`, and `today` is as in `gets_no_order`."""
+def repeat_orders(forecast: Forecast, items: Items, terms: dict[str, Any]) -> Frame:
+    """`terms` are all the other arguments of `replenish`."""
     buyer = Buyer.read(items, **terms)
     policy, held = buyer.policy, items.values(terms["on_hand"], "on_hand", signed=True)
     coming = OpenOrders.read(items, terms["open_orders"], policy.lead.mean, policy.review)
     items.name_strangers(*(terms[name] for name in _BY_ITEM))
     stock = Stock(held if policy.backorders else np.maximum(held, 0), coming.due(len(items), policy.reach))
-    decision = buyer.decide(Prospects.of(forecast, items, policy, today), stock)
+    decision = buyer.decide(Prospects.of(forecast, items, policy), stock)
     return order_sheet(decision, held, coming)

@@ -10,7 +10,7 @@ from covercast.backtesting.cases import Cases
 from covercast.backtesting.sample_size import date_spans, disjoint_paths, independent_paths
 from covercast.calibration.spreads.plain import PlainSpread, StepwiseTotal
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
-from covercast.calibration.spreads.widened import WidenedSpread
+from covercast.calibration.spreads.widened import WidenedSpread, in_whole_units
 from covercast.combination.mixing import Combination
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.metrics import pinball
@@ -47,6 +47,7 @@ def best_spread(cases: Cases, random_state: int, has_baselines: Sequence[bool]) 
                 break
     if cases.is_total:
         model = StepwiseTotal(model, PlainSpread.of(cases.steps()), plain.history.growth)
+    located = in_whole_units(located, cases)
     scoring = replace(located, scale=located.scale / (1 + margin / max(paths_in(located), 1)))
     return WidenedSpread.of(model, cases), scoring
 

@@ -30,7 +30,7 @@ class WidenedSpread(SpreadModel):
             # A young series' volatility is unsure, and so is its level, whose error repeats in a total.
             return ((1 + tuning.YOUNG_DOUBT / age) * (1 + cases.periods / age)) ** tuning.YOUNG_POWER
 
-        located = self.model.locate(cases)
+        located = in_whole_units(self.model.locate(cases), cases)
         # The level may have moved since demand was last seen.
         unseen_for = np.isfinite(cases.history[:, ::-1]).argmax(axis=1, keepdims=True)
         blind = (1 + unseen_for / tuning.TREND_WIDTH) ** tuning.BLIND_POWER
@@ -50,6 +50,14 @@ class WidenedSpread(SpreadModel):
 
     def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
         return self.model.baseline_weights(cases)
+
+
+def in_whole_units(located: LocationScale, cases: Cases) -> LocationScale:
+    """With a floor under a count's spread. Without it, a quiet item's first sale would score in the hundreds, and
+    become the tail of every item that shares its pool.
+    """
+    scale = np.maximum(located.scale, tuning.LEAST_COUNT_SPREAD * np.sqrt(cases.periods) * cases.is_count)
+    return replace(located, scale=scale, stratum=located.stratum * located.scale / scale)
 
 
 def _ages(cases: Cases) -> Floats:
