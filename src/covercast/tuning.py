@@ -93,7 +93,7 @@ FEWEST_CHANGES, VOLATILITY_OF_SIZE = 3, 0.25
 SEASONAL_CHANGES = 12
 """The changes beyond one season that it takes to measure volatility from season to season."""
 LEAST_COUNT_SPREAD = 0.5
-"""A count errs by whole units, so its spread in one period is at least this."""
+"""A count errs by whole units, so its spread is at least this."""
 DORMANT_QUANTILE = 0.05
 """A series with no volatility of its own takes this quantile of the panel's."""
 STEP_GROWTH, TOTAL_GROWTH, GROWTH_GUESS = (0.0, 1.5), (0.5, 2.5), 0.25
@@ -240,6 +240,6 @@ COST_FACTORS = (0.22, 0.37, 0.6, 1, 1.7)
 TARGET_PLAYS, TARGET_TOLERANCE = 14, 0.01
 """The most plays in the search for a target, which ends once the miss rate is within this share of the one allowed."""
 FORCED_RATIO = 2
-"""An order is flagged where a pack or minimum makes it this many times both the need and a cycle's demand."""
+"""An order is flagged if it is this many times both the need and a cycle's demand, or the need its best sales."""
 EXPIRED_SHARE = 0.01
 """It is also flagged where this share of the cycle's demand comes after it has expired."""

@@ -65,7 +65,7 @@ def test_the_report_opens_with_the_largest_exception(tmp_path):
     df = changed(SOLD, "s004", 3, 3, y=1e6).replace({"unique_id": {"s004": "<b>"}})
     page = write_report(ConformalForecaster(linear(), 4).fit(df, stockout_col="out"), tmp_path / "a.html").read_text()
     first = page.split("<section")[1]
-    assert '<tbody>\n<tr><th>&lt;b&gt;</th><td class="words">Spike</td>' in first
+    assert '<tbody>\n<tr><th class="item">&lt;b&gt;</th><td class="words">Spike</td>' in first
     assert "were unbounded" not in page
 
 

@@ -230,7 +230,7 @@ def test_a_late_partition_is_named_and_a_waiting_one_has_no_strangers(fit, sales
     with pytest.warns(WaitingPartitionWarning):
         cluster = fit(table, partition_by="store")
     coming = pd.DataFrame({"store": ["north"], "unique_id": "000", "quantity": 3})
-    with pytest.warns(DataWarning, match=r"own last date: 'NORTH' \(2024-05-28") as seen:
+    with pytest.warns(DataWarning, match=r"older sales: 'NORTH' \(2024-05-28") as seen:
         found = cluster.replenish(**TERMS, open_orders=coming)
     assert len(seen) == 1
-    assert found.groupby("store").order_date.max().to_dict() == {"NORTH": LAST - DAY, "../South: 1/2": LAST}
+    assert found.groupby("store").order_date.max().to_dict() == {"NORTH": LAST, "../South: 1/2": LAST}

@@ -157,6 +157,11 @@ def test_a_minimum_far_over_the_need_is_flagged(forecast):
     assert rows.flag[0] == "pack or minimum is far over the need" and rows.flag[5] == ""
 
 
+def test_a_need_far_over_the_best_sales_is_flagged(forecast):
+    rows = sheet(forecast.adjust(pd.DataFrame({"unique_id": ["s005"], "factor": 10})))
+    assert rows.flag.tolist() == [""] * 5 + ["need is far over its best sales"]
+
+
 def test_a_short_shelf_life_lowers_the_order(forecast):
     keeps, perishes = (sheet(forecast, on_hand=0, unit_cost=3, shelf_life=life) for life in (0, 2))
     assert (keeps.expected_waste == 0).all() and (perishes.expected_waste > 0).all()
@@ -180,6 +185,12 @@ def test_a_planners_adjustment_reaches_the_order(forecast):
 def test_negative_stock_is_taken_as_zero_unless_orders_wait(forecast):
     rows = sheet(forecast, on_hand=-7)
     assert (rows.order == sheet(forecast, on_hand=0).order).all() and rows.flag.str.contains("negative").all()
+
+
+def test_a_quiet_items_first_sale_is_not_the_tail_of_a_busy_one():
+    df = SALES.assign(y=SALES.y.where(SALES.unique_id != "s000", 3 * (SALES.ds == LAST - 20 * DAY)))
+    rows = sheet(model_of(df).predict_distribution(), on_hand=0, service_level=99.5)
+    assert (rows.order[3:] < 2.5 * rows.cycle_demand[3:]).all()
 
 
 def test_a_discontinued_item_gets_no_order():

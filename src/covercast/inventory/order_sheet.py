@@ -8,7 +8,8 @@ from covercast.core.arrays import Bools, Floats
 from covercast.core.columns import REPLENISHMENT_COLUMNS, REPLENISHMENT_DATES
 from covercast.inventory.buyer import Decision, cycles
 from covercast.inventory.cycle import Cycle
-from covercast.inventory.items import OpenOrders
+from covercast.inventory.items import Items, OpenOrders
+from covercast.inventory.policy import Policy
 from covercast.panel.frames import Frame, to_native
 
 
@@ -27,6 +28,7 @@ def order_sheet(decision: Decision, on_hand: Floats, coming: OpenOrders) -> Fram
         "negative stock taken as zero": on_hand < decision.stock.on_hand,
         "overdue order expected next period": coming.overdue(len(items)),
         "pack or minimum is far over the need": lots_force & (order > 0),
+        "need is far over its best sales": (order > 0) & (on_arrival + decision.need > _most_plausible(items, policy)),
         "pack or minimum is too large to pay": (decision.wanted == 0)
         & (order == 0)
         & (2 * short > cycle_demand)
@@ -65,6 +67,13 @@ def _expected(cycle: Cycle, order: Floats) -> Floats:
     on_arrival = shelf.balance(cycle.start) + shelf.arriving(cycle.start, cycle.stop)
     means = cycle.mean(shelf.paths.until(cycle.stop)), cycle.mean(on_arrival), cycle.demand
     return np.array([*means, cycle.short(order), cycle.in_stock(order), cycle.wasted(order), cycle.after_expiry])
+
+
+def _most_plausible(items: Items, policy: Policy) -> Floats:
+    """Well over the item's best period, for every period of a cycle; NaN for an item with no sales on record."""
+    panel = items.points.pairs.panel
+    best = np.where(panel.sizes > 0, np.fmax.reduceat(np.append(panel.y, np.nan), panel.offsets[:-1]), np.nan)
+    return tuning.FORCED_RATIO * (best[items.series] + items.discrete) * policy.review
 
 
 def _joined(flags: dict[str, Bools]) -> pd.Series:

@@ -56,7 +56,7 @@ def in_whole_units(located: LocationScale, cases: Cases) -> LocationScale:
     """With a floor under a count's spread. Without it, a quiet item's first sale would score in the hundreds, and
     become the tail of every item that shares its pool.
     """
-    scale = np.maximum(located.scale, tuning.LEAST_COUNT_SPREAD * np.sqrt(cases.periods) * cases.is_count)
+    scale = np.maximum(located.scale, tuning.LEAST_COUNT_SPREAD * cases.is_count)
     return replace(located, scale=scale, stratum=located.stratum * located.scale / scale)
 
 
