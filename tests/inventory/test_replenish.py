@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
-from panels import fitted, linear, sales
+from panels import fitted, linear, long_frame, sales
 
 from covercast import ConformalForecaster, InputError, newsvendor, replenish
 from covercast.core.columns import REPLENISHMENT_COLUMNS
@@ -187,10 +187,10 @@ def test_negative_stock_is_taken_as_zero_unless_orders_wait(forecast):
     assert (rows.order == sheet(forecast, on_hand=0).order).all() and rows.flag.str.contains("negative").all()
 
 
-def test_a_quiet_items_first_sale_is_not_the_tail_of_a_busy_one():
-    df = SALES.assign(y=SALES.y.where(SALES.unique_id != "s000", 3 * (SALES.ds == LAST - 20 * DAY)))
-    rows = sheet(model_of(df).predict_distribution(), on_hand=0, service_level=99.5)
-    assert (rows.order[3:] < 2.5 * rows.cycle_demand[3:]).all()
+def test_the_first_sale_after_a_quiet_spell_is_not_the_tail_of_later_ones():
+    woken = long_frame([[0] * 40 + [1, 2, 1, 2, 0, 4, 1, 2, 4, 2]], pd.date_range("2020-01-01", periods=50, freq="MS"))
+    forecast = ConformalForecaster("auto", 3).fit(woken).predict_distribution()
+    assert sheet(forecast, lead_time=0, review_period=1, on_hand=0, service_level=95).order.item() <= 15
 
 
 def test_a_discontinued_item_gets_no_order():
