@@ -40,5 +40,6 @@ from .models.compare import compare as compare
 from .models.forecaster import ConformalForecaster as ConformalForecaster
 from .models.simulate import simulate as simulate
 from .panel.frequency import infer_frequency as infer_frequency
+from .reading.sales import read_sales as read_sales
 
 __version__: str

@@ -3,14 +3,14 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from covercast.cli.files import writing
 
 from covercast.cli.destinations import check_destinations
-from covercast.cli.files import writing
-from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.writing import write_table
 from covercast.cli.options import ColumnOptions
-from covercast.cli.roles import read_sales
+from covercast.cli.writing import write_table
 from covercast.errors import InputError
+from covercast.reading.dialect import Dialect
+from covercast.reading.roles import read_sales
 
 IDS = ["=1+1", "'=1+1", "+1", "-2+3", "@SUM(A1)", "{=1+1}", "mailto:x", "001", "NA", "<b>", "'plain"]
 FRAME = pd.DataFrame({"unique_id": IDS, "ds": pd.Timestamp("2024-01-02").as_unit("ns"), "y": -1.5})

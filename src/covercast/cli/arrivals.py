@@ -6,12 +6,15 @@ import pandas as pd
 
 import covercast
 from covercast.cli import closures, ledger
-from covercast.cli.files.writing import to_parquet
-from covercast.cli.layout import Layout
+from covercast.cli.guards import Doubt, with_known_labels
 from covercast.cli.models import flag_roles
-from covercast.cli.state import State
-from covercast.cli.summing import LINES, periods_of, whole_periods
+from covercast.cli.night_guards import NightCheck
+from covercast.cli.state import LINES, State
+from covercast.cli.writing import to_parquet
 from covercast.panel.frames import restated
+from covercast.reading.layout import Layout
+from covercast.reading.summing import by_day, periods_of, whole_periods
+from covercast.reading.table import stamp
 
 log = logging.getLogger(__name__)
 
@@ -22,14 +25,18 @@ def take_in(
     stockouts: pd.DataFrame | None,
     layout: Layout,
     state: State,
-) -> tuple[pd.DataFrame, dict[str, int]]:
+) -> tuple[pd.DataFrame, dict[str, int], list[Doubt]]:
     """Update the model, and score the issued forecasts that the sales bear on.
 
     Returns:
-        The history's totals by date, and the counts of new dates, new series and scored forecasts.
+        The history's totals by date; the counts of new dates, new series and scored forecasts; and any doubts.
     """
-    before, latest = ledger.date_totals(model.history(), layout), model.history(last=1)
-    sales = _summed_with_stored(sales, layout, state) if layout.summed_to else sales
+    stored, latest = model.history(), model.history(last=1)
+    before, tonight = ledger.date_totals(stored, layout), with_known_labels(sales, stored, layout)
+    sales = tonight
+    if layout.summed_to:
+        lines = pd.read_parquet(state.get(LINES))
+        sales, stored, tonight = _summed_with_stored(tonight, lines, layout, state)
     flag = flag_roles(sales, layout).get("stockout_col")
     if model.columns_.stockout and flag is None and stockouts is None:
         log.warning("No stock-outs came tonight, so these sales are taken as demand. Pass --stockouts if any ran out.")
@@ -43,19 +50,27 @@ def take_in(
     if len(silent := arrived.difference(sales[layout.time].unique()).difference(before.index)):
         log.warning(
             "No rows came for %s (%d such dates in all), so %s. If a night was missed, send its file.",
-            *(ledger.stamp(silent[0]), len(silent), "nothing was sold" if model.gaps == "zero" else "it is unknown"),
+            *(stamp(silent[0]), len(silent), "nothing was sold" if model.gaps == "zero" else "it is unknown"),
         )
+    doubts = list(NightCheck(stored, tonight, layout, model.gaps == "zero", closures.remembered(state)).doubts())
     scored = ledger.score(state, layout, history, arrived)
-    return totals, {"new_dates": len(arrived), "new_series": len(new), "scored": scored}
+    return totals, {"new_dates": len(arrived), "new_series": len(new), "scored": scored}, doubts
 
 
-def _summed_with_stored(tonight: pd.DataFrame, layout: Layout, state: State) -> pd.DataFrame:
-    """The whole periods that tonight's rows are in, or complete."""
-    stored = pd.read_parquet(state.get(LINES))
-    lines = restated(stored, tonight, [layout.id, layout.time])
+def _summed_with_stored(
+    tonight: pd.DataFrame, stored: pd.DataFrame, layout: Layout, state: State
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The whole periods that tonight's lines are in, or complete; and the days before tonight, and tonight's."""
+    lines = restated(stored, tonight, [layout.id, layout.time]).sort_values([layout.time, layout.id], ignore_index=True)
     state.put(LINES, to_parquet(lines))
-    sales, since = whole_periods(lines, layout), min(stored[layout.time].max(), tonight[layout.time].min())
-    return sales[sales[layout.time] >= periods_of(pd.Series([since]), str(layout.summed_to))[0]].reset_index(drop=True)
+    days, since = by_day(lines, layout), min(stored[layout.time].max(), tonight[layout.time].min())
+    sales = whole_periods(days, layout)
+    sales = sales[sales[layout.time] >= periods_of(pd.Series([since]), str(layout.summed_to))[0]]
+    if days is not lines:
+        stored, tonight = by_day(stored, layout), days[days[layout.time].isin(tonight[layout.time].dt.normalize())]
+        # Further lines of the last day restate nothing.
+        tonight = tonight[tonight[layout.time] != stored[layout.time].max()]
+    return sales.reset_index(drop=True), stored, tonight
 
 
 def _with_stored_statics(sales: pd.DataFrame, latest: pd.DataFrame, layout: Layout) -> pd.DataFrame:

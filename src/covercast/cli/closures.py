@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from covercast.cli.files.writing import to_parquet
-from covercast.cli.flags import CLOSED
-from covercast.cli.layout import Layout
 from covercast.cli.state import State
+from covercast.cli.writing import to_parquet
+from covercast.reading.flags import CLOSED
+from covercast.reading.layout import Layout
 
 CLOSURES = "closures.parquet"
 

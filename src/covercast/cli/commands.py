@@ -11,7 +11,6 @@ import covercast
 from covercast.cli import options
 from covercast.cli.console import run
 from covercast.cli.exits import Exit
-from covercast.cli.files.dialect import Dialect
 from covercast.cli.groups import option, with_groups
 from covercast.cli.options import MethodName, listed
 
@@ -82,7 +81,7 @@ def forecast(
 @app.command()
 @with_groups
 def update(
-    sales: options.Sales,
+    night: options.Night,
     state: Annotated[Path, option(metavar="DIR", help="The folder that `forecast --state` made.")],
     side: options.SideTables,
     retraining: options.Retraining,
@@ -93,7 +92,6 @@ def update(
         Path | None, option(metavar="FILE", help="Write the issued forecasts' coverage by date and step here.")
     ] = None,
     terms: options.OrderOptions,
-    dialect: Dialect,
     wait: options.Wait = WAIT,
     verbosity: options.Verbosity,
 ) -> None:
@@ -109,7 +107,26 @@ def update(
         from covercast.cli import jobs
 
         contents.terms, to.scores = terms.given(), scores
-        summary |= jobs.update(sales, side, state, dialect, retraining, contents, to, wait)
+        summary |= jobs.update(night, side, state, retraining, contents, to, wait)
+
+
+@app.command()
+@with_groups
+def undo(
+    state: Annotated[Path, option(metavar="DIR", help="The folder that `forecast --state` made.")],
+    *,
+    nights: Annotated[int, option(metavar="N", min=1, help="How many runs to go back.", show_default=True)] = 1,
+    wait: options.Wait = WAIT,
+    verbosity: options.Verbosity,
+) -> None:
+    """Take a wrong night's sales out of the state again.
+
+    The state goes back to before the last run that changed its sales. Issued forecasts and orders are kept.
+    """
+    with run("undo", verbosity) as summary:
+        from covercast.cli.undo import undo
+
+        summary |= undo(state, nights, wait)
 
 
 @app.command()

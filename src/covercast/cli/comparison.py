@@ -9,11 +9,11 @@ import pandas as pd
 import covercast
 from covercast.cli import models
 from covercast.cli.destinations import check_destinations
-from covercast.cli.files.writing import write_table
 from covercast.cli.options import LEVELS, MethodName, Training
-from covercast.cli.summing import whole_periods
+from covercast.cli.writing import write_table
 from covercast.core.levels import check_levels
 from covercast.evaluation.drift import tolerated_miss_rate
+from covercast.reading.summing import whole_periods
 from covercast.storage.atomic import drafts
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def compare_methods(
         combine=training.combine or "both",
         maximum=training.maximum,
         level=levels,
-        gaps=models.gaps(training, layout),
+        gaps=layout.gaps(training.gaps.value),
         clean=not training.no_clean,
         progress=models.bar(),
         **models.fit_options(sales, layout),

@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from covercast.cli.exits import Exit, explain
+from covercast.cli.exits import Exit, GuardError, explain
 from covercast.cli.options import Verbosity
 
 log = logging.getLogger("covercast")
@@ -46,6 +46,7 @@ def run(command: str, verbosity: Verbosity) -> Iterator[dict[str, Any]]:
             if verbosity.verbose:
                 log.exception("Stopped here:")
             code, summary["error"] = explain(error)
+            summary |= {"guards": error.guards} if isinstance(error, GuardError) else {}
             typer.echo(f"Error: {summary['error']}", err=True)
         if drift := summary.get("drift"):
             code = Exit.DRIFT

@@ -1,14 +1,17 @@
 """Refuse, before any work, results that cannot be written or would replace something else."""
 
+import logging
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.reading import read_table
-from covercast.cli.files.writing import TABLE_SUFFIXES
 from covercast.cli.options import FORECAST_FILE, Destinations
+from covercast.cli.writing import TABLE_SUFFIXES
 from covercast.errors import InputError
+from covercast.reading.dialect import Dialect
+from covercast.reading.files import read_table
+
+log = logging.getLogger(__name__)
 
 
 def check_destinations(tables: list[Path], others: list[Path], inputs: list[Path]) -> None:
@@ -38,6 +41,14 @@ def check_results(to: Destinations, with_orders: bool, inputs: list[Path]) -> No
     ):
         if path and not named and path.exists() and not is_result(path):
             raise InputError(f"{path} exists, and covercast did not write it. Name the file to write with {option}.")
+
+
+def set_aside_old_orders(to: Destinations) -> None:
+    """A run that makes no orders must not leave earlier ones beside its forecast."""
+    path = to.orders_or_default()
+    if path.is_file() and _has_column("critical_ratio", path):
+        outdated = path.replace(path.with_stem(f"{path.stem}-outdated"))
+        log.warning("This run made no orders, so the earlier ones are now %s.", outdated)
 
 
 def _is_forecast(path: Path) -> bool:

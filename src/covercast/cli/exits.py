@@ -23,13 +23,23 @@ class BusyError(RuntimeError):
     """Another run holds the state folder."""
 
 
+class GuardError(InputError):
+    """The input looks like a slip, to these guards."""
+
+    def __init__(self, message: str, guards: list[str]) -> None:
+        super().__init__(message)
+        self.guards = guards
+
+
 _CAUSES = {InputError: Exit.INPUT, StateError: Exit.STATE, BusyError: Exit.BUSY, OSError: Exit.SYSTEM}
 
 # The library's messages speak of its arguments.
 _WORDING = {
     r'pass gaps="zero"': "give --gaps zero to `forecast` or `compare`",
-    r'gaps="zero"': "--gaps zero",
-    r"Sum or drop them\.": "Sum or drop them, or name every column that tells series apart with --id-col.",
+    r'gaps="(zero|unknown)"': r"--gaps \1",
+    r"read the file with read_sales\(freq='?([\w-]+)'?\)": r"pass --freq \1",
+    r"Build the learner with freq='?([\w-]+)'?": r"Pass --freq \1, or give your own learner that frequency",
+    r"give them to add_items": "use --new-items",
     r"^steps must": "--lead-time must",
     r"\bn_reviews\b": "--reviews",
     r"use newsvendor": "pass --review-period 0",

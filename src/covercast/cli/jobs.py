@@ -1,6 +1,7 @@
 """The first run and the nightly run."""
 
 import logging
+from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,23 +12,39 @@ import pandas as pd
 import covercast
 from covercast.cli import closures, ledger, models
 from covercast.cli.arrivals import take_in
-from covercast.cli.destinations import check_results
-from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.writing import to_parquet, write_table
-from covercast.cli.layout import Layout
-from covercast.cli.options import LEVELS, Contents, Destinations, MethodName, Retraining, SideTables, Training
+from covercast.cli.destinations import check_results, set_aside_old_orders
+from covercast.cli.guards import Doubt, plan_doubts, stock_doubts, stop_at, table_doubts, with_known_labels
+from covercast.cli.options import (
+    LEVELS,
+    Contents,
+    Destinations,
+    Guard,
+    MethodName,
+    Night,
+    Retraining,
+    SideTables,
+    Training,
+)
 from covercast.cli.ordering.checks import check_change_of_rule, check_items, check_lengths, check_terms
 from covercast.cli.ordering.orders import check_complete
 from covercast.cli.ordering.terms import Given, GivenTerms, merge_terms, read_terms
-from covercast.cli.results import predict, read_future, write_results
-from covercast.cli.side_tables import read_new_items, read_stockouts
-from covercast.cli.state import State, locked_state
-from covercast.cli.summing import LINES, whole_periods
+from covercast.cli.results import predict, write_results
+from covercast.cli.state import LINES, State, locked_state
+from covercast.cli.undo import keep_for_undo
+from covercast.cli.writing import to_parquet, write_table
 from covercast.core.levels import check_levels, check_probabilities
 from covercast.errors import InputError, StateError
 from covercast.evaluation.drift import drift_in
 from covercast.models.calibrated import saved_bytes
 from covercast.panel.calendar import Calendar
+from covercast.panel.frames import a_few_rows, has_match
+from covercast.reading.dialect import Dialect
+from covercast.reading.layout import Layout
+from covercast.reading.sales import read_later
+from covercast.reading.side_tables import read_future, read_new_items, read_stockouts
+from covercast.reading.spacing import Spacing, keep_calendar
+from covercast.reading.summing import whole_periods
+from covercast.reading.table import stamp
 from covercast.storage.atomic import drafts
 
 log = logging.getLogger(__name__)
@@ -47,7 +64,7 @@ def forecast(
 ) -> Summary:
     """Fit on a history, write the results, and start a state folder if one is named."""
     models.check_horizon(training.horizon)
-    contents = _checked(contents, [training.sales, *side.paths], folder, to)
+    contents = _checked(contents, [training.sales, training.items, *side.paths], folder, to)
     if method is MethodName.tscqr and (contents.quantiles or contents.terms):
         raise InputError("--method tscqr gives intervals only. For quantiles or orders, use another method.")
     future_file = Path(contents.future) if contents.future else None
@@ -55,16 +72,20 @@ def forecast(
     sales, (stockouts, new_items) = whole_periods(lines, layout), _side_tables(side, layout, training.dialect)
     if sales.empty:
         raise InputError(f"{training.sales} does not span one whole period of --freq {training.freq}.")
-    future = read_future(contents.future, layout, training.dialect)
+    future = read_future(future_file, layout, training.dialect)
     terms = _terms(read_terms(contents.terms, contents.terms, layout, training.dialect), contents, to)
+    future, doubts = _plan_against(future, sales, layout)
     if terms:
-        calendar = models.calendar_of(sales[layout.time], training.freq)
-        _check_against_sales(terms, sales, new_items, layout, calendar, training.horizon)
+        calendar = models.calendar_of(sales, layout)
+        doubts += _check_against_sales(terms, sales, new_items, layout, calendar, training.horizon)
+    stop_at(doubts, side.accept)
     totals = ledger.date_totals(sales, layout)
-    log.info("Read %s rows from %s, up to %s.", f"{len(sales):,}", training.sales, ledger.stamp(totals.index[-1]))
+    log.info("Read %s rows from %s, up to %s.", f"{len(sales):,}", training.sales, stamp(totals.index[-1]))
     with locked_state(folder, wait, create=True, fresh=overwrite) if folder else nullcontext() as state:
         if state and state.notes:
-            _check_nothing_is_lost(state, sales, layout, totals)
+            _check_nothing_is_lost(state, sales, layout, totals, side.accept)
+        elif state:
+            ledger.take_up_issued(state, layout)
         model = models.build(training, sales, layout, method, contents.levels)
         model.fit(sales, **models.fit_options(sales, layout), stockouts=stockouts, closures=closures.remembered(state))
         model = model if new_items is None else model.add_items(new_items)
@@ -82,10 +103,9 @@ def forecast(
 
 
 def update(
-    path: Path,
+    night: Night,
     side: SideTables,
     folder: Path,
-    dialect: Dialect,
     retraining: Retraining,
     contents: Contents,
     to: Destinations,
@@ -94,19 +114,27 @@ def update(
     """Take in new actuals, score what was issued for them, and issue the next forecast."""
     with locked_state(folder, wait) as state:
         tonight = contents.terms
-        layout, dialect, contents = _recall(state, dialect, contents)
-        contents = _checked(contents, [path, *side.paths], folder, to)
-        table = layout.open(path, dialect, [layout.target])
-        sales, (stockouts, new_items) = layout.sales(table, dialect), _side_tables(side, layout, dialect)
-        future = read_future(contents.future, layout, dialect)
+        layout, dialect, contents = _recall(state, night.dialect, contents)
+        contents = _checked(contents, [night.sales, night.items, *side.paths], folder, to)
+        model, future_file = models.load(state), Path(contents.future) if contents.future else None
+        calendar = model.backtest_.panel.keys.calendar
+        keep_calendar(layout, calendar, Spacing(night.freq, night.sum))
+        sales = read_later(night.sales, layout, dialect, night.items, future_file)
+        (stockouts, new_items), future = _side_tables(side, layout, dialect), read_future(future_file, layout, dialect)
         terms = _tonights_terms(state, read_terms(contents.terms, tonight, layout, dialect), tonight, contents, to)
-        model = models.load(state)
-        totals, news = take_in(model, sales, stockouts, layout, state)
+        totals, news, doubts = take_in(model, sales, stockouts, layout, state)
         model = model if new_items is None else model.add_items(new_items)
-        log.info("Read %s rows from %s. New or changed dates: %d.", f"{len(sales):,}", path, news["new_dates"])
+        log.info("Read %s rows from %s. New or changed dates: %d.", f"{len(sales):,}", night.sales, news["new_dates"])
+        if layout.dynamic:
+            future, in_plan = _plan_against(future, model.history(), layout)
+            doubts += in_plan
         if terms:
-            calendar = model.backtest_.panel.keys.calendar
-            _check_against_sales(terms, model.history(last=1), None, layout, calendar, model.horizon)
+            latest = model.history(last=1)
+            doubts += _check_against_sales(terms, latest, None, layout, calendar, model.horizon)
+            if "on_hand" in terms.tables and (earlier := state.notes.get("last_stock")):
+                on_hand = terms.values("on_hand", terms.items(latest, layout)).sum()
+                doubts += stock_doubts(on_hand, earlier, totals["units"].sum() - earlier["sold"])
+        stop_at(doubts, side.accept)
 
         last = totals.index[-1]
         untrained = int((totals.index > type(last)(state.notes["trained"])).sum())
@@ -123,9 +151,11 @@ def _side_tables(side: SideTables, layout: Layout, dialect: Dialect) -> tuple[pd
     return read_stockouts(side.stockouts, layout, dialect), read_new_items(side.new_items, layout, dialect)
 
 
-def _checked(contents: Contents, inputs: list[Path], folder: Path | None, to: Destinations) -> Contents:
+def _checked(contents: Contents, inputs: list[Path | None], folder: Path | None, to: Destinations) -> Contents:
     tables = [Path(file) for file in (contents.future, *contents.terms.values()) if isinstance(file, str)]
-    check_results(to, bool(contents.terms), [*inputs, *tables, *([folder / State.manifest] if folder else [])])
+    check_results(
+        to, bool(contents.terms), [*filter(None, inputs), *tables, *([folder / State.manifest] if folder else [])]
+    )
     quantiles = check_probabilities(contents.quantiles) if contents.quantiles else []
     return replace(contents, levels=check_levels(contents.levels or LEVELS, "--level"), quantiles=quantiles)
 
@@ -167,12 +197,22 @@ def _check_against_sales(
     layout: Layout,
     calendar: Calendar,
     horizon: int,
-) -> None:
-    known = pd.concat([sales.drop_duplicates(layout.id), new_items]).drop_duplicates(layout.id)
-    check_items(terms, terms.items(known, layout), layout)
+) -> list[Doubt]:
+    known = terms.items(pd.concat([sales.drop_duplicates(layout.id), new_items]).drop_duplicates(layout.id), layout)
+    check_items(terms, known, layout)
     current = terms.items(models.latest(sales, layout), layout)
     check_lengths(terms, current, calendar, horizon)
     check_complete(terms, current, layout)
+    return list(table_doubts(terms, known))
+
+
+def _plan_against(
+    future: pd.DataFrame | None, history: pd.DataFrame, layout: Layout
+) -> tuple[pd.DataFrame | None, list[Doubt]]:
+    if future is None:
+        return None, []
+    future = with_known_labels(future, history, layout)
+    return future, list(plan_doubts(future, history, layout))
 
 
 def _recall(state: State, dialect: Dialect, contents: Contents) -> tuple[Layout, Dialect, Contents]:
@@ -188,32 +228,32 @@ def _recall(state: State, dialect: Dialect, contents: Contents) -> tuple[Layout,
     return layout, dialect, replace(earlier, **given)
 
 
-def _check_nothing_is_lost(state: State, sales: pd.DataFrame, layout: Layout, totals: pd.DataFrame) -> None:
-    """A refit may replace a state only with history of the same kind that spans all its sales."""
+def _check_nothing_is_lost(
+    state: State, sales: pd.DataFrame, layout: Layout, totals: pd.DataFrame, accepted: Collection[str]
+) -> None:
+    """A refit may replace a state only with history of the same kind that has a row for each of its sales."""
     stored, _, _ = _recall(state, Dialect(), Contents())
-    last = totals.index[-1]
+    last, keys = totals.index[-1], [layout.id, layout.time]
+    mend = "If those sales were wrong, add --accept history, which keeps the issued forecasts"
     if (stored.keys, stored.roles, state.notes["time_type"]) != (layout.keys, layout.roles, _time_type(totals)):
-        lost = "under other columns or another type or zone of time"
+        lost, mend = (
+            "under other columns or another type or zone of time",
+            "Pass --overwrite to discard the whole folder",
+        )
+    elif Guard.history in accepted:
+        return
     elif last < type(last)(state.notes["last"]):
-        lost = f"after {ledger.stamp(last)}"
+        lost = f"after {stamp(last)}"
     else:
         history = models.load(state).history()
         # An extract may omit the dates with no sale.
-        old = _spans(history[history[layout.target].abs() > 0], layout)
-        new = old.join(_spans(sales, layout), how="left", rsuffix="_new")
-        shorter = new.index[~((new["min_new"] <= new["min"]) & (new["max_new"] >= new["max"]))]
-        if shorter.empty:
+        old = history.loc[history[layout.target].abs() > 0, keys]
+        if not (lacking := ~has_match(old, sales, keys)).any():
             return
-        lost = f"for {len(shorter):,} series, such as {shorter[0]!r}"
+        lost = f"for {old[layout.id][lacking].nunique():,} series: {a_few_rows(old, lacking, keys)}"
     raise StateError(
-        f"{state.root} holds history that this file does not, {lost}. Add new sales with `covercast update`,"
-        " or pass --overwrite to discard it."
+        f"{state.root} holds history that this file does not, {lost}. Add new sales with `covercast update`. {mend}."
     )
-
-
-def _spans(sales: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    spans = sales.groupby(layout.id, observed=True)[layout.time].agg(["min", "max"])
-    return spans.set_axis(spans.index.astype(object))
 
 
 def _time_type(totals: pd.DataFrame) -> str:
@@ -251,11 +291,19 @@ def _issue(
                 "last": str(last),
                 "time_type": _time_type(totals),
             }
+            state.notes |= _stock_notes(terms, results.orders, model, layout, totals)
+            # A repeat of a run is no further night.
+            sales = f"{totals['size'].sum()} {totals['sum'].sum()!r} {state.files.get(LINES)}"
+            if sales != state.notes.get("sales"):
+                keep_for_undo(state)
+            state.notes["sales"] = sales
             state.commit()
+        if results.orders is None:
+            set_aside_old_orders(to)
     log.info("Wrote %s.", ", ".join(map(str, batch.pending)))
     return {
         "series": int(results.table[layout.id].nunique()),
-        "last_date": ledger.stamp(last),
+        "last_date": stamp(last),
         "horizon": model.horizon,
         "levels": contents.levels,
         "forecast_rows": len(results.table),
@@ -263,6 +311,26 @@ def _issue(
         "exceptions": len(results.exceptions),
         "files": [str(path) for path in batch.pending],
     }
+
+
+def _stock_notes(
+    terms: GivenTerms | None,
+    orders: pd.DataFrame | None,
+    model: "covercast.ConformalForecaster",
+    layout: Layout,
+    totals: pd.DataFrame,
+) -> Summary:
+    """What the next stock count will be checked against."""
+    if terms is None or orders is None or "on_hand" not in terms:
+        return {}
+    items = terms.items(model.history(last=1), layout)
+    due = orders["on_order"] if terms.repeats else terms.values("on_order", items)
+    sums = {
+        "on_hand": terms.values("on_hand", items),
+        "coming": [due.sum(), orders["order"].sum()],
+        "sold": totals["units"],
+    }
+    return {"last_stock": {name: float(pd.Series(values).sum()) for name, values in sums.items()}}
 
 
 def _judge(state: State) -> Summary:

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 import covercast
-from covercast.cli.files.writing import to_parquet
-from covercast.cli.layout import Layout
 from covercast.cli.state import State
+from covercast.cli.writing import to_parquet
 from covercast.panel.frames import Columns, has_match
 from covercast.panel.marks import STOCKOUT_COLUMN, closures_in
+from covercast.reading.layout import Layout
+from covercast.reading.table import stamp
 
 SCORES = "scores.parquet"
 # Private names, which no column of the user's can share.
@@ -21,7 +21,7 @@ _MEANS = ["coverage", "width", "interval_score"]
 
 
 def date_totals(history: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """The rows and a checksum on each date. Where these change, actuals have arrived."""
+    """The rows, units and a checksum on each date. Where these change, actuals have arrived."""
     codes, ids = pd.factorize(history[layout.id])
     # Weighted by id, so that sales moved from one item to another show.
     weights = 1 + pd.util.hash_array(ids.to_numpy(object)) / 2.0**64
@@ -29,12 +29,10 @@ def date_totals(history: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     values = history[layout.target].fillna(-0.5) + (
         0.25 * history[STOCKOUT_COLUMN].eq(1).fillna(False).astype(float) if STOCKOUT_COLUMN in history else 0
     )
-    return (values * weights[codes]).groupby(history[layout.time]).agg(["size", "sum"])
-
-
-def stamp(time: Any) -> str:
-    """A time as short text: midnight goes without saying."""
-    return time.isoformat().partition("T00:00:00")[0] if isinstance(time, pd.Timestamp) else str(time)
+    dates = pd.DataFrame({"sum": values * weights[codes], "units": history[layout.target]}).groupby(
+        history[layout.time]
+    )
+    return dates.sum().assign(size=dates.size())
 
 
 def record(
@@ -48,6 +46,13 @@ def record(
     state.notes.setdefault("reaches", {})[name] = str(forecast[layout.time].max())
     if orders is not None:
         state.put(f"issued/orders-{day}.parquet", to_parquet(orders))
+
+
+def take_up_issued(state: State, layout: Layout) -> None:
+    """Note how far each forecast reaches, in a folder that had lost its manifest."""
+    for name in (name for name in state.files if re.fullmatch(r"issued/forecast-[^.]+\.parquet", name)):
+        if layout.time in (issued := pd.read_parquet(state.get(name))) and layout.id in issued:
+            state.notes.setdefault("reaches", {})[name] = str(issued[layout.time].max())
 
 
 def read_scores(state: State) -> pd.DataFrame:

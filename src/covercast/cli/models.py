@@ -10,18 +10,18 @@ import pandas as pd
 
 import covercast
 from covercast import limits
-from covercast.cli.flags import CLOSED
-from covercast.cli.layout import Layout
 from covercast.cli.options import MethodName, Training
-from covercast.cli.roles import read_sales
 from covercast.cli.state import State
-from covercast.cli.summing import is_finer
 from covercast.core.levels import check_count
 from covercast.errors import InputError
 from covercast.learners import Auto
 from covercast.panel.calendar import Calendar
 from covercast.panel.frequency import frequency_of
 from covercast.panel.marks import STOCKOUT_COLUMN
+from covercast.reading import sales as sales_files
+from covercast.reading.flags import CLOSED
+from covercast.reading.layout import Layout
+from covercast.reading.spacing import Spacing
 
 log = logging.getLogger(__name__)
 
@@ -67,9 +67,9 @@ def import_learner(reference: str) -> Any:
 def choose_learner(training: Training, sales: pd.DataFrame, layout: Layout) -> Any:
     if training.learner:
         return import_learner(training.learner)
-    freq = training.freq or covercast.infer_frequency(sales, id_col=layout.id, time_col=layout.time)
+    freq = layout.step or covercast.infer_frequency(sales, id_col=layout.id, time_col=layout.time)
     log.info("Using LightGBM at the frequency %s.", freq)
-    return Auto(int(freq) if str(freq).isdigit() else freq)
+    return Auto(freq)
 
 
 def engine(method: MethodName, levels: list[float], training: Training) -> Any:
@@ -79,11 +79,6 @@ def engine(method: MethodName, levels: list[float], training: Training) -> Any:
     ]
     has_levels = method in (MethodName.aci, MethodName.pid) or (method is MethodName.tscqr and not training.learner)
     return kind(level=levels) if has_levels else kind()
-
-
-def gaps(training: Training, layout: Layout) -> str:
-    """Among summed rows, a period with none sold nothing, unless the user says otherwise."""
-    return "zero" if layout.summed_to and training.gaps == "error" else training.gaps.value
 
 
 def flag_roles(sales: pd.DataFrame, layout: Layout) -> dict[str, Any]:
@@ -101,10 +96,10 @@ def fit_options(sales: pd.DataFrame, layout: Layout) -> dict[str, Any]:
     return {"static_features": layout.static, **layout.roles, **flag_roles(sales, layout)}
 
 
-def calendar_of(times: pd.Series, freq: str | None = None) -> Calendar:
-    """The steps that a model of these times will have."""
-    distinct = pd.Index(times.unique())
-    return Calendar.through(distinct, int(freq) if freq and freq.isdigit() else freq or frequency_of(distinct))
+def calendar_of(sales: pd.DataFrame, layout: Layout) -> Calendar:
+    """The steps that a model of these sales will have."""
+    distinct = pd.Index(sales[layout.time].unique())
+    return Calendar.through(distinct, layout.step or frequency_of(distinct))
 
 
 def latest(sales: pd.DataFrame, layout: Layout) -> pd.DataFrame:
@@ -113,10 +108,14 @@ def latest(sales: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 
 def read_history(training: Training, future: Path | None = None) -> tuple[pd.DataFrame, Layout]:
-    """The rows of the sales file, and their layout with any summing that --freq asks for."""
-    lines, layout = read_sales(training.sales, training.columns, training.dialect, future, training.gaps == "unknown")
-    layout.summed_to = training.freq if is_finer(lines[layout.time], training.freq) else None
-    return lines, layout
+    """The lines of the sales file, and their layout."""
+    spacing = Spacing(training.freq, training.sum, is_inferred=not training.learner)
+    return sales_files.read_history(
+        *(training.sales, training.columns, training.dialect, spacing),
+        blanks=training.gaps == "unknown",
+        items=training.items,
+        future=future,
+    )
 
 
 def build(
@@ -129,7 +128,7 @@ def build(
         method=engine(method, levels, training),
         combine=training.combine,
         maximum=training.maximum,
-        gaps=gaps(training, layout),
+        gaps=layout.gaps(training.gaps.value),
         clean=not training.no_clean,
         progress=bar(),
     )

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter
 
-from covercast.cli.files.dialect import Dialect
 from covercast.cli.groups import option
+from covercast.reading.dialect import Dialect, NamedColumns
 
 LEVELS = (80.0, 95.0)
 FORECAST_FILE = Path("forecast.csv")
@@ -29,6 +29,17 @@ class GapRule(StrEnum):
     error = "error"
     zero = "zero"
     unknown = "unknown"
+
+
+class Guard(StrEnum):
+    rows = "rows"
+    volume = "volume"
+    ids = "ids"
+    dates = "dates"
+    restated = "restated"
+    stock = "stock"
+    plan = "plan"
+    history = "history"
 
 
 def listed(*names: str, metavar: str, help: str, read: Callable[[str], Any] = str, takes: str = "numbers") -> Any:
@@ -64,7 +75,8 @@ def _table(help: str) -> Any:
 
 
 Sales = Annotated[
-    Path, Argument(metavar="SALES", help="CSV, Excel, or a Parquet file or folder: one row per item and date.")
+    Path,
+    Argument(metavar="SALES", help="CSV, Excel, or a Parquet file or folder: long rows, order lines or a wide sheet."),
 ]
 Levels = Annotated[
     list[float],
@@ -79,31 +91,61 @@ Stockouts = Annotated[
     Path | None,
     option(metavar="FILE", help="The items and dates that were out of stock, or a table with stockout or in_stock."),
 ]
+Sum = Annotated[bool, option("--sum", help="Add up several rows for an item and period, such as order lines.")]
+ItemsFile = Annotated[
+    Path | None, option(metavar="FILE", help="A table by item of static features, such as department.")
+]
 Wait = Annotated[float, option(metavar="SECONDS", min=0, help="How long to wait for another run.", show_default=True)]
 
 
-@dataclass
-class ColumnOptions:
-    """The columns that the user named. The others are found by their usual names.
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError as error:
+        raise BadParameter(f"--encoding {name} is unknown. Try cp1250 or shift_jis.") from error
+    return name
 
-    Attributes:
-        find_static: Whether columns that were not named may be static features. A user's own learner may not
-            be able to read them.
-    """
+
+def _decimal_mark(name: str) -> str:
+    if name not in ("point", "comma", ".", ","):
+        raise BadParameter(f"--decimal is point or comma, not {name!r}.")
+    return "." if name in ("point", ".") else ","
+
+
+@dataclass
+class DialectOptions(Dialect):
+    """The fields of a `Dialect` that are options."""
+
+    encoding: Annotated[
+        str | None, option(metavar="NAME", parser=_encoding, help="Of text that is neither Unicode nor Western.")
+    ] = None
+    sheet: Annotated[str | None, option(metavar="NAME", help="The Excel sheet that holds the sales.")] = None
+    decimal: Annotated[
+        str | None, option(metavar="point|comma", parser=_decimal_mark, help="Settles numbers such as 1,234.")
+    ] = None
+    dayfirst: Annotated[bool | None, option("--dayfirst/--monthfirst", help="Settles dates such as 01/02/2024.")] = None
+    date_format: Annotated[
+        str | None, option(metavar="PATTERN", help="A strptime pattern such as %Y%m, or serial, or steps.")
+    ] = None
+
+
+@dataclass
+class ColumnOptions(NamedColumns):
+    """The fields of `NamedColumns` that are options."""
 
     id_col: Annotated[list[str], listed(metavar="NAME,...", help="The column, or columns, naming a series.")] = field(
         default_factory=list
     )
     time_col: Annotated[str | None, option(metavar="NAME", help="The column of dates.")] = None
-    target_col: Annotated[str | None, option(metavar="NAME", help="The column to forecast.")] = None
+    target_col: Annotated[
+        str | None, option(metavar="NAME", help="The column to forecast. With items across: all, or a list of them.")
+    ] = None
     static: Annotated[
         list[str],
         listed(
             metavar="NAME,...", help="Static feature columns.  [default: those that group series; none with --learner]"
         ),
     ] = field(default_factory=list)
-    dynamic: list[str] = field(default_factory=list)
-    find_static: bool = True
 
 
 @dataclass(kw_only=True)
@@ -127,19 +169,20 @@ class Training:
         str | None,
         option(
             metavar="ALIAS",
-            help="A pandas frequency such as D, W-MON or MS; finer rows are summed.  [default: inferred]",
+            help="D, W, M, or a pandas frequency such as W-MON. Finer rows are summed to it, and a stray date is moved"
+            " into its period.  [default: inferred]",
         ),
     ] = None
+    sum: Sum = False
+    items: ItemsFile = None
     gaps: Annotated[
         GapRule, option(help="What missing dates mean: `zero` for no sale, `unknown` for no record.", show_default=True)
     ] = GapRule.error
     no_clean: Annotated[bool, option("--no-clean", help="Believe spikes and long runs of zeros.")] = False
     columns: ColumnOptions
-    dialect: Dialect
+    dialect: DialectOptions
 
     def __post_init__(self) -> None:
-        if self.learner and self.freq:
-            raise BadParameter("--freq is for the default learner; --learner has a frequency of its own.")
         self.columns.find_static = not self.learner
 
 
@@ -152,15 +195,38 @@ class TrainingForOrders(Training):
     ] = 0
 
 
+@dataclass(kw_only=True)
+class Night:
+    """The sales that have come since the last run."""
+
+    sales: Sales
+    freq: Annotated[
+        str | None, option(metavar="ALIAS", help="The state's own frequency, to move stray dates into their periods.")
+    ] = None
+    sum: Sum = False
+    items: ItemsFile = None
+    dialect: DialectOptions
+
+
 @dataclass
 class SideTables:
-    """What is known beside the sales. These hold for one run."""
+    """What is known beside the sales, and which guards to pass. These hold for one run."""
 
     stockouts: Stockouts = None
     new_items: Annotated[
         Path | None,
         option(metavar="FILE", help="Items with no history yet: their ids, and their static columns or a predecessor."),
     ] = None
+    accept: Annotated[
+        list[str],
+        listed(
+            "--accept",
+            metavar="GUARD,...",
+            read=lambda name: Guard(name.lower()),
+            takes=", ".join(Guard),
+            help=f"What looked like a slip is real: {', '.join(Guard)}.",
+        ),
+    ] = field(default_factory=list)
 
     @property
     def paths(self) -> list[Path]:

@@ -1,24 +1,21 @@
 """Ask a fitted model for its next forecast and orders, and write them out."""
 
 import logging
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 import covercast
-from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.table import column_name
-from covercast.cli.files.writing import EXCEL_ROWS, write_table
-from covercast.cli.flags import CLOSED
-from covercast.cli.layout import Layout
-from covercast.cli.ledger import stamp
 from covercast.cli.options import Contents, Destinations
 from covercast.cli.ordering.orders import arguments, check_complete, make_orders
 from covercast.cli.ordering.terms import GivenTerms
-from covercast.cli.summing import is_finer, summed
+from covercast.cli.writing import EXCEL_ROWS, write_table
 from covercast.errors import InputError
+from covercast.reading.flags import CLOSED
+from covercast.reading.layout import Layout
+from covercast.reading.spacing import on_own_weekdays
+from covercast.reading.table import stamp
 from covercast.storage.atomic import Drafts
 
 log = logging.getLogger(__name__)
@@ -34,25 +31,6 @@ class Results:
     exceptions: pd.DataFrame
     plan: pd.DataFrame | None
     open_orders: Any = None
-
-
-def read_future(path: str | None, layout: Layout, dialect: Dialect) -> pd.DataFrame | None:
-    """The known-future features and closures. A file without id columns, such as a calendar, holds for every item."""
-    if path is None:
-        if layout.dynamic:
-            raise InputError(f"Pass --future with the coming values of {', '.join(layout.dynamic)}.")
-        return None
-    dialect = replace(dialect, sheet=None)
-    table = layout.open(Path(path), dialect)
-    closed = replace(layout, closures=True).flags(table).filter([CLOSED])
-    if not layout.dynamic and closed.columns.empty:
-        log.warning("%s is not used: none of its features changed within a series in the history.", path)
-        return None
-    keys = [*(name for name in layout.keys if column_name(name) in table.cells), layout.time]
-    future = layout.parse(table, [*keys, *layout.dynamic], dialect).join(closed)
-    if (repeats := future.duplicated(keys).to_numpy()).any():
-        table.refuse(repeats, f"{' and '.join(keys)} repeat. Keep one row for each.")
-    return summed(future, layout) if is_finer(future[layout.time], layout.summed_to) else future
 
 
 def _plan(model: "covercast.ConformalForecaster", future: pd.DataFrame, layout: Layout) -> pd.DataFrame:
@@ -118,7 +96,8 @@ def predict(
         return Results(distributions[0], table, None, exceptions, plan)
     first, live = distributions[0], _series_to_order(model, table, layout)
     demand = first if len(live) == len(ids) else model.predict_distribution(X_df=plan, model=first.model, ids=live)
-    items = terms.items(model.history(last=1), layout)
+    latest = model.history(last=1)
+    items = terms.items(latest, layout)
     strangers = terms.strangers(items, layout)
     _warn(strangers, "are in the tables but have no history, and so no order. To order for them, use --new-items")
     if len(strangers):
@@ -126,7 +105,7 @@ def predict(
         exceptions = pd.concat([exceptions.astype({layout.id: object}), named], ignore_index=True)
     items = items[items[layout.id].isin(live)]
     check_complete(terms, items, layout)
-    values = arguments(terms, items, layout, first.keys.calendar)
+    values = arguments(terms, items, layout, first.keys.calendar, latest[layout.time].max())
     orders = make_orders(demand, values, terms.repeats)
     return Results(first, table, orders, exceptions, plan, values.get("open_orders"))
 
@@ -140,7 +119,7 @@ def write_results(
     to: Destinations,
 ) -> None:
     """Draft the forecast, the orders, the exceptions and the report."""
-    write_table(layout.with_keys(results.table), batch.add(to.forecast_or_default()))
+    write_table(layout.with_keys(on_own_weekdays(results.table, layout)), batch.add(to.forecast_or_default()))
     if results.orders is not None:
         write_table(layout.with_keys(results.orders), batch.add(to.orders_or_default()))
     # An empty table still replaces yesterday's.

@@ -10,15 +10,15 @@ import pandas as pd
 import covercast
 from covercast.cli import models
 from covercast.cli.destinations import check_destinations
-from covercast.cli.files.writing import write_table
 from covercast.cli.options import LEVELS, MethodName, Playback, Training
 from covercast.cli.ordering.checks import check_items, check_lengths, check_terms, span
 from covercast.cli.ordering.orders import arguments
 from covercast.cli.ordering.terms import Given, GivenTerms, read_terms
-from covercast.cli.side_tables import read_stockouts
-from covercast.cli.summing import whole_periods
+from covercast.cli.writing import write_table
 from covercast.errors import InputError
 from covercast.inventory.simulation import OURS
+from covercast.reading.side_tables import read_stockouts
+from covercast.reading.summing import whole_periods
 from covercast.storage.atomic import drafts
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def simulate_orders(
     lines, layout = models.read_history(training)
     sales, ran_out = whole_periods(lines, layout), read_stockouts(stockouts, layout, training.dialect)
     terms = _playable(read_terms(given, given, layout, training.dialect))
-    rows, calendar = sales.drop_duplicates(layout.id), models.calendar_of(sales[layout.time], training.freq)
+    rows, calendar = sales.drop_duplicates(layout.id), models.calendar_of(sales, layout)
     items = terms.items(rows, layout)
     check_items(terms, items, layout)
     if not training.horizon:
@@ -61,7 +61,7 @@ def simulate_orders(
         sales,
         n_reviews=playback.reviews,
         retrain_every=playback.retrain_every,
-        **arguments(terms, items, layout, calendar),
+        **arguments(terms, items, layout, calendar, sales[layout.time].max()),
         **models.fit_options(sales, layout),
         stockouts=ran_out,
     )

@@ -4,16 +4,22 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
+from covercast.core.arrays import Bools, Ints
 from covercast.errors import InputError
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import Frame, to_pandas
 
 # Fewer weekdays than this may lack a weekend by chance.
 _BUSINESS_DAY_EVIDENCE = 10
+# A rhythm takes so many gaps between one series' rows, and this share of them. One stray date spoils two.
+_FEWEST_GAPS, _USUAL_SHARE = 8, 0.75
+_SAMPLED_ROWS = 200_000
+_DAY, _MONTH = pd.Timedelta(days=1), 365.25 / 12
+_CLOCK_STEPS = pd.to_timedelta(["1D", "1h", "15min", "5min"])
 
 
 def infer_frequency(df: Frame, id_col: str = "unique_id", time_col: str = "ds") -> str | int:
-    """The coarsest frequency that holds every time in a panel; gaps and row order do not matter.
+    """The frequency of each series' usual spacing. Gaps, row order and a stray date do not matter.
 
     Args:
         df: a long pandas or Polars frame.
@@ -33,7 +39,38 @@ def infer_frequency(df: Frame, id_col: str = "unique_id", time_col: str = "ds") 
         'D'
     """
     table = to_pandas(df, "df", [id_col, time_col])
-    return frequency_of(distinct_times(table[time_col])[1])
+    return frequency_of(usual_times(table[id_col], *distinct_times(table[time_col])))
+
+
+def usual_times(ids: pd.Series, codes: Ints, times: pd.Index) -> pd.Index:
+    """The distinct `times` that keep the rhythm which most rows follow within their series. `codes` are the rows'."""
+    if not isinstance(times, pd.DatetimeIndex) or len(times) < _FEWEST_GAPS:
+        return times
+    wall, series = times.tz_localize(None), pd.factorize(ids)[0]
+    sampled = series % (len(series) // _SAMPLED_ROWS + 1) == 0
+    rows = pd.DataFrame({"series": series[sampled], "time": wall[codes[sampled]]}).drop_duplicates()
+    rows = rows.sort_values(["series", "time"])
+    gaps = (rows["time"].diff() / _DAY)[rows["series"].diff() == 0]
+    if len(gaps) < _FEWEST_GAPS:
+        return times
+    days, clock, weight = wall.normalize(), wall - wall.normalize(), np.bincount(codes, minlength=len(times))
+
+    def commonest(phase: pd.Index) -> Bools:
+        return phase == pd.Series(weight).groupby(phase).sum().idxmax()
+
+    def mostly(step: float) -> bool:
+        return bool(np.isclose(gaps / step, (gaps / step).round(), rtol=0, atol=1e-6).mean() >= _USUAL_SHARE)
+
+    if mostly(7):
+        return times[commonest(days.dayofweek) & commonest(clock)]
+    if ((gaps / _MONTH - (gaps / _MONTH).round().clip(lower=1)).abs() < 0.14).mean() >= _USUAL_SHARE:
+        edges = [np.array([to_offset(alias).is_on_offset(day) for day in days]) for alias in ("MS", "ME", "BMS", "BME")]
+        on_edge = max([*edges, commonest(days.day)], key=lambda each: weight[each].sum())
+        return times[on_edge] if weight[on_edge].sum() > weight.sum() / 2 and gaps.nunique() > 1 else times
+    for step in _CLOCK_STEPS:
+        if mostly(step / _DAY):
+            return times[commonest(clock % step)]
+    return times
 
 
 def frequency_of(times: pd.Index) -> str | int:
@@ -44,7 +81,8 @@ def frequency_of(times: pd.Index) -> str | int:
     if pd.api.types.is_integer_dtype(times):
         return _step(times)
     wall = times.tz_localize(None)
-    days = wall.normalize()
+    # With the business frequency that pandas would infer, it takes the last weekday for the month's end.
+    days = pd.DatetimeIndex(wall.normalize(), freq=None)
     # Where a clock change skips midnight, that one day starts an hour late.
     if days.has_duplicates or (wall - days).value_counts().iloc[0] < 0.9 * len(wall):
         return str(to_offset(pd.Timedelta(_step(times.asi8), unit=times.unit)).freqstr)

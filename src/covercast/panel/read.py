@@ -24,7 +24,7 @@ from covercast.panel.frames import (
     plain,
     to_pandas,
 )
-from covercast.panel.frequency import frequency_of
+from covercast.panel.frequency import frequency_of, usual_times
 from covercast.panel.keys import Keys, distinct_ids
 from covercast.panel.marks import CLOSED, STOCKOUT, marks_in, with_closures
 from covercast.panel.panel import Panel
@@ -145,7 +145,8 @@ def check_features(panel: Panel, table: pd.DataFrame, features: Sequence[str], n
 
 def _calendar(table: pd.DataFrame, names: Columns, freq: Any, sparse: bool) -> tuple[Calendar, Ints]:
     codes, times = distinct_times(table[names.time])
-    integers, freq = pd.api.types.is_integer_dtype(times), frequency_of(times) if freq is None else freq
+    integers = pd.api.types.is_integer_dtype(times)
+    freq = frequency_of(usual_times(table[names.id], codes, times)) if freq is None else freq
     on_grid: Bools = np.zeros(len(times), bool)
     if integers == isinstance(freq, int | np.integer):
         calendar = Calendar.through(times, freq, table[names.time].dtype if integers else None)
@@ -154,8 +155,15 @@ def _calendar(table: pd.DataFrame, names: Columns, freq: Any, sparse: bool) -> t
         adjacent = sparse or len(times) < 3 or (np.diff(np.sort(periods)) == 1).any()
         if on_grid.all() and (adjacent or Calendar.through(times, frequency_of(times)).offset == calendar.offset):
             return calendar, periods[codes]
+    usual = usual_times(table[names.id], codes, times)
+    found = frequency_of(usual)
+    if len(usual) < len(times):
+        stray = a_few_rows(table, ~times.isin(usual)[codes], [names.id, names.time])
+        raise InputError(
+            f"Column '{names.time}' has the frequency {found!r}, but not at {stray}. Correct those times, or read the "
+            f"file with read_sales(freq={found!r}), which moves them into their periods."
+        )
     stray = a_few_rows(table, ~on_grid[codes], [names.id, names.time])
-    found = frequency_of(times)
     raise InputError(
         f"The learner's frequency is {freq!r}, but column '{names.time}' has the frequency {found!r}. "
         f"Build the learner with freq={found!r}" + (f", or mend the times at {stray}." if stray else ".")

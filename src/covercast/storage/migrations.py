@@ -215,5 +215,12 @@ def with_order_rule(notes: dict[str, Any]) -> dict[str, Any]:
     return notes | {"repeats": False, "request": request | {"terms": terms}}
 
 
+def with_sales_decimal(notes: dict[str, Any]) -> dict[str, Any]:
+    """The command line's notes from when the decimal mark of the sales held for every other file too."""
+    if "sales_decimal" in (dialect := notes.get("dialect", {"sales_decimal": None})):
+        return notes
+    return notes | {"dialect": dialect | {"decimal": None, "sales_decimal": dialect["decimal"]}}
+
+
 MIGRATIONS = {1: _from_1}
 """The step from each version to the next."""

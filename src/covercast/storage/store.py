@@ -27,6 +27,7 @@ class Store:
     Attributes:
         manifest: the manifest's name. It is JSON, or a saved file where its notes hold more than JSON can.
         owned: matches the files that the store may delete.
+        folders: where such files may lie, even if none there is in use.
         mend: what a user can do about a damaged folder.
         notes: what the next run needs to know.
         files: the stored file for each name, relative to the folder.
@@ -34,6 +35,7 @@ class Store:
 
     manifest: ClassVar[str]
     owned: ClassVar[re.Pattern[str]]
+    folders: ClassVar[tuple[str, ...]] = ()
     mend: ClassVar[str]
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -112,7 +114,7 @@ class Store:
 
     def _present(self) -> set[str]:
         """The store's own files that are in the folder, in use or not."""
-        folders = filter(self._folder.isdir, set(map(posixpath.dirname, self.files.values())))
+        folders = filter(self._folder.isdir, {*self.folders, *map(posixpath.dirname, self.files.values())})
         return {file for folder in folders for file in self._folder.ls(folder, detail=False) if self.owned.match(file)}
 
     def _read(self, file: str) -> bytes | None:

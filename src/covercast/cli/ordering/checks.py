@@ -7,7 +7,6 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from covercast.cli.layout import Layout
 from covercast.cli.ordering.names import (
     AIMS,
     REPEAT_COSTS,
@@ -27,6 +26,7 @@ from covercast.errors import InputError
 from covercast.panel.calendar import Calendar
 from covercast.panel.frames import a_few, has_match
 from covercast.panel.frequency import frequency_of
+from covercast.reading.layout import Layout
 
 log = logging.getLogger(__name__)
 

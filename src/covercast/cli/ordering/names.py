@@ -1,5 +1,7 @@
 """The terms of an order: what their columns may be called, and which rule takes which."""
 
+import re
+
 from covercast.inventory.lead_times import DAYS_IN
 
 
@@ -18,7 +20,10 @@ TERMS = {
     "shortage_cost": ("stockout_cost",),
     "service_level": (),
     "fill_rate": (),
-    "on_hand": ("stock", "inventory", "stock_on_hand"),
+    "on_hand": (
+        *("stock", "inventory", "stock_on_hand", "qty_on_hand", "quantity_on_hand", "soh", "current_stock"),
+        *("end_inventory", "ending_inventory", "closing_stock", "closing_inventory"),
+    ),
     "on_order": ("in_transit",),
     "pack_size": ("pack", "case_size"),
     "minimum_order": ("min_order", "moq"),
@@ -39,6 +44,19 @@ DUE_DATES = (
     *("delivery", "expected_date", "expected", "expected_delivery", "expected_delivery_date", "expected_arrival"),
     *("expected_arrival_date", "expected_receipt_date", "receipt_date", "promised_date", "due_week"),
 )
+
+# A column of what arrives in the first, second or a later step, such as "In Transit W+1".
+IN_TRANSIT = re.compile(r"(?:in_transit|on_order|due)_(?:[wdmt]|week|day|month)?_?([1-9]\d?)")
+# Words in a column's name that bear on the order, with the term that they suggest, if there is one.
+TELLING = {
+    "lead_?time|^lead_": "lead_time",
+    "review|order_(cycle|interval|frequency)": REVIEW,
+    "pack|case_?(size|qty)|multiple|lot_?size": "pack_size",
+    "moq|min(imum)?_?(order|qty|quantity)": "minimum_order",
+    "transit|on_?order|open_?(order|po|qty)|incoming|inbound": "on_order",
+    "shelf_?life|expir|best_before": "shelf_life",
+    "reserved|allocated|committed|back_?order|safety_?stock|max(imum)?_?(stock|order|qty|quantity)": "",
+}
 
 LENGTHS = (REVIEW, "lead_time", "lead_time_spread", "shelf_life")
 STOCK = ("on_hand", "on_order", "open_orders")

@@ -5,14 +5,15 @@ from typing import Any
 import pandas as pd
 
 import covercast
-from covercast.cli.layout import Layout
 from covercast.cli.ordering.names import LENGTHS, REVIEW, STOCK, SUPPLIER, TERMS, flag, unit_of
+from covercast.cli.ordering.purchases import STEP
 from covercast.cli.ordering.tables import Keyed
 from covercast.cli.ordering.terms import GivenTerms
 from covercast.errors import InputError
 from covercast.inventory.items import ARRIVAL
 from covercast.inventory.lead_times import DAYS_IN
 from covercast.panel.calendar import Calendar
+from covercast.reading.layout import Layout
 
 
 def make_orders(forecast: "covercast.Forecast", values: dict[str, Any], repeats: bool) -> pd.DataFrame:
@@ -26,8 +27,8 @@ def make_orders(forecast: "covercast.Forecast", values: dict[str, Any], repeats:
     return covercast.newsvendor(forecast.total(steps=steps), **others)
 
 
-def arguments(terms: GivenTerms, items: pd.DataFrame, layout: Layout, calendar: Calendar) -> dict[str, Any]:
-    """The library's argument for each term. A table leaves out the items that have no value."""
+def arguments(terms: GivenTerms, items: pd.DataFrame, layout: Layout, calendar: Calendar, last: Any) -> dict[str, Any]:
+    """The library's argument for each term, as of the `last` sales. A table leaves out items that have no value."""
     ids = items[[layout.id]]
     values: dict[str, Any] = dict(terms.numbers)
     for term in terms.tables.keys() & TERMS.keys() - {SUPPLIER}:
@@ -42,7 +43,11 @@ def arguments(terms: GivenTerms, items: pd.DataFrame, layout: Layout, calendar: 
     if terms.repeats and "on_order" in values:
         values["open_orders"] = values.pop("on_order")
     if "open_orders" in terms:
-        values["open_orders"] = _in_the_sales_zone(_with_ids(terms.tables["open_orders"], items, layout), calendar)
+        coming = _with_ids(terms.tables["open_orders"], items, layout)
+        if STEP in coming:
+            today = calendar.periods(pd.Index([last]))[0]
+            coming[ARRIVAL] = calendar.times(today + coming.pop(STEP).to_numpy())
+        values["open_orders"] = _in_the_sales_zone(coming, calendar)
     return values
 
 

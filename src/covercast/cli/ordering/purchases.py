@@ -1,22 +1,23 @@
 """Read the orders that are on their way, and those that have been delivered."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from covercast.cli.files.dates import parse_dates
-from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.table import Table, column_name
-from covercast.cli.files.values import parse_numbers
-from covercast.cli.layout import Layout
-from covercast.cli.ordering.names import DUE_DATES, TERMS, unit_of
+from covercast.cli.ordering.names import DUE_DATES, IN_TRANSIT, TERMS, unit_of
 from covercast.cli.ordering.tables import SUPPLIER_NAMES, Keyed, first_of, key_names, read_keys
 from covercast.errors import InputError
 from covercast.inventory.items import ARRIVAL
+from covercast.reading.dates import parse_dates
+from covercast.reading.dialect import Dialect
+from covercast.reading.layout import Layout
+from covercast.reading.table import Table, column_name
+from covercast.reading.values import parse_numbers
 
-QUANTITY = "quantity"
+QUANTITY, STEP = "quantity", "__step"
 # What is still to come goes before what was ordered.
 _QUANTITIES = (
     *("open_quantity", "open_qty", "outstanding", "outstanding_quantity", "remaining", "remaining_quantity"),
@@ -52,6 +53,22 @@ def read_open_orders(path: str, layout: Layout, dialect: Dialect) -> Keyed:
     if (negative := (rows[QUANTITY] < 0).to_numpy()).any():
         table.refuse(negative, f"column {quantity!r} is negative. Correct it, or delete the row.")
     return Keyed(table.path, layout.keys, rows)
+
+
+def in_transit(table: Table, ignored: Collection[str]) -> dict[str, int]:
+    """The columns of a stock table that say what arrives in which coming step."""
+    return {
+        name: int(match[1]) for name in table.cells if name not in ignored and (match := IN_TRANSIT.fullmatch(name))
+    }
+
+
+def read_in_transit(table: Table, columns: dict[str, int], layout: Layout, dialect: Dialect) -> Keyed:
+    """Those columns as open orders, with steps in place of dates."""
+    table = replace(table, cells=table.cells[[*key_names(table, layout), *columns]]).melted(columns, STEP, QUANTITY)
+    rows = read_keys(table, layout).assign(
+        **{STEP: table.cells[STEP].astype(int), QUANTITY: parse_numbers(table.column(QUANTITY), dialect)}
+    )
+    return Keyed(table.path, list(rows)[:-2], rows)
 
 
 def read_deliveries(path: str, layout: Layout, dialect: Dialect) -> Keyed:

@@ -1,21 +1,25 @@
 """Read a table of terms, whose rows are items, or what items share, such as a store or a supplier."""
 
+import difflib
 import logging
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
-from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.table import Table, column_name
-from covercast.cli.files.values import parse_numbers, parse_text
-from covercast.cli.layout import Layout
-from covercast.cli.ordering.names import DUE_DATES, SUPPLIER, TERMS
+from covercast.cli.ordering.names import DUE_DATES, SUPPLIER, TELLING, TERMS
 from covercast.errors import InputError
+from covercast.reading.dialect import Dialect
+from covercast.reading.layout import Layout
+from covercast.reading.table import Table, column_name
+from covercast.reading.values import parse_keys, parse_numbers, parse_text
 
 log = logging.getLogger(__name__)
 
+# A name this like a term's is a misspelling of it.
+_NEARLY = 0.85
 SUPPLIER_NAMES = (SUPPLIER, *TERMS[SUPPLIER])
 
 
@@ -56,7 +60,7 @@ def key_names(table: Table, layout: Layout) -> list[str]:
 def read_keys(table: Table, layout: Layout) -> pd.DataFrame:
     """Those columns, under the names that the items have for them."""
     names = {column_name(key): key for key in layout.keys}
-    keys = {names.get(name, SUPPLIER): parse_text(table.filled(name)) for name in key_names(table, layout)}
+    keys = {names.get(name, SUPPLIER): parse_keys(table, name) for name in key_names(table, layout)}
     return pd.DataFrame(keys, table.cells.index).astype(object)
 
 
@@ -108,10 +112,22 @@ def term_columns(
     return columns
 
 
-def warn_of_unused(table: Table, used: Collection[str], ignored: Collection[str], layout: Layout) -> None:
-    """A misspelt term would otherwise pass for one that was not given."""
+def check_unused(
+    table: Table, used: Collection[str], given: Collection[str], ignored: Collection[str], layout: Layout
+) -> None:
+    """Refuse a column that plainly bears on the order, unless its term was `given` another way. Name the others."""
     known = {*used, *key_names(table, layout), column_name(layout.time)}
-    if spare := [name for name in table.cells if name not in known]:
+    spare = [name for name in table.cells if name not in known]
+    spellings = {name: term for term, others in TERMS.items() for name in (term, *others)}
+    for name in (name for name in spare if name not in ignored and name not in spellings):
+        terms = [term for words, term in TELLING.items() if re.search(words, name)]
+        terms += [spellings[near] for near in difflib.get_close_matches(name, spellings, 1, _NEARLY)]
+        if terms and not {*given, *ignored} & set(terms):
+            mend = f"Rename it {terms[0]}" if terms[0] else "Allow for it in the stock or the order"
+            raise InputError(
+                f"Column {name!r} of {table.path} bears on the order, but is no term. {mend}, or pass --ignore {name}."
+            )
+    if spare:
         why = f", and --ignore is set to {','.join(ignored)}" if ignored else ""
         log.warning(
             "%s: the columns %s are not used. Terms are named as in --help%s.", table.path, ", ".join(spare), why

@@ -4,16 +4,29 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.table import Table
-from covercast.cli.layout import JOINT, Layout
-from covercast.cli.ordering.names import AIMS, IGNORE, NEUTRAL, REVIEW, SINGLE_TERMS, STOCK, SUPPLIER, TERMS, flag
-from covercast.cli.ordering.purchases import read_deliveries, read_open_orders
-from covercast.cli.ordering.tables import SUPPLIER_NAMES, Keyed, open_terms, read_columns, term_columns, warn_of_unused
+from covercast.cli.ordering.names import (
+    AIMS,
+    IGNORE,
+    NEUTRAL,
+    REPEAT_COSTS,
+    REVIEW,
+    SINGLE_TERMS,
+    STOCK,
+    SUPPLIER,
+    TERMS,
+    flag,
+)
+from covercast.cli.ordering.purchases import in_transit, read_deliveries, read_in_transit, read_open_orders
+from covercast.cli.ordering.tables import SUPPLIER_NAMES, Keyed, check_unused, open_terms, read_columns, term_columns
 from covercast.errors import InputError
 from covercast.panel.frames import has_match
+from covercast.reading.dialect import Dialect
+from covercast.reading.layout import JOINT, Layout
+from covercast.reading.table import Table
+from covercast.reading.values import rough_numbers
 
 Given = dict[str, Any]
 """Order options in the order in which they were given: numbers, flags, the paths of tables, and what to ignore."""
@@ -101,6 +114,9 @@ def read_terms(given: Given, tonight: Collection[str], layout: Layout, dialect: 
     repeats = _repeats(given, files, layout, dialect)
     names = TERMS if repeats else SINGLE_TERMS
     columns = {option: term_columns(table, option, names, ignored, layout) for option, table in files.items()}
+    coming = {option: in_transit(table, ignored) for option, table in files.items() if option == "stock"}
+    if repeats and "stock" in files:
+        columns["stock"] = _without_costs_incurred(files["stock"], columns["stock"], given)
     stated = {
         option: [*columns.get(option, [option])]
         for option, value in given.items()
@@ -109,13 +125,23 @@ def read_terms(given: Given, tonight: Collection[str], layout: Layout, dialect: 
     displaced = _displaced(stated, tonight)
     stated = {option: [term for term in terms if term not in displaced] for option, terms in stated.items()}
 
+    named = {term for terms in stated.values() for term in terms}
+    named |= {"on_order"} if "open_orders" in named else set()
     tables: dict[str, Keyed] = {}
     for option, table in files.items():
         used = {term: columns[option][term] for term in stated[option]}
-        warn_of_unused(table, used.values(), ignored, layout)
+        check_unused(table, [*used.values(), *coming.get(option, ())], named, ignored, layout)
         read = read_columns(table, used, layout, dialect)
         tables |= {term: rows for term, rows in read.items() if term == option or term not in paths}
     tables |= {name: read(paths[name], layout, dialect) for name, read in _PURCHASES.items() if stated.get(name)}
+    if coming.get("stock"):
+        if "open_orders" in tables:
+            raise InputError(
+                f"{paths['stock']} says what is in transit, and so does --open-orders. Give one of them, or pass"
+                f" --ignore {','.join(coming['stock'])}."
+            )
+        tables["open_orders"] = read_in_transit(files["stock"], coming["stock"], layout, dialect)
+        stated["stock"].append("open_orders")
     sources: dict[str, list[str]] = {}
     for option, terms in stated.items():
         for term in terms:
@@ -127,6 +153,19 @@ def read_terms(given: Given, tonight: Collection[str], layout: Layout, dialect: 
         if option not in displaced and not set(stated.get(option, ())) & set(STOCK)
     }
     return GivenTerms(numbers, tables, sources, lasting, repeats)
+
+
+def _without_costs_incurred(stock: Table, columns: dict[str, str], given: Given) -> dict[str, str]:
+    """A stock report may list what holding and shortages have cost so far, which is not what a unit costs."""
+    costs = {term: name for term, name in columns.items() if term in REPEAT_COSTS}
+    if not costs or not np.nan_to_num(rough_numbers(stock, list(costs.values()))).any():
+        return {term: name for term, name in columns.items() if term not in costs}
+    if twice := [term for term, name in costs.items() if term in given and (stock.column(name).codes >= 0).all()]:
+        raise InputError(
+            f"Both {flag(twice[0])} and column {costs[twice[0]]!r} of {stock.path} give every item's cost. Leave out"
+            f" the option, or pass --ignore {','.join(costs.values())}."
+        )
+    return columns
 
 
 def _displaced_by(terms: Collection[str]) -> set[str]:

@@ -1,13 +1,14 @@
 """Write tables so that users' text stays text."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from covercast.cli.files.reading import PARQUET
-from covercast.cli.files.values import FORMULA
 from covercast.errors import InputError
+from covercast.reading.files import PARQUET
+from covercast.reading.values import FORMULA
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", *PARQUET)
 EXCEL_ROWS = 1_048_575
@@ -23,7 +24,11 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     else:
         guarded = frame.assign(**{name: _guard(frame[name]) for name in frame.select_dtypes(object)})
         header = list(_guard(frame.columns.to_series()))
-        guarded.to_csv(path, sep="\t" if suffix == ".tsv" else ",", header=header, index=False)
+        # Python quotes only the line end that it writes, and a spreadsheet starts a row at a bare carriage return.
+        texts = (guarded[name].cat.categories for name in frame.select_dtypes(object))
+        has_return = any("\r" in "".join(each) for each in (header, *texts))
+        quoting = csv.QUOTE_NONNUMERIC if has_return else csv.QUOTE_MINIMAL
+        guarded.to_csv(path, sep="\t" if suffix == ".tsv" else ",", header=header, index=False, quoting=quoting)
 
 
 def to_parquet(frame: pd.DataFrame) -> bytes:

@@ -1,21 +1,24 @@
 """Read a history of sales, and work out which of its columns is which."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.reading import read_table, without_totals
-from covercast.cli.files.table import Table, column_name
-from covercast.cli.files.values import holds_numbers
-from covercast.cli.flags import CLOSED, STOCKOUT_NAMES, closure_column, stockout_column
-from covercast.cli.layout import Layout
-from covercast.cli.options import ColumnOptions
 from covercast.errors import InputError
 from covercast.panel.marks import REGULAR_CLOSURES, STOCKOUT_COLUMN, sells_nothing
+from covercast.reading.dates import parse_dates
+from covercast.reading.dialect import Dialect, NamedColumns
+from covercast.reading.files import read_table
+from covercast.reading.flags import CLOSED, STOCKOUT_NAMES, closure_column, stockout_column
+from covercast.reading.layout import ALL, Layout
+from covercast.reading.margins import without_margins
+from covercast.reading.shapes import DATE, ITEM, PART_NAMES, as_long
+from covercast.reading.side_tables import open_plan
+from covercast.reading.table import Table, column_name
+from covercast.reading.values import holds_numbers
 
 log = logging.getLogger(__name__)
 
@@ -27,17 +30,22 @@ def _names(words: str, suffixes: str = "") -> list[str]:
 
 _CODES = "id code no nbr number"
 SERIES = _names("unique series", "id")
-ITEMS = _names("sku item product article material part upc ean artikel produit producto", _CODES)
+ITEMS = [*_names("sku item product article material part upc ean artikel produit producto", _CODES), "stock_code"]
 PLACES = _names("store shop location warehouse site branch outlet filiale", _CODES)
 LABELS = _names("id item_name product_name name category family dept department region country key")
 TIMES = _names(
     "ds date timestamp datetime date_time datum fecha sales_date sale_date order_date invoice_date"
-    " week_start week_ending time period day week month quarter year step t"
+    " transaction_date week_start week_ending time period day week month quarter year step t tag woche monat"
 )
 TARGETS = _names(
     "y target demand units units_sold unit_sales quantity qty quantity_sold qty_sold sales_qty sales sold"
     " daily_sales weekly_sales monthly_sales volume menge absatz verkauf ventes ventas value count"
+    " order_quantity quantity_ordered order_qty order_demand"
 )
+# The name for the cells of a wide sheet.
+_SALES = "sales"
+# Series have at least this many rows on average, which an invoice's number would not give them.
+_FEWEST_ROWS = 5
 
 
 def _first(table: Table, names: Sequence[str], taken: Collection[str]) -> list[str]:
@@ -58,7 +66,7 @@ def _find_keys(table: Table, taken: Collection[str]) -> list[str]:
     return _first(table, PLACES, taken) + _first(table, labels, taken)
 
 
-def _find_roles(table: Table, options: ColumnOptions) -> Layout:
+def _find_roles(table: Table, options: NamedColumns) -> Layout:
     given = [*options.id_col, options.time_col, options.target_col]
     taken = {column_name(name) for name in [*given, *options.static] if name}
 
@@ -70,30 +78,56 @@ def _find_roles(table: Table, options: ColumnOptions) -> Layout:
     lone = spare if len(spare) == 1 else []
     for found, role, option in ((times, "dates", "--time-col"), (targets, "sales", "--target-col")):
         if not (found or lone):
-            raise InputError(f"{table.path} has no column known to hold {role}: pass {option}. {table.listing()}")
+            across = ", or --target-col all if each column is an item" * (found is targets and not keys)
+            raise InputError(
+                f"{table.path} has no column known to hold {role}: pass {option}{across}. {table.listing()}"
+            )
         if not found:
             found.append(lone.pop())
     (time,), (target,) = times, targets
     if not keys and lone:
         keys = lone if _repeats(table, column_name(time)) and not holds_numbers(table.column(lone[0])) else []
+    if table.across and not options.id_col and table.cells.duplicated([*keys, column_name(time)]).any():
+        # Each row of a wide sheet is a series, whatever its labels are called.
+        for name in table.cells.columns.drop([*keys, column_name(time), column_name(target)]):
+            keys = [*keys, name] if table.cells.duplicated([*keys, column_name(time)]).any() else keys
     if len({column_name(name) for name in (*keys, time, target)}) < len(keys) + 2:
         raise InputError("--id-col, --time-col and --target-col must name different columns.")
     return Layout(list(keys), time, target)
 
 
-def read_sales(
-    path: Path, options: ColumnOptions, dialect: Dialect, future: Path | None = None, blanks: bool = False
-) -> tuple[pd.DataFrame, Layout]:
+def _shaped(path: Path, options: NamedColumns, dialect: Dialect) -> tuple[Table, Layout]:
+    """The file as a long table, and its keys, time and target."""
+    named = [*options.id_col, options.time_col, options.target_col, *options.static, *options.dynamic]
+    expected = {*SERIES, *ITEMS, *PLACES, *LABELS, *TIMES, *TARGETS, *PART_NAMES}
+    table = read_table(path, {*expected, *map(column_name, filter(None, named))}, dialect)
+    target = options.target_col or _SALES
+    is_list = column_name(target) not in table.cells and (target.lower() == ALL or "," in target)
+    time, others = (column_name(options.time_col), ()) if options.time_col else (DATE, TIMES)
+    table = as_long(table, time, _SALES if is_list else column_name(target), others)
+    if not is_list or table.across:
+        layout = _find_roles(table, replace(options, target_col=_SALES) if is_list else options)
+        return without_margins(table, column_name(layout.time)), layout
+    # The first column of such a sheet holds its dates.
+    time = options.time_col or [*_first(table, TIMES, ()), *table.cells][0]
+    across = [ALL] if target.lower() == ALL else [name for name in target.split(",") if name.strip()]
+    layout = Layout([ITEM], time, _SALES, across=across, dynamic=options.dynamic)
+    return layout.by_item(without_margins(table, column_name(time)), _SALES, across), replace(layout, dynamic=[])
+
+
+def read_with_roles(
+    path: Path, options: NamedColumns, dialect: Dialect, future: Path | None = None, blanks: bool = False
+) -> tuple[pd.DataFrame, Layout, Callable[[], list[str]]]:
     """Read a history of sales, and work out the role of each column that the options leave open.
 
     A further column is a known-future feature if the `future` file has it too, a static feature if it
     groups the series, and is otherwise left out: its coming values are unknown.
+
+    Returns:
+        The rows, their layout, and a way to find the columns left out that would tell repeated rows apart.
     """
-    named = [*options.id_col, options.time_col, options.target_col, *options.static, *options.dynamic]
-    expected = {*SERIES, *ITEMS, *PLACES, *LABELS, *TIMES, *TARGETS, *map(column_name, filter(None, named))}
-    table = read_table(path, expected, dialect)
-    layout = _find_roles(table, options)
-    table, layout.blanks = without_totals(table, column_name(layout.time)), blanks
+    table, layout = _shaped(path, options, dialect)
+    layout.blanks = blanks
     if len(layout.keys) > 1:
         asked = set(map(column_name, options.static))
         layout.static = [name for name in layout.keys if options.find_static or column_name(name) in asked]
@@ -108,26 +142,37 @@ def read_sales(
     spare = [name for name in table.cells if name not in {*roles, *static, *dynamic}]
     series = frame[layout.id].astype("category").cat.codes.to_numpy()
     constant = [name for name in spare if _is_constant(table, name, series)]
-    plans_closures = False
+    plans_closures, planned_numbers = False, []
     if future and not dynamic:
-        planned = layout.open(future, replace(dialect, sheet=None), spare)
+        planned = open_plan(future, layout, dialect, [name for name in spare if name not in constant], spare)
         dynamic = [name for name in spare if name not in constant and _is_planned(table, planned, name)]
         plans_closures = closure_column(planned) is not None
-        if not (set(planned.cells) & set(spare) or plans_closures):
+        # A plan that reaches back over the history gives a feature that the sales lack.
+        if _reaches_back(parse_dates(planned.filled(column_name(layout.time)), replace(dialect)), frame[layout.time]):
+            taken = {*roles, *table.cells, closure_column(planned)}
+            layout.planned = [
+                name for name in planned.cells if name not in taken and len(planned.column(name).values) > 1
+            ]
+            planned_numbers = [name for name in layout.planned if holds_numbers(planned.column(name))]
+        if not (set(planned.cells) & set(spare) or plans_closures or layout.planned):
             raise InputError(f"{future} shares no feature column with {path}. {planned.listing()}")
     closure = _closures(table, frame, layout, [*static, *dynamic], plans_closures)
     spare, constant = ([name for name in names if name != closure] for names in (spare, constant))
-    layout.numeric = [name for name in (*static, *dynamic) if holds_numbers(table.column(name))]
+    layout.numeric = [name for name in (*static, *dynamic) if holds_numbers(table.column(name))] + planned_numbers
     if options.find_static and not options.static:
         # A column with one value, or one for each series, groups nothing.
         static = [name for name in constant if 1 < len(table.column(name).values) <= series.max()]
-    layout.static, layout.dynamic = static + layout.static, dynamic
+    layout.static, layout.dynamic = static + layout.static, dynamic + layout.planned
     for name, values in layout.parse(table, static + dynamic, dialect).items():
         frame[name] = values.array
-    _explain(
-        layout, {"stock-outs": flag, "closures": closure}, [name for name in spare if name not in static + dynamic]
-    )
-    return frame, layout
+    unused = [name for name in spare if name not in static + dynamic]
+    _explain(layout, {"stock-outs": flag, "closures": closure}, unused)
+    return frame, layout, lambda: [name for name in unused if _tells_apart(table.column(name).codes, frame, layout)]
+
+
+def _tells_apart(codes: object, frame: pd.DataFrame, layout: Layout) -> bool:
+    rows = pd.DataFrame({"id": frame[layout.id], "part": codes, "time": frame[layout.time]})
+    return not rows.duplicated().any() and len(rows.drop_duplicates(["id", "part"])) * _FEWEST_ROWS <= len(rows)
 
 
 def _closures(table: Table, frame: pd.DataFrame, layout: Layout, features: list[str], is_planned: bool) -> str | None:
@@ -143,6 +188,10 @@ def _closures(table: Table, frame: pd.DataFrame, layout: Layout, features: list[
     if not layout.closures:
         del frame[CLOSED]
     return name if layout.closures else None
+
+
+def _reaches_back(planned: pd.Series, sold: pd.Series) -> bool:
+    return planned.dtype.kind == sold.dtype.kind and bool(planned.to_numpy().min() <= sold.to_numpy().min())
 
 
 def _is_planned(table: Table, planned: Table, name: str) -> bool:

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from covercast.cli.files.table import Table
-from covercast.cli.files.values import holds_numbers, parse_flags
 from covercast.panel.marks import CLOSED_NAMES, IN_STOCK_NAMES, OPEN_NAMES, closed_flags
+from covercast.reading.table import Table
+from covercast.reading.values import holds_numbers, parse_flags
 
 STOCKOUT_NAMES = (
     "stockout",

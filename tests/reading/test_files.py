@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covercast import limits
-from covercast.cli.files.dates import parse_dates
-from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.table import Table
-from covercast.cli.files.values import parse_numbers
-from covercast.cli.options import ColumnOptions
-from covercast.cli.roles import read_sales
 from covercast.errors import InputError
+from covercast.reading.dates import parse_dates
+from covercast.reading.dialect import Dialect, NamedColumns
+from covercast.reading.sales import read_history
+from covercast.reading.spacing import Spacing
+from covercast.reading.table import Table
+from covercast.reading.values import parse_numbers
 
 IDS = ["001", "01", "1", "NA", "Café, noir"]
 DAYS = pd.date_range("2024-12-29", periods=5)
@@ -26,7 +28,7 @@ def read(tmp_path):
         path = tmp_path / name
         if content is not None:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        frame, read.layout = read_sales(path, ColumnOptions(**columns), dialect or Dialect(), future)
+        frame, read.layout = read_history(path, NamedColumns(**columns), dialect or Dialect(), Spacing(), future=future)
         return frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
 
     return read
@@ -51,6 +53,8 @@ MESSY = {
     "tabs": CLEAN.to_csv(index=False, sep="\t"),
     "index": CLEAN.to_csv(),
     "month first": CLEAN.to_csv(index=False, date_format="%m/%d/%y"),
+    "joined end to end": TEXT.replace("\nNA,", "\nunique_id,ds,y\nNA,", 1),
+    "closing notes": TEXT + "\nSource: the sales office, January\nPrinted by night\n",
     "german": GERMAN,
     "german, titled": "Umsatz, Dezember\n;;\n" + GERMAN.replace(";1005,0", ";1.005,0"),
 }
@@ -61,13 +65,50 @@ def test_messy_text_gives_the_clean_result(read, text):
     pd.testing.assert_frame_equal(read(text), CLEAN)
 
 
-def test_another_encoding_is_named_not_guessed(read):
+@pytest.mark.parametrize("told", [None, "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_each_file_has_its_own_encoding(read, encoding, told):
+    pd.testing.assert_frame_equal(read(TEXT.encode(encoding), dialect=Dialect(told)), CLEAN)
+
+
+def test_another_script_is_asked_about(read):
+    text = TEXT.replace("Café, noir", "Кофе чёрный").replace("NA", "Молоко пастеризованное")
     with pytest.raises(InputError, match="--encoding"):
-        read(TEXT.encode("cp1252"))
-    with pytest.raises(InputError, match="--encoding"):
-        read(TEXT.encode() * 99 + b"\xe9,2024-01-01,1")
-    for encoding in ("cp1252", "utf-16"):
-        pd.testing.assert_frame_equal(read(TEXT.encode(encoding), dialect=Dialect(encoding)), CLEAN)
+        read(text.encode("cp1251"))
+    assert "Кофе чёрный" in set(read(text.encode("cp1251"), dialect=Dialect("cp1251")).unique_id)
+
+
+@pytest.mark.parametrize("name", ["sales.csv.gz", "sales.csv.xz", "sales.zip"])
+def test_an_archive_is_unpacked(read, tmp_path, name):
+    CLEAN.to_csv(tmp_path / name, index=False)
+    pd.testing.assert_frame_equal(read(None, name), CLEAN)
+
+
+def test_an_archive_must_hold_one_file_of_a_sane_size(read, tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "sales.zip", "w") as archive:
+        archive.writestr("a.csv", TEXT)
+        archive.writestr("b.csv", TEXT)
+    with pytest.raises(InputError, match="must hold one file"):
+        read(None, "sales.zip")
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100)
+    with pytest.raises(InputError, match="limit of 100 bytes"):
+        read(TEXT)
+
+
+def test_a_formulas_error_is_no_blank(read, tmp_path):
+    for column, message in ((2, "row 4: '#ERROR!' in column 'y'"), (0, "row 4.*is no id")):
+        with pd.ExcelWriter(tmp_path / "sales.xlsx", "xlsxwriter") as book:
+            CLEAN.to_excel(book, index=False)
+            book.sheets["Sheet1"].write_formula(3, column, "=1/0", None, "#DIV/0!")
+        with pytest.raises(InputError, match=message):
+            read(None, "sales.xlsx")
+
+
+def test_hours_that_a_spreadsheet_added_up_are_hours(read, tmp_path):
+    hours = pd.date_range("2024-01-01", periods=30, freq="h")
+    drifted = hours + pd.to_timedelta(np.arange(30) % 3 - 1, "ms")
+    pd.DataFrame({"time": drifted, "sales": 1}).to_excel(tmp_path / "sales.xlsx", index=False)
+    assert list(read(None, "sales.xlsx").time) == list(hours)
 
 
 def test_a_workbook_with_notes_a_title_and_mixed_cells(read, tmp_path):
@@ -150,6 +191,12 @@ def test_the_row_limit(read, monkeypatch, tmp_path):
         (["20240102"], ["2024-01-02"]),
         (["2024-02", "Mar 2024", "04/2024"], ["2024-02-01", "2024-03-01", "2024-04-01"]),
         (["2024-Q2", "2024Q4"], ["2024-04-01", "2024-10-01"]),
+        (["Jan-22", "Feb-22", "Mär-22"], ["2022-01-01", "2022-02-01", "2022-03-01"]),
+        (["1. März 2024", "2 févr. 2024", "3 de agosto de 2024"], ["2024-03-01", "2024-02-02", "2024-08-03"]),
+        (["Monday, Sept 2nd, 2024", "Q3 2024", "KW 02/2024"], ["2024-09-02", "2024-07-01", "2024-01-08"]),
+        (["45657", "45658.5"], ["2024-12-31", "2025-01-01 12:00"]),
+        (["202412", "202501"], ["2024-12-01", "2025-01-01"]),
+        (["202452", "202501"], ["2024-12-23", "2024-12-30"]),
         (["2025-W01"], ["2024-12-30"]),
         (["1/13/2024 1:30 PM", "1/13/2024 14:30"], ["2024-01-13 13:30", "2024-01-13 14:30"]),
         (["2024-03-31 00:00+01:00", "2024-04-01 00:00+02:00"], ["2024-03-31", "2024-04-01"]),
@@ -169,17 +216,28 @@ def test_day_and_month_are_never_swapped_in_silence():
         parse_dates(column("01/02/2024", "01/13/2024"), Dialect(dayfirst=True))
 
 
+@pytest.mark.parametrize("pattern", ["%y.%m.%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%m/%y", "%y-%m", "%b %y"])
+def test_months_are_read_in_the_one_order_that_makes_a_calendar(pattern):
+    months = pd.date_range("2023-01-01", periods=24, freq="MS")
+    assert list(parse_dates(column(*months.strftime(pattern)), Dialect())) == list(months)
+
+
+def test_dates_that_make_a_calendar_either_way_are_asked_about():
+    with pytest.raises(InputError, match="year first"):
+        parse_dates(column(*pd.date_range("2024-01-01", periods=12, freq="MS").strftime("%y.%m.%d")), Dialect())
+    with pytest.raises(InputError, match="not a date"):
+        parse_dates(column(*pd.date_range("2024-01-01", periods=90).strftime("%b-%d")), Dialect())
+
+
 def test_one_file_settles_the_next():
     dialect = Dialect()
     parse_dates(column("12/31/2024"), dialect)
-    parse_numbers(column("12,5"), dialect)
     assert parse_dates(column("01/02/2025"), dialect)[0] == pd.Timestamp("2025-01-02")
-    assert parse_numbers(column("1.234"), dialect)[0] == 1234
 
 
 @pytest.mark.parametrize(
     ("cell", "pattern", "expected"),
-    [("45657", "serial", "2024-12-31"), ("202402", "%Y%m", "2024-02-01"), ("202402", "%G%V", "2024-01-08")],
+    [("29221", "serial", "1980-01-01"), ("202402", "%Y%m", "2024-02-01"), ("202402", "%G%V", "2024-01-08")],
 )
 def test_digits_that_may_be_dates_need_a_format(cell, pattern, expected):
     with pytest.raises(InputError, match="--date-format"):
@@ -201,6 +259,8 @@ def test_small_whole_numbers_are_steps():
         (["1.234.567", "1.234"], [1234567, 1234]),
         (["1\u202f234,5", "1'234", "\u22123", "1E3"], [1234.5, 1234, -3, 1000]),
         (["$4.50", "3 €", "95%"], [4.5, 3, 95]),
+        (["(123)", "123-", "-$1200", "CHF 5", "$ -", "($1,234.50)"], [-123, -123, -1200, 5, 0, -1234.5]),
+        (["950", "1,200"], [950, 1200]),
         ([1.234, "2"], [1.234, 2]),
     ],
 )

@@ -6,16 +6,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from covercast.cli.files.dates import parse_dates
-from covercast.cli.files.dialect import Dialect
-from covercast.cli.files.reading import read_table, without_totals
-from covercast.cli.files.table import Table, column_name
-from covercast.cli.files.values import parse_numbers, parse_text
-from covercast.cli.flags import CLOSED, closures_in_file, stockouts_in
+from covercast.errors import InputError
 from covercast.panel.marks import STOCKOUT_COLUMN
+from covercast.reading.dates import parse_dates
+from covercast.reading.dialect import Dialect
+from covercast.reading.files import read_table
+from covercast.reading.flags import CLOSED, CLOSURE_NAMES, STOCKOUT_NAMES, closures_in_file, stockouts_in
+from covercast.reading.shapes import PART_NAMES, as_long, by_item
+from covercast.reading.table import Table, column_name
+from covercast.reading.values import holds_numbers, parse_keys, parse_numbers, parse_text, shown_mark
 
 # Between the parts of an id that spans several columns.
 JOINT = " ¦ "
+ALL = "all"
 
 
 @dataclass
@@ -32,6 +35,13 @@ class Layout:
         blanks: Whether a blank target is a period with no record.
         closures: Whether a column such as `closed`, if it is no feature, is taken to declare closures.
         summed_to: The frequency that finer rows are summed to, if they are.
+        across: Where items run across the sheet, their columns, or `ALL`.
+        planned: Those dynamic features whose past values come from the plan too.
+        adds: Whether several rows for an item and time are added up.
+        freq: The frequency, unless that is left to a learner or to integer times.
+        anchor: A local time on the calendar that rows must keep, unless they are summed.
+        moves: Whether a time off that calendar is moved to it.
+        lags: For weekly series on different weekdays, the days from each one's to the calendar's.
     """
 
     keys: list[str]
@@ -43,6 +53,13 @@ class Layout:
     blanks: bool = False
     closures: bool = True
     summed_to: str | None = None
+    across: list[str] = field(default_factory=list)
+    planned: list[str] = field(default_factory=list)
+    adds: bool = False
+    freq: str | None = None
+    anchor: str | None = None
+    moves: bool = False
+    lags: dict[str, int] = field(default_factory=dict)
 
     @property
     def id(self) -> str:
@@ -54,12 +71,40 @@ class Layout:
         """The library's column arguments."""
         return {"id_col": self.id, "time_col": self.time, "target_col": self.target}
 
-    def open(self, path: Path, dialect: Dialect, others: Collection[str] = (), may_be_empty: bool = False) -> Table:
-        """Read a further file that shares some of these columns."""
-        names = [*self.keys, self.time, *self.dynamic, *others]
-        return without_totals(
-            read_table(path, set(map(column_name, names)), dialect, may_be_empty), column_name(self.time)
-        )
+    @property
+    def step(self) -> str | int | None:
+        """The frequency as the library takes it."""
+        return int(self.freq) if self.freq and self.freq.isdigit() else self.freq
+
+    def gaps(self, asked: str) -> str:
+        """Among sums, a period with no row sold nothing, unless the user says otherwise."""
+        return "zero" if (self.summed_to or self.adds) and asked == "error" else asked
+
+    def open(
+        self,
+        path: Path,
+        dialect: Dialect,
+        others: Collection[str] = (),
+        may_be_empty: bool = False,
+        value: str | None = None,
+    ) -> Table:
+        """Read a further file that shares some of these columns. With a `value` to name its cells, it may be wide."""
+        names = [*self.keys, self.time, *self.dynamic, *others, *(PART_NAMES if value else ())]
+        table = read_table(path, set(map(column_name, names)), dialect, may_be_empty)
+        table = as_long(table, column_name(self.time), value and column_name(value))
+        return self.by_item(table, value, self.across) if value and self.across and not table.across else table
+
+    def by_item(self, table: Table, value: str, columns: Sequence[str] = (ALL,)) -> Table:
+        """With the items that run across a sheet in one column, if it has neither that nor the value's."""
+        key, value = column_name(self.id), column_name(value)
+        if len(self.keys) != 1 or key in table.cells or value in table.cells or table.cells.empty:
+            return table
+        if ALL in columns:
+            others = {*map(column_name, [self.time, *self.dynamic]), *STOCKOUT_NAMES, *CLOSURE_NAMES}
+            columns = [name for name in table.cells if name not in others and holds_numbers(table.column(name))]
+        if not (names := [table.column(column_name(name)).name for name in columns]):
+            raise InputError(f"{table.path} has no column {key!r}, nor items across. {table.listing()}")
+        return by_item(table, names, key, value)
 
     def parse(self, table: Table, names: Sequence[str], dialect: Dialect) -> pd.DataFrame:
         """Type the named columns as their roles require."""
@@ -75,13 +120,16 @@ class Layout:
             elif name in self.numeric:
                 columns[name] = parse_numbers(table.column(source), dialect)
             else:
-                columns[name] = parse_text(table.filled(source) if name in self.keys else table.column(source))
+                columns[name] = parse_keys(table, source) if name in self.keys else parse_text(table.column(source))
         return pd.DataFrame(columns, index=table.cells.index, copy=False)
 
     def sales(self, table: Table, dialect: Dialect) -> pd.DataFrame:
         """A sales file as the library takes it. Static columns that the file lacks are left out."""
         static = [name for name in self.static if column_name(name) in table.cells and name not in self.keys]
-        frame = self.parse(table, [*self.keys, self.time, self.target, *static, *self.dynamic], dialect)
+        dynamic = [name for name in self.dynamic if name not in self.planned]
+        table = replace(table, usual_decimal=dialect.sales_decimal)
+        frame = self.parse(table, [*self.keys, self.time, self.target, *static, *dynamic], dialect)
+        dialect.sales_decimal = shown_mark(table.column(column_name(self.target))) or dialect.sales_decimal
         flags = self.flags(table)
         blank = frame[self.target].isna() & (flags != 1).all(axis=1)
         if blank.any() and not self.blanks:
@@ -89,8 +137,6 @@ class Layout:
             table.refuse(blank.to_numpy(), f"{problem} give --gaps unknown to `forecast`.")
         frame[list(flags)] = flags
         if not self.keys:
-            if (repeats := frame[self.time].duplicated().to_numpy()).any():
-                table.refuse(repeats, f"a date repeats. Name the item column with --id-col. {table.listing()}")
             frame.insert(0, self.id, self.target)
         elif len(self.keys) > 1:
             frame.insert(0, self.id, self._joined(table, frame))
