@@ -216,7 +216,9 @@ def test_a_discontinued_item_gets_no_order_and_needs_no_plan(cli, sales):
 def test_lead_times_are_never_taken_in_another_unit(cli, sales):
     command = f"{FORECAST} --service-level 90 --lead-time 4 --costs costs.csv"
     Path("costs.csv").write_text("item,Lead time (days),Pak size\n001,2,6\n")
-    assert "pak_size are not used" in cli(command).err
+    assert "Rename it pack_size" in cli(command, Exit.INPUT).err
+    command += " --ignore pak_size"
+    cli(command)
     assert pd.read_parquet("orders.parquet").set_index("item").loc["001", "date"] == pd.Timestamp("2024-04-01")
     sales[sales["date"].dt.dayofweek == 0].to_csv("sales.csv", index=False)
     assert "is in days" in cli(command, Exit.INPUT).err

@@ -76,7 +76,7 @@ def test_a_restated_actual_is_scored_again(cli, night):
 def test_a_fraction_after_counts_is_kept(cli, night):
     cli(START)
     night(0, edit=lambda rows: rows.assign(sales=2.5))
-    cli(UPDATE)
+    cli(f"{UPDATE} --accept volume")
     model = ConformalForecaster.load(next(Path("state").glob("model.*.zip")))
     assert set(model.history(last=1)["sales"]) == {2.5}
 
@@ -87,7 +87,7 @@ def test_settings_are_remembered_but_stock_is_not(cli, night):
     night(0)
     assert "on_hand" in cli(f"{UPDATE} --orders orders.parquet", Exit.INPUT).err
     assert "No orders were written" in cli(UPDATE).err
-    assert results()["orders.parquet"] == first
+    assert Path("orders-outdated.parquet").read_bytes() == first and not Path("orders.parquet").exists()
     assert cli(f"{UPDATE} --on-hand 9999").summary["units_ordered"] == 0
     assert list(pd.read_parquet("forecast.parquet"))[-2:] == ["lgbm-lo-90", "lgbm-hi-90"]
 
@@ -146,7 +146,7 @@ def test_a_refused_run_changes_nothing(cli, night):
     before = results(), Path("state/state.json").read_text()
     with locked_state(Path("state"), 0):
         cli(f"{UPDATE} --wait 0", Exit.BUSY)
-    assert "--overwrite" in cli(START.replace("history", "night"), Exit.STATE).err
+    assert "--accept history" in cli(START.replace("history", "night"), Exit.STATE).err
     night(2)
     assert "2024-03-21" in cli(UPDATE, Exit.INPUT).err
     assert (results(), Path("state/state.json").read_text()) == before
@@ -167,7 +167,7 @@ def test_a_longer_file_of_other_items_or_dates_does_not_replace_a_state(cli, sal
     cli(START)
     for other in (sales.replace("NA", "new"), sales[sales["date"] > "2024-01-05"]):
         other.to_csv("history.csv", index=False)
-        assert "series, such as" in cli(START, Exit.STATE).err
+        assert "holds history that this file does not" in cli(START, Exit.STATE).err
     assert "input" in cli(f"{START} --overwrite --report state/state.json", Exit.INPUT).err
     cli(f"{START} --overwrite")
 

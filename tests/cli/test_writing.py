@@ -3,14 +3,14 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from covercast.cli.files import writing
 
+from covercast.cli import writing
 from covercast.cli.destinations import check_destinations
 from covercast.cli.options import ColumnOptions
 from covercast.cli.writing import write_table
 from covercast.errors import InputError
 from covercast.reading.dialect import Dialect
-from covercast.reading.roles import read_sales
+from covercast.reading.roles import read_with_roles
 
 IDS = ["=1+1", "'=1+1", "+1", "-2+3", "@SUM(A1)", "{=1+1}", "mailto:x", "001", "NA", "<b>", "'plain"]
 FRAME = pd.DataFrame({"unique_id": IDS, "ds": pd.Timestamp("2024-01-02").as_unit("ns"), "y": -1.5})
@@ -19,7 +19,7 @@ FRAME = pd.DataFrame({"unique_id": IDS, "ds": pd.Timestamp("2024-01-02").as_unit
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".parquet"])
 def test_what_is_written_reads_back(tmp_path, suffix):
     write_table(FRAME, tmp_path / f"out{suffix}")
-    back, _ = read_sales(tmp_path / f"out{suffix}", ColumnOptions(), Dialect())
+    back, *_ = read_with_roles(tmp_path / f"out{suffix}", ColumnOptions(), Dialect())
     pd.testing.assert_frame_equal(back.astype({"unique_id": object}), FRAME)
 
 

@@ -54,6 +54,8 @@ MESSY = {
     "index": CLEAN.to_csv(),
     "month first": CLEAN.to_csv(index=False, date_format="%m/%d/%y"),
     "joined end to end": TEXT.replace("\nNA,", "\nunique_id,ds,y\nNA,", 1),
+    "units": TEXT.replace(",y\n", ",y\n,,pieces\n"),
+    "pasted": f"```\n{TEXT}```\n",
     "closing notes": TEXT + "\nSource: the sales office, January\nPrinted by night\n",
     "german": GERMAN,
     "german, titled": "Umsatz, Dezember\n;;\n" + GERMAN.replace(";1005,0", ";1.005,0"),

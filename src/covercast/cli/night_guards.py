@@ -129,15 +129,10 @@ class NightCheck:
             self.stored[self.layout.time].isin(self.tonight[self.layout.time].unique()), self._columns
         ]
         both = old[old[target] > 0].merge(self.tonight[self._columns], on=keys, suffixes=("", "_tonight"))
-        change = (both[f"{target}_tonight"] - both[target]).abs()
-        # One item's typo is put right without a question.
-        moved = change > both[target] / 4
-        by_date = (
-            pd.DataFrame({"items": moved, "units": change.clip(upper=both[target]) * moved})
-            .groupby(both[keys[1]])
-            .sum()
-        )
-        odd = by_date[(by_date["items"] >= _FEWEST_ITEMS) & (3 * by_date["units"] > self._totals[by_date.index])]
+        # One item's typo, or sales moved between items, are put right without a question.
+        change = (both[f"{target}_tonight"] - both[target]).clip(upper=both[target])
+        dates = pd.DataFrame({"items": 4 * change.abs() > both[target], "units": change}).groupby(both[keys[1]]).sum()
+        odd = dates[(dates["items"] >= _FEWEST_ITEMS) & (3 * dates["units"].abs() > self._totals[dates.index])]
         if len(odd):
             rows = both[both[keys[1]] == odd.index[0]]
             yield Doubt(

@@ -263,13 +263,13 @@ def _text_cells(path: Path, data: bytes, separator: str, header: _Header) -> pd.
     numbers = np.arange(first, first + n_rows + len(uneven))
     cells.index = np.delete(numbers, np.array(list(uneven), dtype=int) - first)
 
-    # Spare separators are harmless. A short row may be a file cut off mid-number, and a long one a
+    # Spare separators and ruled lines are harmless. A short row may be a file cut off mid-number, and a long one a
     # decimal comma that split in two.
     named = max(position for position, name in enumerate(header.cells) if tidy(name)) + 1
     for name in names[named:]:
         overflow = cells[cells[name].str.fullmatch(r"\d+")].head(1)
         uneven |= {number: list(row) for number, row in overflow.iterrows()}
-    kept = {number: row for number, row in uneven.items() if any(map(tidy, row))}
+    kept = {number: row for number, row in uneven.items() if any(tidy(cell).strip("`-=_") for cell in row)}
     for number, row in kept.items():
         is_note = " " in row[0].strip() and (len(row) == 1 or ": " in row[0])
         if (len(row) < named and not is_note) or any(map(tidy, row[named:])):

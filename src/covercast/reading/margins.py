@@ -1,4 +1,4 @@
-"""Leave out what stands around a table's data: totals, repeated headers and closing notes."""
+"""Leave out what stands around a table's data: totals, units, repeated headers and closing notes."""
 
 import logging
 import re
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from covercast.core.arrays import Bools, Floats
 from covercast.reading.dates import looks_like_date
@@ -25,6 +26,7 @@ _ROUNDING = 0.002
 def without_margins(table: Table, time: str) -> Table:
     """A long table's data. Where rows have dates, a total is a row so called that has none."""
     table = _without(table, _repeats_header(table), "the repeated header")
+    table = _without(table, _units(table), "the units")
     table = _without(table, _notes(table, time), "the note")
     if time not in table.cells:
         return without_totals(table, list(table.cells))
@@ -82,11 +84,32 @@ def _repeats_header(table: Table) -> Bools:
     return repeats
 
 
+def _units(table: Table) -> Bools:
+    """The first row, if it has nothing but words in brackets, or a word under each number and no item or date."""
+    found = np.zeros(len(table.cells), bool)
+    if len(found) > 1:
+        first, second = (_texts(table.cells.iloc[[row]])[0] for row in (0, 1))
+        is_bracketed = first.str.fullmatch(r"[(\[].*[)\]]|-").all()
+        over_numbers = second.reindex(first.index, fill_value="").str.fullmatch(r"[-\d.,]+").all()
+        found[0] = (
+            len(first)
+            and not first.str.contains(r"\d").any()
+            and (is_bracketed or over_numbers)
+            and len(first) <= len(second) - (not is_bracketed)
+        )
+    return found
+
+
+def _texts(cells: pd.DataFrame) -> list[pd.Series]:
+    """Each row's cells that are not blank."""
+    cells = cells.astype(object)
+    return [row[row != ""] for _, row in cells.where(cells.notna(), "").map(tidy).astype(object).iterrows()]
+
+
 def _notes(table: Table, time: str) -> Bools:
     """The last rows, if they are a few words with no date; or in a table without dates, after a blank row."""
     cells, found = table.cells, np.zeros(len(table.cells), bool)
-    last = cells.tail(_MOST_NOTES + 1).astype(object)
-    rows = [row[row != ""] for _, row in last.where(last.notna(), "").map(tidy).iterrows()]
+    rows = _texts(cells.tail(_MOST_NOTES + 1))
     for back, row in enumerate(rows[:0:-1], 1):
         is_words = " " in row.iloc[0] and (len(row) == 1 or ":" in row.iloc[0]) and len(row) < cells.shape[1]
         if not is_words or looks_like_date(row.get(time, "")):
