@@ -23,6 +23,7 @@ nav:
       - Updating and saving: updating.md
       - Plots and the report: report.md
       - The nightly job: nightly.md
+      - Sales files: files.md
       - Clusters: clusters.md
       - Tabular models: tabular.md
       - Extending covercast: extending.md
