@@ -34,7 +34,7 @@ def finish(process):
     """The run's summary, with its CPU time and peak memory."""
     summary = json.loads(process.stdout.read())
     usage = os.wait4(process.pid, 0)[2]
-    if summary["exit_code"] not in (Exit.OK, Exit.DRIFT):
+    if summary["exit_code"] not in (Exit.OK, Exit.DRIFT) and "guards" not in summary:
         raise SystemExit(summary)
     peak = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
     return summary | {"cpu": usage.ru_utime + usage.ru_stime, "peak": peak}
@@ -76,11 +76,15 @@ def nights(count, folder):
         finish(start(place, "forecast", "../history.csv", "--horizon", 14, *ORDERS))
     rng = random.Random(0)
     kills = repeats = 0
-    alarms = []
-    nightly = ["update", "../night.csv", "--retrain-every", 28, "--scores", "scores.parquet"]
+    alarms, stops = [], []
     for day in days:
+        nightly = ["update", "../night.csv", "--retrain-every", 28, "--scores", "scores.parquet"]
         sales[sales["ds"] == day].to_csv(folder / "night.csv", index=False)
         run = finish(start(clean, *nightly))
+        if "guards" in run:
+            stops.append(f"{day:%d %b}")
+            nightly += ["--accept", ",".join(run["guards"])]
+            run = finish(start(clean, *nightly))
         alarms += [f"{day:%d %b}"] * bool(run["drift"])
         if rng.random() < 0.6:
             before = (rough / "forecast.parquet").read_bytes()
@@ -96,6 +100,7 @@ def nights(count, folder):
         pd.testing.assert_frame_equal(pd.read_parquet(rough / name), pd.read_parquet(clean / name), check_exact=True)
     print(f"{count} nights with {kills} kills and {repeats} simultaneous repeats equal {count} clean ones.")
     print("Coverage of what was issued:", {row["level"]: round(row["coverage"], 3) for row in run["coverage"]})
+    print("Stopped by a guard, and accepted:", ", ".join(stops) or "none")
     print("Drift alarms:", ", ".join(alarms) or "none")
 
 

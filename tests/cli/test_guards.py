@@ -102,6 +102,33 @@ def test_a_stock_table_that_would_mislead_is_refused(cli, started, columns, word
     assert words in cli(f"{UPDATE} --stock stock.csv", Exit.INPUT).err
 
 
+def test_a_shutdown_is_accepted_once_and_excuses_nothing_else(cli, started):
+    write("night.csv", NIGHT.assign(y=0))
+    cli(f"{UPDATE} --accept volume")
+    for night in (NIGHTS[1].assign(y=12 * NIGHTS[1].y), NIGHTS[1][:2]):
+        write("night.csv", night)
+        cli(UPDATE, Exit.INPUT)
+    write("night.csv", NIGHTS[1].assign(y=0))
+    cli(UPDATE)
+
+
+def test_one_store_of_many_is_missed(cli):
+    sales = SALES.assign(store=SALES.item.astype(int) // 4)
+    write("history.csv", sales[sales.ds < DAYS[90]])
+    write("night.csv", sales[(sales.ds == DAYS[90]) & (sales.store != 2)])
+    cli(FORECAST)
+    assert "no sale in store 2" in cli(UPDATE, Exit.INPUT).err
+
+
+def test_days_that_are_summed_to_weeks_are_neither_lost_nor_missed_in_silence(cli):
+    write("history.csv", HISTORY)
+    cli(f"{FORECAST} --freq W")
+    write("history.csv", HISTORY[HISTORY.ds != DAYS[88]])
+    assert "2024-03-29" in cli(f"{FORECAST} --freq W", Exit.STATE).err
+    write("night.csv", NIGHTS[2])
+    assert "No rows came for 2024-03-31" in cli(UPDATE).err
+
+
 def test_an_open_order_under_another_spelling_is_not_dropped(cli, started):
     write("open.csv", pd.DataFrame({"item": ["000", "7"], "due_date": DAYS[91], "quantity": 50}))
     assert "'7' for '007'" in cli(f"{UPDATE} --stock stock.csv --open-orders open.csv", Exit.INPUT).err
@@ -150,6 +177,7 @@ def test_wrong_nights_are_undone_and_their_forecasts_kept(cli, started, first_ru
     before = issued()
     assert "2 runs, not 3" in cli("undo --state state --nights 3", Exit.STATE).err
     assert cli("undo --state state --nights 2 --json").summary["last_date"] == "2024-03-30"
+    assert not Path("orders.csv").exists()
     run(*NIGHTS)
     mended = results()
     assert before < issued() and len(list(Path("state").glob("model.*"))) == 1

@@ -40,6 +40,13 @@ SHEETS = {
     "total under another name": with_totals(WIDE, "All products").to_csv(),
     "total first": with_totals(WIDE).iloc[::-1].to_csv(),
     "subtotals": pd.concat([with_totals(WIDE[:2], "Drinks total"), with_totals(WIDE[2:], "Other total")]).to_csv(),
+    "groups above their items": with_totals(WIDE, "Grand Total").pipe(
+        lambda sheet: pd.concat(
+            [with_totals(WIDE[:1], "Fizzy")[::-1], with_totals(WIDE[1:], "Other")[::-1], sheet[-1:]]
+        ).to_csv()
+    ),
+    "zeros to come": WIDE.assign(**{"2023-07-31": 0, "2023-08-07": 0}).to_csv(),
+    "weeks as digits": WIDE.set_axis(MONDAYS.strftime("%G%V"), axis=1).to_csv(),
     "no corner": WIDE.rename_axis(None).to_csv(),
     "unusual corner": WIDE.rename_axis("Row Labels").to_csv(),
     "german": WIDE.set_axis(MONDAYS.strftime("%d.%m.%Y"), axis=1).to_csv(sep=";", decimal=","),
@@ -68,6 +75,36 @@ def test_numbered_columns_are_steps_and_measures_are_features(read):
     assert list(read(WIDE.set_axis([f"d_{k + 1}" for k in range(30)], axis=1).to_csv()).ds[:3]) == [1, 2, 3]
     both = pd.concat({"Sales": WIDE, "Price": 1 / (1 + WIDE)}, names=["Measure"])
     assert_frame_equal(read(both.to_csv(), dynamic=["price"]), WEEKLY.assign(price=1 / (1 + WEEKLY.y)))
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "cause"),
+    [
+        (WIDE.rename(columns={MONDAYS[-1]: "2023-07-24 (prov.)"}).reset_index(), {}, "prov"),
+        (WIDE.set_axis([f"W{(k + 40) % 52 + 1}" for k in range(30)], axis=1).reset_index(), {}, "do not rise"),
+        (WEEKLY.rename(columns={"y": "Sales"}).assign(**{"Qty Shipped": 1}), {}, "may be money"),
+        (
+            WEEKLY.rename(columns={"unique_id": "Item Description"}).assign(revenue=WEEKLY.y),
+            {"freq": "M"},
+            "id_col item_d",
+        ),
+        (pd.concat([WEEKLY, WEEKLY]), {"sum": True}, "there twice"),
+        (
+            WEEKLY.assign(year=2023, month=WEEKLY.ds.dt.month, week=WEEKLY.ds.dt.day // 7 + 1).drop(columns="ds"),
+            {},
+            "within each month",
+        ),
+    ],
+)
+def test_a_file_that_would_be_misread_is_asked_about(read, table, options, cause):
+    with pytest.raises(InputError, match=cause):
+        read(table, **options)
+
+
+def test_whole_dates_outrank_their_parts_and_a_dated_total_is_no_series(read):
+    total = WEEKLY.groupby("ds", as_index=False).y.sum().assign(unique_id="TOTAL")
+    rows = pd.concat([WEEKLY, total]).assign(Year=2023, Month=lambda df: df.ds.dt.month)
+    assert_frame_equal(read(rows.rename(columns={"ds": "Posting Date"})), WEEKLY)
 
 
 def test_items_across_take_all_or_a_list(read):
@@ -148,7 +185,7 @@ def test_business_month_ends(read):
     assert_frame_equal(read(ends, freq="ME"), ends.assign(ds=ends.ds + pd.offsets.MonthEnd(0)))
 
 
-@pytest.mark.parametrize(("name", "sense"), [("in_stock.csv", False), ("stockouts.csv", True), ("flags.csv", True)])
+@pytest.mark.parametrize(("name", "sense"), [("in_stock.csv", False), ("not_in_stock.csv", True), ("flags.csv", True)])
 @pytest.mark.parametrize("across", ["dates", "items"])
 def test_wide_stockouts_and_a_table_of_items(read, tmp_path, name, sense, across):
     flags = (WIDE < 15) == sense

@@ -11,7 +11,9 @@ from covercast.cli.models import flag_roles
 from covercast.cli.night_guards import NightCheck
 from covercast.cli.state import LINES, State
 from covercast.cli.writing import to_parquet
+from covercast.panel.calendar import Calendar
 from covercast.panel.frames import restated
+from covercast.panel.frequency import frequency_of
 from covercast.reading.layout import Layout
 from covercast.reading.summing import by_day, periods_of, whole_periods
 from covercast.reading.table import stamp
@@ -47,7 +49,8 @@ def take_in(
     arrived = totals.index[totals.ne(before.reindex(totals.index)).any(axis=1)]
     if len(new := pd.Index(sales[layout.id].unique(), dtype=object).difference(latest[layout.id])):
         log.info("New series: %d, such as %r.", len(new), new[0])
-    if len(silent := arrived.difference(sales[layout.time].unique()).difference(before.index)):
+    silent = arrived.difference(sales[layout.time].unique()).difference(before.index)
+    if len(silent := _missed_days(stored[layout.time], tonight[layout.time]) if layout.summed_to else silent):
         log.warning(
             "No rows came for %s (%d such dates in all), so %s. If a night was missed, send its file.",
             *(stamp(silent[0]), len(silent), "nothing was sold" if model.gaps == "zero" else "it is unknown"),
@@ -71,6 +74,14 @@ def _summed_with_stored(
         # Further lines of the last day restate nothing.
         tonight = tonight[tonight[layout.time] != stored[layout.time].max()]
     return sales.reset_index(drop=True), stored, tonight
+
+
+def _missed_days(stored: pd.Series, tonight: pd.Series) -> pd.Index:
+    """The dates since the last stored one that have no line, on weekdays that have had some."""
+    if tonight.empty or (earlier := pd.DatetimeIndex(stored.unique()).sort_values()).size < 2:
+        return pd.Index([])
+    coming = pd.date_range(earlier[-1], tonight.max(), freq=Calendar.through(earlier, frequency_of(earlier)).offset)[1:]
+    return coming[coming.dayofweek.isin(earlier.dayofweek)].difference(tonight.unique())
 
 
 def _with_stored_statics(sales: pd.DataFrame, latest: pd.DataFrame, layout: Layout) -> pd.DataFrame:

@@ -116,6 +116,10 @@ def undo(
     state: Annotated[Path, option(metavar="DIR", help="The folder that `forecast --state` made.")],
     *,
     nights: Annotated[int, option(metavar="N", min=1, help="How many runs to go back.", show_default=True)] = 1,
+    out: Annotated[
+        Path | None,
+        option("--out", "-o", metavar="FILE", help="The last forecast, whose orders are then renamed as outdated."),
+    ] = None,
     wait: options.Wait = WAIT,
     verbosity: options.Verbosity,
 ) -> None:
@@ -126,7 +130,7 @@ def undo(
     with run("undo", verbosity) as summary:
         from covercast.cli.undo import undo
 
-        summary |= undo(state, nights, wait)
+        summary |= undo(state, nights, options.Destinations(out), wait)
 
 
 @app.command()

@@ -43,7 +43,7 @@ from covercast.reading.layout import Layout
 from covercast.reading.sales import read_later
 from covercast.reading.side_tables import read_future, read_new_items, read_stockouts
 from covercast.reading.spacing import Spacing, keep_calendar
-from covercast.reading.summing import whole_periods
+from covercast.reading.summing import by_day, whole_periods
 from covercast.reading.table import stamp
 from covercast.storage.atomic import drafts
 
@@ -83,7 +83,7 @@ def forecast(
     log.info("Read %s rows from %s, up to %s.", f"{len(sales):,}", training.sales, stamp(totals.index[-1]))
     with locked_state(folder, wait, create=True, fresh=overwrite) if folder else nullcontext() as state:
         if state and state.notes:
-            _check_nothing_is_lost(state, sales, layout, totals, side.accept)
+            _check_nothing_is_lost(state, lines, layout, totals, side.accept)
         elif state:
             ledger.take_up_issued(state, layout)
         model = models.build(training, sales, layout, method, contents.levels)
@@ -229,7 +229,7 @@ def _recall(state: State, dialect: Dialect, contents: Contents) -> tuple[Layout,
 
 
 def _check_nothing_is_lost(
-    state: State, sales: pd.DataFrame, layout: Layout, totals: pd.DataFrame, accepted: Collection[str]
+    state: State, lines: pd.DataFrame, layout: Layout, totals: pd.DataFrame, accepted: Collection[str]
 ) -> None:
     """A refit may replace a state only with history of the same kind that has a row for each of its sales."""
     stored, _, _ = _recall(state, Dialect(), Contents())
@@ -245,7 +245,10 @@ def _check_nothing_is_lost(
     elif last < type(last)(state.notes["last"]):
         lost = f"after {stamp(last)}"
     else:
-        history = models.load(state).history()
+        if stored.summed_to and layout.summed_to:
+            history, sales = by_day(pd.read_parquet(state.get(LINES)), stored), by_day(lines, layout)
+        else:
+            history, sales = models.load(state).history(), whole_periods(lines, layout)
         # An extract may omit the dates with no sale.
         old = history.loc[history[layout.target].abs() > 0, keys]
         if not (lacking := ~has_match(old, sales, keys)).any():

@@ -15,7 +15,7 @@ from covercast.core.arrays import Floats
 from covercast.panel.frames import a_few
 from covercast.panel.marks import STOCKOUT_COLUMN, closed_flags
 from covercast.reading.flags import CLOSURE_NAMES
-from covercast.reading.layout import Layout
+from covercast.reading.layout import JOINT, Layout
 from covercast.reading.table import stamp
 
 # A date is judged by so many earlier ones of its weekday and hour, if there are enough, with enough units.
@@ -24,6 +24,7 @@ _LIKE_DATES, _FEWEST_DATES, _FEWEST_UNITS = 12, 4, 30
 _TOO_LOW, _TOO_HIGH = 0.25, 5
 # A steady seller has at most this chance of no sale. Too many are missing if this share more are, and so many.
 _STEADY, _TOO_MANY, _FEWEST_ITEMS = 0.25, 0.25, 3
+_MOST_NAMED = 5
 _LONG_WEEKEND, _YEAR, _WEEK = (pd.Timedelta(days=days) for days in (5, 364, 7))
 
 
@@ -46,10 +47,19 @@ class NightCheck:
         yield from self._ids()
         yield from self._dates()
         yield from self._restated()
-        # What was odd on the last date too has been accepted, as in a shutdown.
         dates = [self._totals.index[-1], *self._new_dates]
-        found = [self._odd(date) for date in dates] if len(self._new_dates) else []
-        yield from [doubt for before, doubt in pairwise(found) if doubt and not before][:1]
+        found = {date: self._odd(date) for date in dates} if len(self._new_dates) else {}
+        # More of what was odd the date before is one event, such as a shutdown.
+        odd = [
+            doubt
+            for (earlier, before), (date, doubt) in pairwise(found.items())
+            if doubt and not (before and before.guard == doubt.guard and self._is_like(date, earlier))
+        ]
+        yield from odd[:_MOST_NAMED]
+
+    def _is_like(self, date: Any, other: Any) -> bool:
+        low, high = sorted(self._recent[[date, other]].sum())
+        return bool(high <= _TOO_HIGH * low)
 
     @cached_property
     def _totals(self) -> pd.Series:
@@ -169,6 +179,10 @@ class NightCheck:
         if missing.sum() >= _FEWEST_ITEMS and missing.sum() - none[steady].sum() > _TOO_MANY * steady.sum():
             names = a_few(list(map(repr, usual[missing].sort_values(ascending=False).index)))
             return Doubt(Guard.rows, f"{counts} Of {steady.sum():,} steady sellers, there is no sale of {names}.")
+        if len(self.layout.keys) > 1:
+            places = pd.DataFrame({"sold": sold, "steady": steady}).groupby(sold.index.str.split(JOINT).str[0]).sum()
+            if len(silent := places.index[(places["sold"] == 0) & (places["steady"] >= _FEWEST_ITEMS)]):
+                return Doubt(Guard.rows, f"{counts} There is no sale in {self.layout.keys[0]} {a_few(list(silent))}.")
         return None
 
     def _excused(self, date: Any) -> list[Any]:

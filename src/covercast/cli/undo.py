@@ -4,6 +4,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from covercast.cli.destinations import set_aside_old_orders
+from covercast.cli.options import Destinations
 from covercast.cli.state import ISSUED, State, locked_state
 from covercast.errors import StateError
 
@@ -32,7 +34,7 @@ def keep_for_undo(state: State) -> None:
     _keep(state, [*notes.get(_UNDO, []), earlier][-KEPT_NIGHTS:])
 
 
-def undo(folder: Path, nights: int, wait: float) -> dict[str, Any]:
+def undo(folder: Path, nights: int, to: Destinations, wait: float) -> dict[str, Any]:
     """Go back to before the last runs that changed the sales. Their forecasts are kept, but are no longer scored."""
     with locked_state(folder, wait) as state:
         kept, reaches = state.notes.get(_UNDO, []), list(state.notes.get(_REACHES, {}).items())
@@ -59,6 +61,7 @@ def undo(folder: Path, nights: int, wait: float) -> dict[str, Any]:
             state.notes = earlier["notes"] | {_REACHES: dict(reaches)}
         _keep(state, kept[:-nights])
         state.commit()
+        set_aside_old_orders(to)
     log.info(
         "The state's sales now end on %s. Run `covercast update` with the right ones for new results.",
         state.notes["last"],

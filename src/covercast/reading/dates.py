@@ -23,7 +23,7 @@ _DAY_FIRST = {True: ("%d %m %Y", "%d %m %y"), False: ("%m %d %Y", "%m %d %y")}
 # These could as well be a day and a month with no year.
 _SHORT_MONTHS = ("%b %y", "%y %b", "%m %y", "%y %m")
 _DATE = re.compile(
-    r"(\d{1,4} (\d\d?|[A-Z][a-z]{2}) \d{1,4}|[A-Z][a-z]{2} \d\d? \d{2,4})([ T]\d\d?:.*)?|(19|20)\d\d[01]\d([0-3]\d)?"
+    r"(\d{1,4} (\d\d?|[A-Z][a-z]{2}) \d{1,4}|[A-Z][a-z]{2} \d\d? \d{2,4})([ T]\d\d?:.*)?|(19|20)\d\d[0-5]\d([0-3]\d)?"
     r"|(\d\d?|[A-Z][a-z]{2}) (\d\d|\d{4})|(\d\d|\d{4}) (\d\d?|[A-Z][a-z]{2})|\d{4} ?[WM]\d\d?( 1)?|[34]\d{4}"
 )
 # Spreadsheets' day numbers from 1990 to 2049.

@@ -12,6 +12,7 @@ from covercast.reading.dates import parse_dates
 from covercast.reading.dialect import Dialect
 from covercast.reading.files import read_table
 from covercast.reading.flags import CLOSED, CLOSURE_NAMES, STOCKOUT_NAMES, closures_in_file, stockouts_in
+from covercast.reading.margins import without_total_series
 from covercast.reading.shapes import PART_NAMES, as_long, by_item
 from covercast.reading.table import Table, column_name
 from covercast.reading.values import holds_numbers, parse_keys, parse_numbers, parse_text, shown_mark
@@ -41,6 +42,7 @@ class Layout:
         freq: The frequency, unless that is left to a learner or to integer times.
         anchor: A local time on the calendar that rows must keep, unless they are summed.
         moves: Whether a time off that calendar is moved to it.
+        drops_totals: Whether a series that is called a total, and is the sum of the others, is left out.
         lags: For weekly series on different weekdays, the days from each one's to the calendar's.
     """
 
@@ -59,6 +61,7 @@ class Layout:
     freq: str | None = None
     anchor: str | None = None
     moves: bool = False
+    drops_totals: bool = False
     lags: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -100,7 +103,7 @@ class Layout:
         if len(self.keys) != 1 or key in table.cells or value in table.cells or table.cells.empty:
             return table
         if ALL in columns:
-            others = {*map(column_name, [self.time, *self.dynamic]), *STOCKOUT_NAMES, *CLOSURE_NAMES}
+            others = {*map(column_name, [self.time, *self.dynamic]), *STOCKOUT_NAMES, *CLOSURE_NAMES, *PART_NAMES}
             columns = [name for name in table.cells if name not in others and holds_numbers(table.column(name))]
         if not (names := [table.column(column_name(name)).name for name in columns]):
             raise InputError(f"{table.path} has no column {key!r}, nor items across. {table.listing()}")
@@ -141,7 +144,9 @@ class Layout:
         elif len(self.keys) > 1:
             frame.insert(0, self.id, self._joined(table, frame))
             frame = frame.drop(columns=[name for name in self.keys if name not in (self.id, *self.static)])
-        return frame.reset_index(drop=True)
+        return (without_total_series(frame, *self.roles.values()) if self.drops_totals else frame).reset_index(
+            drop=True
+        )
 
     def flags(self, table: Table) -> pd.DataFrame:
         """The file's stock-outs and closures, under the library's names. A column with another role is neither."""

@@ -42,6 +42,22 @@ def without_totals(table: Table, columns: Sequence[str]) -> Table:
     return _without(table, adds_up(rough_numbers(table, columns), _is_called_total(table, labels)), "the totals")
 
 
+def without_total_series(rows: pd.DataFrame, id_col: str, time: str, target: str) -> pd.DataFrame:
+    """Without the series called totals, if on most dates they come to the sum of the others."""
+    ids = [name for name in rows[id_col].unique() if TOTAL.search(name)]
+    if not ids:
+        return rows
+    sums = rows[target].groupby(rows[time]).sum()
+    # The shortest name may be the grand total; or each place has its own.
+    for names in ([min(ids, key=len)], ids):
+        is_total = rows[id_col].isin(names)
+        own = rows.loc[is_total, target].groupby(rows[time]).sum()
+        if own.any() and np.isclose(2 * own, sums[own.index], rtol=_ROUNDING)[own != 0].mean() > 0.9:
+            log.info("Left out %s, which is the sum of the other series.", ", ".join(names))
+            return rows[~is_total]
+    return rows
+
+
 def adds_up(values: Floats, is_named: Bools) -> Bools:
     """Which rows of (rows, columns) values are totals. A name such as "Total" only lowers the proof that it takes."""
     values, found = np.nan_to_num(values), np.zeros(len(values), bool)
@@ -58,12 +74,33 @@ def adds_up(values: Floats, is_named: Bools) -> Bools:
             agree, filled = matches(values[order[place]], running[place] - values[order[place]] - before, _ROUNDING)
             if found[order[place]] or agree == filled >= _CONVINCING:
                 found[order[place]], before = True, running[place]
+    found |= _unnamed_subtotals(values)
     ends = [row for row in (len(values) - 1, 0) if not found[row]]
     for row in ends:
         others = ~found & (np.arange(len(values)) != row)
         agree, filled = matches(values[row], values[others].sum(axis=0), _ROUNDING if is_named[row] else 1e-9)
-        is_plain = agree == filled >= _CONVINCING and values[others].any(axis=1).sum() > 1
+        is_plain = agree == filled >= _CONVINCING and np.ptp(values[row]) > 0 and values[others].any(axis=1).sum() > 1
         found[row] = is_plain or (is_named[row] and 2 * agree >= filled > 0)
+    return found
+
+
+def _unnamed_subtotals(values: Floats) -> Bools:
+    """The rows that are exactly the sum of a run next to them, as a pivot table's groups are."""
+    found = np.zeros(len(values), bool)
+    # With unrelated weights, rows are equal if these numbers are.
+    size = np.abs(values) @ (1 + np.sqrt(2 + np.arange(values.shape[1])) % 1)
+    is_telling = ((values != 0).sum(axis=1) >= 2 * _CONVINCING) & (np.ptp(values, axis=1) > 0)
+    for order in (np.arange(len(values)), np.arange(len(values))[::-1]):
+        # Each round finds the groups of the next level up.
+        while len(rows := order[~found[order]]) > 2:
+            running = np.cumsum(size[rows])
+            wanted = running + size[rows]
+            end = np.searchsorted(running, wanted * (1 - 1e-12)).clip(max=len(rows) - 1)
+            leads = is_telling[rows] & np.isclose(running[end], wanted, rtol=1e-12, atol=0)
+            # A group of one is a copy, which proves nothing by itself.
+            if not (leads & (end > np.arange(len(rows)) + 1)).any():
+                break
+            found[rows[leads]] = True
     return found
 
 

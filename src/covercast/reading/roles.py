@@ -1,6 +1,7 @@
 """Read a history of sales, and work out which of its columns is which."""
 
 import logging
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,10 +15,10 @@ from covercast.reading.dialect import Dialect, NamedColumns
 from covercast.reading.files import read_table
 from covercast.reading.flags import CLOSED, STOCKOUT_NAMES, closure_column, stockout_column
 from covercast.reading.layout import ALL, Layout
-from covercast.reading.margins import without_margins
-from covercast.reading.shapes import DATE, ITEM, PART_NAMES, as_long
+from covercast.reading.margins import without_margins, without_total_series
+from covercast.reading.shapes import DATE, ITEM, PART_NAMES, as_long, columns_of_dates
 from covercast.reading.side_tables import open_plan
-from covercast.reading.table import Table, column_name
+from covercast.reading.table import Table, column_name, stamp
 from covercast.reading.values import holds_numbers
 
 log = logging.getLogger(__name__)
@@ -42,10 +43,15 @@ TARGETS = _names(
     " daily_sales weekly_sales monthly_sales volume menge absatz verkauf ventes ventas value count"
     " order_quantity quantity_ordered order_qty order_demand"
 )
+_MAY_BE_MONEY = ("sales", "daily_sales", "weekly_sales", "monthly_sales", "verkauf", "ventes", "ventas", "value")
+_COUNT = re.compile("qty|quantity|units|pcs|pieces|menge|stück")
+_NOT_SOLD = re.compile("stock|hand|inventory|transit|per_|pack|price|cost|return|min|max")
+# Such a column names an item or a place, where no code does.
+_NAMING = re.compile(r"(item|product|sku|article|store|shop|location|warehouse|branch|site)_?(name|desc\w*|title|ref)")
 # The name for the cells of a wide sheet.
 _SALES = "sales"
 # Series have at least this many rows on average, which an invoice's number would not give them.
-_FEWEST_ROWS = 5
+_FEWEST_ROWS, _FEWEST_SELLERS = 5, 3
 
 
 def _first(table: Table, names: Sequence[str], taken: Collection[str]) -> list[str]:
@@ -73,6 +79,20 @@ def _find_roles(table: Table, options: NamedColumns) -> Layout:
     keys = options.id_col or _first(table, SERIES, taken) or _find_keys(table, taken)
     times = [options.time_col] if options.time_col else _first(table, TIMES, taken)
     targets = [options.target_col] if options.target_col else _first(table, TARGETS, taken)
+    if not options.time_col and set(times) <= set(PART_NAMES):
+        # Beside whole dates, a column such as `month` only repeats a part of them.
+        dated = columns_of_dates(table, len(table.column(times[0]).values) if times else 0)
+        times = dated if len(dated) == 1 else [] if dated else times
+    if not options.target_col and set(targets) <= set(_MAY_BE_MONEY):
+        counts = [
+            name for name in table.cells if _COUNT.search(name) and not _NOT_SOLD.search(name) and name not in taken
+        ]
+        if targets and counts:
+            raise InputError(
+                f"{table.path} has both {targets[0]!r}, which may be money, and {counts[0]!r}. Name the one to forecast"
+                f" with --target-col; orders take units."
+            )
+        targets = counts if len(counts) == 1 else targets
     spare = [name for name in table.cells if name not in {*taken, *keys, *times, *targets, *STOCKOUT_NAMES}]
     # A lone column with an unusual name can only be the one that is missing.
     lone = spare if len(spare) == 1 else []
@@ -167,12 +187,35 @@ def read_with_roles(
         frame[name] = values.array
     unused = [name for name in spare if name not in static + dynamic]
     _explain(layout, {"stock-outs": flag, "closures": closure}, unused)
-    return frame, layout, lambda: [name for name in unused if _tells_apart(table.column(name).codes, frame, layout)]
+    layout.drops_totals, lines = True, without_total_series(frame, *layout.roles.values())
+
+    def telling() -> list[str]:
+        varying = (name for name in unused if name not in constant)
+        return [
+            name for name in varying if _NAMING.fullmatch(name) or _tells_apart(table.column(name).codes, frame, layout)
+        ]
+
+    return (_without_placeholders(lines, layout) if table.across else lines).reset_index(drop=True), layout, telling
+
+
+def _without_placeholders(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """A wide sheet may show periods to come as zero for every item, which no period before them was."""
+    sellers = (frame[layout.target] != 0).groupby(frame[layout.time]).sum()
+    sold = sellers.index[sellers > 0]
+    if len(sold) in (0, len(sellers)) or sellers.iloc[: len(sold)].min() < _FEWEST_SELLERS:
+        return frame
+    log.warning("The periods after %s are zero for every item, so they are taken as still to come.", stamp(sold[-1]))
+    return frame[frame[layout.time] <= sold[-1]]
 
 
 def _tells_apart(codes: object, frame: pd.DataFrame, layout: Layout) -> bool:
     rows = pd.DataFrame({"id": frame[layout.id], "part": codes, "time": frame[layout.time]})
-    return not rows.duplicated().any() and len(rows.drop_duplicates(["id", "part"])) * _FEWEST_ROWS <= len(rows)
+    is_needed = rows.duplicated(["id", "time"]).any()
+    return (
+        is_needed
+        and not rows.duplicated().any()
+        and len(rows.drop_duplicates(["id", "part"])) * _FEWEST_ROWS <= len(rows)
+    )
 
 
 def _closures(table: Table, frame: pd.DataFrame, layout: Layout, features: list[str], is_planned: bool) -> str | None:

@@ -44,6 +44,12 @@ def read_history(
     """A source's first file: its lines, one for each item and time, and the layout by which later ones are read."""
     lines, layout, hint = read_with_roles(path, columns, dialect, future, blanks)
     settle_periods(lines, layout, spacing, path)
+    if (layout.adds or layout.summed_to) and not columns.id_col and (others := hint()):
+        own = f", or --id-col {','.join(layout.keys)} to add them up" * bool(layout.keys)
+        raise InputError(
+            f"Column {others[0]!r} of {path} seems to tell series apart. Pass --id-col"
+            f" {','.join([*layout.keys, others[0]])}{own}."
+        )
     lines = with_items(lines, items, layout, dialect, is_first=True)
     return with_planned(
         one_row_each(in_periods(lines, layout, lines[layout.id]), layout, path, hint), future, layout, dialect

@@ -10,6 +10,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from covercast.errors import InputError
 from covercast.reading.dates import looks_like_date
 from covercast.reading.margins import TOTAL, adds_up, without_margins, without_totals
 from covercast.reading.months import with_english_months
@@ -39,6 +40,7 @@ _SPELLINGS = {
     ("year", "quarter"): "{}-Q{}",
 }
 _NUMBERED = re.compile(r"(d|day|w|wk|week|m|month|p|period|t)?_?(\d{1,4})")
+_NEARLY_DATE = re.compile(r"\d_\d|\d{5}|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*_\d")
 _FEWEST_STEPS = 6
 # Enough columns to tell a total by.
 _SAMPLE = 60
@@ -75,6 +77,16 @@ def by_item(table: Table, columns: Sequence[str], key: str, value: str) -> Table
     return table.melted(items, key, value)
 
 
+def columns_of_dates(table: Table, more_than: int) -> list[str]:
+    """Those that hold more than so many different dates."""
+    timed = (name for name in table.cells if re.search("dat|time|day|fecha|jour", name) and name not in PART_NAMES)
+    return [name for name in timed if _holds_dates(table, name) and len(table.column(name).values) > more_than]
+
+
+def _are_weeks_of_months(weeks: pd.Series, months: pd.Series) -> bool:
+    return bool(weeks.dropna().astype(int).max() <= 6 and months.nunique() > 2)
+
+
 def _holds_dates(table: Table, name: str) -> bool:
     return table.column(name).values.head(_SAMPLE).map(looks_like_date).mean() > 0.5
 
@@ -90,7 +102,13 @@ def _dates_across(table: Table, has_time: bool) -> dict[str, object]:
         # Items may be numbered too, but then the dates run down a column.
         labels = (name for name in table.cells if name not in numbered)
         if count >= _FEWEST_STEPS and not has_time and not any(_holds_dates(table, name) for name in labels):
-            return {name: int(match[2]) for name, match in numbered.items() if match[1] == prefix}
+            steps = {name: int(match[2]) for name, match in numbered.items() if match[1] == prefix}
+            if sorted(steps.values()) != list(steps.values()):
+                raise InputError(
+                    f"The numbers of the periods across {table.path} do not rise, so their order in time is not clear."
+                    " Head the columns with dates, or with weeks such as 2024-W05."
+                )
+            return dict(steps)
     return {}
 
 
@@ -99,6 +117,11 @@ def _by_date(table: Table, dates: dict[str, object], time: str, value: str) -> T
     later = table.cells.columns[table.cells.columns.get_loc(next(iter(dates))) :].difference(list(dates), sort=False)
     summaries = [name for name in later if holds_numbers(table.column(name))]
     summaries += [name for name in table.cells if name not in dates and TOTAL.fullmatch(name)]
+    others = (name for name in table.cells if name not in dates and not TOTAL.search(name.replace("_", " ")))
+    if odd := [tidy(table.headings[name]) for name in others if _NEARLY_DATE.search(name)]:
+        raise InputError(f"{table.path} has dates across, but the header {odd[0]!r} is none. Correct or delete it.")
+    if summaries:
+        log.info("Left out the columns %s of %s.", ", ".join(dict.fromkeys(summaries)), table.path)
     cells = table.cells.drop(columns=summaries)
     has_labels = UNNAMED in cells and (cells.shape[1] == len(dates) + 1 or not holds_numbers(table.column(UNNAMED)))
     cells = cells.rename(columns={UNNAMED: ITEM}) if has_labels else cells.drop(columns=UNNAMED, errors="ignore")
@@ -127,8 +150,12 @@ def _with_joined_parts(table: Table, time: str) -> Table:
                 parts[part] = name, column.spread(text.map(lambda match: match[1] or match[2]).astype("category"))
     if (used := next((each for each in _SPELLINGS if set(each) <= set(parts)), None)) is None:
         return table
+    if "week" in used and "month" in parts and _are_weeks_of_months(parts["week"][1], parts["month"][1]):
+        raise InputError(f"{table.path} numbers its weeks within each month. Give weeks of the year, or dates.")
     for part in used:
         table.filled(parts[part][0])
     codes, distinct = pd.MultiIndex.from_arrays([parts[part][1] for part in used]).factorize()
+    if columns_of_dates(table, len(distinct)):
+        return table
     dates = np.array([_SPELLINGS[used].format(*each) for each in distinct], object)[codes]
     return replace(table, cells=table.cells.drop(columns=[name for name, _ in parts.values()]).assign(**{time: dates}))

@@ -23,8 +23,11 @@ from covercast.reading.values import holds_numbers, parse_flags, parse_text
 log = logging.getLogger(__name__)
 
 PREDECESSOR = "predecessor"
-# What the name of a wide sheet of flags may say of them.
-_SENSES = {STOCKOUT_COLUMN: r"stock_?out|out_?of_?stock|oos", "in_stock": r"in_?stock|availab"}
+# What the name of a wide sheet of flags may say of them. The later outranks the earlier, as it may negate it.
+_SENSES = {
+    "in_stock": r"in_?stock|availab",
+    STOCKOUT_COLUMN: r"stock_?out|out_?of|(^|_)((oos|not|non?)(_|$)|un_?avail)",
+}
 _FLAG = "flag"
 
 

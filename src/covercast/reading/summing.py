@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 _USUAL_SHARE = 0.9
 # Times that fill less than this share of their calendar are moments, such as those of order lines.
 _RHYTHM_SHARE = 0.1
+# So many different lines do not all come in pairs by chance.
+_NO_CHANCE = 20
 
 
 def are_moments(times: pd.Index) -> bool:
@@ -45,6 +47,9 @@ def one_row_each(
     if not (repeats := repeated(lines, layout)).any():
         return lines
     if layout.adds or layout.summed_to:
+        copies = lines.groupby([layout.id, layout.time, layout.target], observed=True).size()
+        if len(copies) >= _NO_CHANCE and (copies % 2 == 0).all():
+            raise InputError(f"Every row of {path} is there twice, as if it was exported twice. Delete the copies.")
         return _reduced(lines, layout, lines[layout.time])
     ways = [
         "If they are order lines, pass --sum to add them up, or --freq W or --freq M to sum them to weeks or months."
