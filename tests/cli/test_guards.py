@@ -56,6 +56,7 @@ SLIPS = {
     "a row nine days ahead": (NIGHT.assign(ds=[DAYS[90] + pd.Timedelta(days=9)] + [DAYS[90]] * 23), "dates"),
     "a row one day ahead": (NIGHT.assign(ds=[DAYS[91]] + [DAYS[90]] * 23), "volume"),
     "another unit": (NIGHT.assign(y=12 * NIGHT.y), "volume"),
+    "an old date": (NIGHT.assign(ds=DAYS[20]), "restated"),
     "a morning over a whole day": (pd.concat([NIGHT.assign(ds=DAYS[89], y=NIGHT.y // 4), NIGHT]), "restated"),
 }
 

@@ -1,7 +1,6 @@
 """The first run and the nightly run."""
 
 import logging
-from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,37 +12,34 @@ import covercast
 from covercast.cli import closures, ledger, models
 from covercast.cli.arrivals import take_in
 from covercast.cli.destinations import check_results, set_aside_old_orders
-from covercast.cli.guards import Doubt, plan_doubts, stock_doubts, stop_at, table_doubts, with_known_labels
+from covercast.cli.earlier import check_nothing_is_lost, recall, time_type
+from covercast.cli.guards import Doubt, plan_doubts, stock_doubts, stop_at, with_known_labels
 from covercast.cli.options import (
     LEVELS,
     Contents,
     Destinations,
-    Guard,
     MethodName,
     Night,
     Retraining,
     SideTables,
     Training,
 )
-from covercast.cli.ordering.checks import check_change_of_rule, check_items, check_lengths, check_terms
-from covercast.cli.ordering.orders import check_complete
-from covercast.cli.ordering.terms import Given, GivenTerms, merge_terms, read_terms
+from covercast.cli.ordering.terms import GivenTerms, read_terms
+from covercast.cli.ordering.tonight import check_against_sales, stock_notes, tonights_terms, wanted_terms
 from covercast.cli.results import predict, write_results
 from covercast.cli.state import LINES, State, locked_state
 from covercast.cli.undo import keep_for_undo
 from covercast.cli.writing import to_parquet, write_table
 from covercast.core.levels import check_levels, check_probabilities
-from covercast.errors import InputError, StateError
+from covercast.errors import InputError
 from covercast.evaluation.drift import drift_in
 from covercast.models.calibrated import saved_bytes
-from covercast.panel.calendar import Calendar
-from covercast.panel.frames import a_few_rows, has_match
 from covercast.reading.dialect import Dialect
 from covercast.reading.layout import Layout
 from covercast.reading.sales import read_later
 from covercast.reading.side_tables import read_future, read_new_items, read_stockouts
 from covercast.reading.spacing import Spacing, keep_calendar
-from covercast.reading.summing import by_day, whole_periods
+from covercast.reading.summing import whole_periods
 from covercast.reading.table import stamp
 from covercast.storage.atomic import drafts
 
@@ -73,17 +69,17 @@ def forecast(
     if sales.empty:
         raise InputError(f"{training.sales} does not span one whole period of --freq {training.freq}.")
     future = read_future(future_file, layout, training.dialect)
-    terms = _terms(read_terms(contents.terms, contents.terms, layout, training.dialect), contents, to)
+    terms = wanted_terms(read_terms(contents.terms, contents.terms, layout, training.dialect), contents, to)
     future, doubts = _plan_against(future, sales, layout)
     if terms:
         calendar = models.calendar_of(sales, layout)
-        doubts += _check_against_sales(terms, sales, new_items, layout, calendar, training.horizon)
+        doubts += check_against_sales(terms, sales, new_items, layout, calendar, training.horizon)
     stop_at(doubts, side.accept)
     totals = ledger.date_totals(sales, layout)
     log.info("Read %s rows from %s, up to %s.", f"{len(sales):,}", training.sales, stamp(totals.index[-1]))
     with locked_state(folder, wait, create=True, fresh=overwrite) if folder else nullcontext() as state:
         if state and state.notes:
-            _check_nothing_is_lost(state, lines, layout, totals, side.accept)
+            check_nothing_is_lost(state, lines, layout, totals, side.accept)
         elif state:
             ledger.take_up_issued(state, layout)
         model = models.build(training, sales, layout, method, contents.levels)
@@ -114,14 +110,14 @@ def update(
     """Take in new actuals, score what was issued for them, and issue the next forecast."""
     with locked_state(folder, wait) as state:
         tonight = contents.terms
-        layout, dialect, contents = _recall(state, night.dialect, contents)
+        layout, dialect, contents = recall(state, night.dialect, contents)
         contents = _checked(contents, [night.sales, night.items, *side.paths], folder, to)
         model, future_file = models.load(state), Path(contents.future) if contents.future else None
         calendar = model.backtest_.panel.keys.calendar
         keep_calendar(layout, calendar, Spacing(night.freq, night.sum))
         sales = read_later(night.sales, layout, dialect, night.items, future_file)
         (stockouts, new_items), future = _side_tables(side, layout, dialect), read_future(future_file, layout, dialect)
-        terms = _tonights_terms(state, read_terms(contents.terms, tonight, layout, dialect), tonight, contents, to)
+        terms = tonights_terms(state, read_terms(contents.terms, tonight, layout, dialect), tonight, contents, to)
         totals, news, doubts = take_in(model, sales, stockouts, layout, state)
         model = model if new_items is None else model.add_items(new_items)
         log.info("Read %s rows from %s. New or changed dates: %d.", f"{len(sales):,}", night.sales, news["new_dates"])
@@ -130,7 +126,7 @@ def update(
             doubts += in_plan
         if terms:
             latest = model.history(last=1)
-            doubts += _check_against_sales(terms, latest, None, layout, calendar, model.horizon)
+            doubts += check_against_sales(terms, latest, None, layout, calendar, model.horizon)
             if "on_hand" in terms.tables and (earlier := state.notes.get("last_stock")):
                 on_hand = terms.values("on_hand", terms.items(latest, layout)).sum()
                 doubts += stock_doubts(on_hand, earlier, totals["units"].sum() - earlier["sold"])
@@ -160,52 +156,6 @@ def _checked(contents: Contents, inputs: list[Path | None], folder: Path | None,
     return replace(contents, levels=check_levels(contents.levels or LEVELS, "--level"), quantiles=quantiles)
 
 
-def _terms(terms: GivenTerms, contents: Contents, to: Destinations) -> GivenTerms | None:
-    """The terms, once checked, if orders are wanted."""
-    if not contents.terms and not to.orders:
-        return None
-    check_terms(terms)
-    if terms.repeats and "on_hand" not in terms:
-        raise InputError("Orders with a review period need the stock: pass --stock, or --on-hand (0 for none).")
-    return terms
-
-
-def _tonights_terms(
-    state: State, terms: GivenTerms, tonight: Given, contents: Contents, to: Destinations
-) -> GivenTerms | None:
-    """As `_terms`, but orders that allowed for stock are never made again without tonight's."""
-    if stale := [term for term in state.notes["stock"] if term not in terms.stock]:
-        ways = {"on_hand": "--stock or --on-hand", "on_order": "--open-orders or --on-order"}
-        reason = (
-            f"Earlier orders allowed for {' and '.join(stale)}, so new ones need tonight's: give"
-            f" {', and '.join(ways[term] for term in stale)} (0 for none)."
-        )
-        if to.orders or contents.terms != state.notes["request"]["terms"]:
-            raise InputError(reason)
-        log.warning("No orders were written. %s", reason)
-        return None
-    checked = _terms(terms, contents, to)
-    if checked and state.notes["repeats"] not in (None, terms.repeats):
-        check_change_of_rule(terms, tonight)
-    return checked
-
-
-def _check_against_sales(
-    terms: GivenTerms,
-    sales: pd.DataFrame,
-    new_items: pd.DataFrame | None,
-    layout: Layout,
-    calendar: Calendar,
-    horizon: int,
-) -> list[Doubt]:
-    known = terms.items(pd.concat([sales.drop_duplicates(layout.id), new_items]).drop_duplicates(layout.id), layout)
-    check_items(terms, known, layout)
-    current = terms.items(models.latest(sales, layout), layout)
-    check_lengths(terms, current, calendar, horizon)
-    check_complete(terms, current, layout)
-    return list(table_doubts(terms, known))
-
-
 def _plan_against(
     future: pd.DataFrame | None, history: pd.DataFrame, layout: Layout
 ) -> tuple[pd.DataFrame | None, list[Doubt]]:
@@ -213,54 +163,6 @@ def _plan_against(
         return None, []
     future = with_known_labels(future, history, layout)
     return future, list(plan_doubts(future, history, layout))
-
-
-def _recall(state: State, dialect: Dialect, contents: Contents) -> tuple[Layout, Dialect, Contents]:
-    """The state's settings, overruled by those given tonight."""
-    try:
-        layout = Layout(**state.notes["layout"])
-        known, earlier = Dialect(**state.notes["dialect"]), Contents(**state.notes["request"])
-    except (KeyError, TypeError) as error:
-        raise state.damaged(State.manifest) from error
-    dialect = replace(known, **{name: value for name, value in asdict(dialect).items() if value is not None})
-    given = {name: value for name, value in asdict(contents).items() if value}
-    given["terms"] = merge_terms(earlier.terms, contents.terms)
-    return layout, dialect, replace(earlier, **given)
-
-
-def _check_nothing_is_lost(
-    state: State, lines: pd.DataFrame, layout: Layout, totals: pd.DataFrame, accepted: Collection[str]
-) -> None:
-    """A refit may replace a state only with history of the same kind that has a row for each of its sales."""
-    stored, _, _ = _recall(state, Dialect(), Contents())
-    last, keys = totals.index[-1], [layout.id, layout.time]
-    mend = "If those sales were wrong, add --accept history, which keeps the issued forecasts"
-    if (stored.keys, stored.roles, state.notes["time_type"]) != (layout.keys, layout.roles, _time_type(totals)):
-        lost, mend = (
-            "under other columns or another type or zone of time",
-            "Pass --overwrite to discard the whole folder",
-        )
-    elif Guard.history in accepted:
-        return
-    elif last < type(last)(state.notes["last"]):
-        lost = f"after {stamp(last)}"
-    else:
-        if stored.summed_to and layout.summed_to:
-            history, sales = by_day(pd.read_parquet(state.get(LINES)), stored), by_day(lines, layout)
-        else:
-            history, sales = models.load(state).history(), whole_periods(lines, layout)
-        # An extract may omit the dates with no sale.
-        old = history.loc[history[layout.target].abs() > 0, keys]
-        if not (lacking := ~has_match(old, sales, keys)).any():
-            return
-        lost = f"for {old[layout.id][lacking].nunique():,} series: {a_few_rows(old, lacking, keys)}"
-    raise StateError(
-        f"{state.root} holds history that this file does not, {lost}. Add new sales with `covercast update`. {mend}."
-    )
-
-
-def _time_type(totals: pd.DataFrame) -> str:
-    return f"{totals.index.dtype.kind} {getattr(totals.index, 'tz', None)}"
 
 
 def _issue(
@@ -292,9 +194,9 @@ def _issue(
                 "stock": terms.stock if terms else state.notes.get("stock", []),
                 "repeats": terms.repeats if terms else state.notes.get("repeats"),
                 "last": str(last),
-                "time_type": _time_type(totals),
+                "time_type": time_type(totals),
             }
-            state.notes |= _stock_notes(terms, results.orders, model, layout, totals)
+            state.notes |= stock_notes(terms, results.orders, model, layout, totals)
             # A repeat of a run is no further night.
             sales = f"{totals['size'].sum()} {totals['sum'].sum()!r} {state.files.get(LINES)}"
             if sales != state.notes.get("sales"):
@@ -314,26 +216,6 @@ def _issue(
         "exceptions": len(results.exceptions),
         "files": [str(path) for path in batch.pending],
     }
-
-
-def _stock_notes(
-    terms: GivenTerms | None,
-    orders: pd.DataFrame | None,
-    model: "covercast.ConformalForecaster",
-    layout: Layout,
-    totals: pd.DataFrame,
-) -> Summary:
-    """What the next stock count will be checked against."""
-    if terms is None or orders is None or "on_hand" not in terms:
-        return {}
-    items = terms.items(model.history(last=1), layout)
-    due = orders["on_order"] if terms.repeats else terms.values("on_order", items)
-    sums = {
-        "on_hand": terms.values("on_hand", items),
-        "coming": [due.sum(), orders["order"].sum()],
-        "sold": totals["units"],
-    }
-    return {"last_stock": {name: float(pd.Series(values).sum()) for name, values in sums.items()}}
 
 
 def _judge(state: State) -> Summary:

@@ -24,7 +24,9 @@ _LIKE_DATES, _FEWEST_DATES, _FEWEST_UNITS = 12, 4, 30
 _TOO_LOW, _TOO_HIGH = 0.25, 5
 # A steady seller has at most this chance of no sale. Too many are missing if this share more are, and so many.
 _STEADY, _TOO_MANY, _FEWEST_ITEMS = 0.25, 0.25, 3
-_MOST_NAMED = 5
+# They must also be this share of all that usually sell, or a few ended promotions would do.
+_NOTICEABLE = 0.08
+_MOST_NAMED, _STILL_SETTLING = 5, 7
 _LONG_WEEKEND, _YEAR, _WEEK = (pd.Timedelta(days=days) for days in (5, 364, 7))
 
 
@@ -141,8 +143,12 @@ class NightCheck:
         both = old[old[target] > 0].merge(self.tonight[self._columns], on=keys, suffixes=("", "_tonight"))
         # One item's typo, or sales moved between items, are put right without a question.
         change = (both[f"{target}_tonight"] - both[target]).clip(upper=both[target])
-        dates = pd.DataFrame({"items": 4 * change.abs() > both[target], "units": change}).groupby(both[keys[1]]).sum()
-        odd = dates[(dates["items"] >= _FEWEST_ITEMS) & (3 * dates["units"].abs() > self._totals[dates.index])]
+        changes = {"items": 4 * change.abs() > both[target], "units": change, "differ": change != 0, "rows": 1}
+        dates = pd.DataFrame(changes).groupby(both[keys[1]]).sum()
+        # Most of an old date's rows differ where tonight's were given that date.
+        is_misdated = (2 * dates["differ"] > dates["rows"]) & ~dates.index.isin(self._totals.index[-_STILL_SETTLING:])
+        is_large = 3 * dates["units"].abs() > self._totals[dates.index]
+        odd = dates[(dates["items"] >= _FEWEST_ITEMS) & (is_large | is_misdated)]
         if len(odd):
             rows = both[both[keys[1]] == odd.index[0]]
             yield Doubt(
@@ -176,7 +182,10 @@ class NightCheck:
         latest = self._totals.index[self._totals > 0][-1]
         steady = (none <= _STEADY) & (self._recent.loc[judged, latest] > 0)
         missing = steady & (sold == 0)
-        if missing.sum() >= _FEWEST_ITEMS and missing.sum() - none[steady].sum() > _TOO_MANY * steady.sum():
+        if (
+            missing.sum() >= max(_FEWEST_ITEMS, _NOTICEABLE * n_usual)
+            and missing.sum() - none[steady].sum() > _TOO_MANY * steady.sum()
+        ):
             names = a_few(list(map(repr, usual[missing].sort_values(ascending=False).index)))
             return Doubt(Guard.rows, f"{counts} Of {steady.sum():,} steady sellers, there is no sale of {names}.")
         if len(self.layout.keys) > 1:

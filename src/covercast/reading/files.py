@@ -20,7 +20,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.dataset
-from openpyxl.utils.escape import unescape
 
 from covercast import limits
 from covercast.errors import InputError
@@ -168,6 +167,12 @@ def _read_parquet(path: Path) -> Table:
 
 
 def _read_workbook(path: Path, data: bytes, engine: str, expected: Collection[str], sheet: str | None) -> Table:
+    # Imported late, as it is slow to load.
+    from openpyxl.utils.escape import unescape
+
+    def unescaped(cell: object) -> object:
+        return unescape(cell) if isinstance(cell, str) and "_x0" in cell else cell
+
     book = pd.ExcelFile(io.BytesIO(data), engine=engine)
     if sheet is not None and sheet not in book.sheet_names:
         raise InputError(f"{path} has no sheet {sheet!r}. Its sheets are: {', '.join(book.sheet_names)}.")
@@ -177,7 +182,7 @@ def _read_workbook(path: Path, data: bytes, engine: str, expected: Collection[st
         cells = book.parse(name, header=None, dtype=object, na_filter=False, nrows=nrows)
         texts = cells.to_numpy(object)
         texts[pd.isna(texts)] = "#ERROR!"
-        return pd.DataFrame(np.frompyfunc(_unescaped, 1, 1)(texts), dtype=object)
+        return pd.DataFrame(np.frompyfunc(unescaped, 1, 1)(texts), dtype=object)
 
     headers = {
         name: _find_header(cells_of(name, HEADER_WITHIN).to_numpy().tolist(), expected)
@@ -198,10 +203,6 @@ def _read_workbook(path: Path, data: bytes, engine: str, expected: Collection[st
         cells.iloc[header.rows_above + 1 :],
         cells.iloc[header.rows_above : header.rows_above + 1].to_numpy().ravel().tolist(),
     )
-
-
-def _unescaped(cell: object) -> object:
-    return unescape(cell) if isinstance(cell, str) and "_x0" in cell else cell
 
 
 def _read_text(path: Path, data: bytes, expected: Collection[str], legacy: str | None) -> Table:

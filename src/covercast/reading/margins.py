@@ -25,6 +25,8 @@ _ROUNDING = 0.002
 
 def without_margins(table: Table, time: str) -> Table:
     """A long table's data. Where rows have dates, a total is a row so called that has none."""
+    if time in table.cells and table.cells[time].dtype.kind in "Mi" and not table.cells[time].hasnans:
+        return table
     table = _without(table, _repeats_header(table), "the repeated header")
     table = _without(table, _units(table), "the units")
     table = _without(table, _notes(table, time), "the note")

@@ -112,6 +112,8 @@ def in_periods(rows: pd.DataFrame, layout: Layout, ids: Any = None) -> pd.DataFr
                 f" {layout.freq} to move them into their periods."
             )
         log.info("Moved into the nearest period: %s.", strays)
+    elif not layout.lags:
+        return rows
     before, after = calendar.times(period), calendar.times(period + 1)
     is_late = after - distinct < distinct - before
     if float(calendar.days or 0) > 27:
