@@ -25,7 +25,7 @@ _TOO_LOW, _TOO_HIGH = 0.25, 5
 # A steady seller has at most this chance of no sale. Too many are missing if this share more are, and so many.
 _STEADY, _TOO_MANY, _FEWEST_ITEMS = 0.25, 0.25, 3
 # They must also be this share of all that usually sell, or a few ended promotions would do.
-_NOTICEABLE = 0.08
+_NOTICEABLE = 0.06
 _MOST_NAMED, _STILL_SETTLING = 5, 7
 _LONG_WEEKEND, _YEAR, _WEEK = (pd.Timedelta(days=days) for days in (5, 364, 7))
 
