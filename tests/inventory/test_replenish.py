@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 from panels import fitted, linear, long_frame, sales
+from seeds import rng
 
 from covercast import ConformalForecaster, InputError, newsvendor, replenish
 from covercast.core.columns import REPLENISHMENT_COLUMNS
@@ -52,6 +53,14 @@ def test_each_row_adds_up(forecast):
     np.testing.assert_allclose(rows.periods_of_cover, 3 * (rows.stock_on_arrival + rows.order) / rows.cycle_demand)
     np.testing.assert_allclose(rows.forecast_demand, forecast.total(steps=5).mean().iloc[:, -1], rtol=0.03)
     assert rows.expected_fill_rate.between(0.95, 1).all() and (rows.flag == "").all()
+
+
+def test_lumpy_demand_in_the_cycle_is_the_difference_of_two_totals():
+    lumpy = fitted(long_frame(rng().lognormal(2, 1.5, (40, 80)).round()), horizon=4).predict_distribution()
+    before, until = (lumpy.total(steps=steps).mean().iloc[:, -1].sum() for steps in (3, 4))
+    rows = sheet(lumpy, lead_time=3, review_period=1)
+    assert (rows.forecast_demand - rows.cycle_demand).sum() == pytest.approx(before, rel=0.04)
+    assert rows.forecast_demand.sum() == pytest.approx(until, rel=0.02)
 
 
 @pytest.mark.parametrize("level", [70, 95])

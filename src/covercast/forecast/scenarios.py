@@ -28,6 +28,9 @@ def evenly(n: int, dimension: int) -> Floats:
     return (0.5 + np.arange(n) * np.sqrt((2, 3, 5, 7)[dimension])) % 1
 
 
+_ROUNDING = evenly(tuning.N_PATHS, 0).astype(np.float32)
+
+
 def at_step(values: Values, step: Ints) -> Values:
     """From (steps, items, paths) values, those at each item's step, or at each path's."""
     if step.shape[1] > 1:
@@ -126,13 +129,23 @@ class Scenarios:
         scores = rows.pools.finite_quantile(pool[:, None], self.probabilities.reshape(n_steps**2, -1)[place])
         totals = np.zeros((n_steps + 1, len(items), tuning.N_PATHS), np.float32)
         totals[1:] = _outcomes(rows, scores.astype(np.float32)[kind.ravel()]).reshape(totals[1:].shape)
+        discrete = np.broadcast_to(rows.discrete, len(rows))[: len(items)]
         for k in range(n_steps - 1, 0, -1):
-            np.minimum(totals[k], totals[k + 1], out=totals[k], where=(k <= anchor)[:, None])
+            totals[k] = np.where((k <= anchor)[:, None], _kept_under(totals[k], totals[k + 1], discrete), totals[k])
         for k in range(n_steps):
             np.maximum(totals[k], totals[k + 1], out=totals[k + 1])
             shut = np.flatnonzero(self.closed[items, k])
             totals[k + 1, shut] = totals[k, shut]
-        return Paths(totals, PATH_WEIGHTS, np.broadcast_to(rows.discrete, len(rows))[: len(items)])
+        return Paths(totals, PATH_WEIGHTS, discrete)
+
+
+def _kept_under(earlier: Values, later: Values, discrete: Bools) -> Values:
+    """With no path above its later total. The others make up for that, or demand would shift to the later steps."""
+    lowered = np.minimum(earlier, later)
+    room = later - lowered
+    share = np.minimum(((earlier - lowered) @ PATH_WEIGHTS) / (room @ PATH_WEIGHTS).clip(np.finfo(np.float32).tiny), 1)
+    rise = share[:, None] * room
+    return lowered + np.where(discrete[:, None], np.floor(rise + _ROUNDING), rise)
 
 
 def _correlation(scores: Floats) -> Floats:
