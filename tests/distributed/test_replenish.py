@@ -150,7 +150,10 @@ def test_deliveries_are_for_all_or_by_id_or_by_supplier(cluster, key):
     past = pd.DataFrame({"ordered": LAST - 9 * DAY, "received": LAST - np.array([7, 7, 6]) * DAY})
     past = past.assign(**{key: {"unique_id": "009", "size": 1}[key]}) if key else past
     terms = {"deliveries": past, "supplier": "size"}
-    found = assert_same(cluster.replenish(**TERMS, **terms), alone(cluster, **terms))
+    # On its own, a partition would refuse a table that names none of its items. The usual lead time changes nothing.
+    usual = pd.DataFrame({"unique_id": IDS, "ordered": LAST, "received": LAST + TERMS["lead_time"] * DAY})
+    own = pd.concat([past, usual[usual.unique_id != "009"]]) if key == "unique_id" else past
+    found = assert_same(cluster.replenish(**TERMS, **terms), alone(cluster, **terms | {"deliveries": own}))
     late = {None: IDS, "unique_id": ["009"], "size": IDS[6:]}[key]
     assert found.unique_id[found.arrival_date == LAST + 3 * DAY].tolist() == late
 

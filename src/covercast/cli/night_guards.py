@@ -142,7 +142,7 @@ class NightCheck:
         ]
         both = old[old[target] > 0].merge(self.tonight[self._columns], on=keys, suffixes=("", "_tonight"))
         # One item's typo, or sales moved between items, are put right without a question.
-        change = (both[f"{target}_tonight"] - both[target]).clip(upper=both[target])
+        change = both[f"{target}_tonight"] - both[target]
         changes = {"items": 4 * change.abs() > both[target], "units": change, "differ": change != 0, "rows": 1}
         dates = pd.DataFrame(changes).groupby(both[keys[1]]).sum()
         # Most of an old date's rows differ where tonight's were given that date.
