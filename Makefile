@@ -1,5 +1,5 @@
-# Each target sets up .venv first, so a fresh clone needs only Python 3.11+ and make.
-PYTHON ?= python3
+# Each target sets up .venv first, so a fresh clone needs only Python 3.14 and make.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 
 .PHONY: demo test lint docs

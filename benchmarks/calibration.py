@@ -23,7 +23,7 @@ def with_new_items(panel, train, rng):
     """A daily panel's history with a tenth of its series cut to their last three weeks, and those series."""
     ids = train["unique_id"].unique()
     new = rng.choice(ids, int(NEW_SHARE * len(ids)) * (panel.freq == "D"), replace=False)
-    old = train["ds"] <= train["ds"].max() - pd.Timedelta(days=NEW_DAYS)
+    old = train["ds"] <= train["ds"].max() - pd.Timedelta(NEW_DAYS, "D")
     return train[~(old & train["unique_id"].isin(new))], new
 
 

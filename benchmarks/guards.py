@@ -21,7 +21,7 @@ SLIPS = {
         ds=night["ds"] + pd.to_timedelta(9 * (np.arange(len(night)) == 0), "D")
     ),
     "in dozens": lambda night: night.assign(y=12 * night["y"]),
-    "ten weeks early": lambda night: night.assign(ds=night["ds"] - pd.Timedelta(days=70)),
+    "ten weeks early": lambda night: night.assign(ds=night["ds"] - pd.Timedelta(70, "D")),
 }
 
 

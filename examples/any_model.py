@@ -12,7 +12,7 @@ grocery = load_grocery()[["unique_id", "ds", "y"]]
 
 def forecast(cutoff: pd.Timestamp) -> pd.DataFrame:
     """Each weekday's mean over the last four weeks. A neural network or a planner's sheet would do as well."""
-    recent = grocery[(grocery.ds <= cutoff) & (grocery.ds > cutoff - pd.Timedelta(weeks=4))]
+    recent = grocery[(grocery.ds <= cutoff) & (grocery.ds > cutoff - pd.Timedelta(28, "D"))]
     means = recent.groupby(["unique_id", recent.ds.dt.dayofweek.rename("weekday")]).y.mean().rename("weekday_mean")
     dates = pd.date_range(cutoff, periods=HORIZON + 1)[1:]
     future = pd.DataFrame({"ds": dates, "weekday": dates.dayofweek, "cutoff": cutoff})
@@ -20,7 +20,7 @@ def forecast(cutoff: pd.Timestamp) -> pd.DataFrame:
 
 
 history = grocery[grocery.ds <= TODAY]
-cutoffs = pd.date_range(end=TODAY - pd.Timedelta(days=HORIZON), periods=20, freq="5D")
+cutoffs = pd.date_range(end=TODAY - pd.Timedelta(HORIZON, "D"), periods=20, freq="5D")
 past = pd.concat(map(forecast, cutoffs)).merge(history)
 
 intervals = Calibrator().fit(past, history=history).predict_interval(forecast(TODAY), level=[80, 95])

@@ -75,7 +75,7 @@ def m5_orders(folder, interface, aim):
     df = pd.read_parquet(folder / "m5_all.parquet")
     daily = df.groupby("unique_id", observed=True)["y"].mean()
     stock = np.ceil(5 * daily).rename("on_hand").reset_index()
-    due = np.ceil(2 * daily).rename("quantity").reset_index().assign(ds=df["ds"].max() + pd.Timedelta(days=2))
+    due = np.ceil(2 * daily).rename("quantity").reset_index().assign(ds=df["ds"].max() + pd.Timedelta(2, "D"))
     if interface == "Polars":
         df, stock, due = map(pl.from_pandas, (df, stock, due))
     forecast = cc.ConformalForecaster("auto", 14).fit(df).predict_distribution()

@@ -63,7 +63,7 @@ def night_against_refit(options):
     rows = []
     for name in ("default", "nexcp", "aci", "pid"):
         # A month of nights first, so that every step has forecasts falling due.
-        early = history["ds"] <= history["ds"].max() - pd.Timedelta(days=panel.horizon)
+        early = history["ds"] <= history["ds"].max() - pd.Timedelta(panel.horizon, "D")
         model = arena.fit(panel, history[early], arena.METHODS[name]).update(history[~early])
         ours = seconds(lambda m=model: m.update(night).predict_interval(arena.LEVELS, X_df=future))
         rows.append(compared(f"m5_items, {name}", "MLForecast refit", theirs, ours))

@@ -158,7 +158,7 @@ def test_default_origins_avoid_the_season_and_reach_the_end():
     cutoffs = backtest(linear(), df, 14).to_frame()["cutoff"].drop_duplicates()
     assert len(cutoffs) >= 25
     assert cutoffs.dt.dayofweek.nunique() == 7
-    assert cutoffs.max() == df["ds"].max() - pd.Timedelta(days=1)
+    assert cutoffs.max() == df["ds"].max() - pd.Timedelta(1, "D")
 
 
 def test_chunks_do_not_change_the_result(monkeypatch):

@@ -15,7 +15,7 @@ def read(name="orders.csv"):
 
 
 def recent(sales, days, item="<b>"):
-    return (sales["item"] == item) & (sales["date"] > sales["date"].max() - pd.Timedelta(days=days))
+    return (sales["item"] == item) & (sales["date"] > sales["date"].max() - pd.Timedelta(days, "D"))
 
 
 @pytest.fixture

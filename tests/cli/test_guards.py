@@ -53,7 +53,7 @@ SLIPS = {
     "half of the rows": (NIGHT[::2], "rows"),
     "other ids": (NIGHT.assign(item="x" + NIGHT.item), "ids"),
     "one id without its zeros": (NIGHT.replace({"item": {"007": "7"}}), "ids"),
-    "a row nine days ahead": (NIGHT.assign(ds=[DAYS[90] + pd.Timedelta(days=9)] + [DAYS[90]] * 23), "dates"),
+    "a row nine days ahead": (NIGHT.assign(ds=[DAYS[90] + pd.Timedelta(9, "D")] + [DAYS[90]] * 23), "dates"),
     "a row one day ahead": (NIGHT.assign(ds=[DAYS[91]] + [DAYS[90]] * 23), "volume"),
     "another unit": (NIGHT.assign(y=12 * NIGHT.y), "volume"),
     "an old date": (NIGHT.assign(ds=DAYS[20]), "restated"),
@@ -261,12 +261,12 @@ def test_order_lines_by_night_equal_their_sums(cli):
 
 def test_weekly_series_keep_their_own_weekdays_and_a_stray_night_can_be_moved(cli):
     weekly = long_frame(rng().poisson(30, (2, 41)), pd.date_range("2023-01-06", periods=41, freq="7D"))
-    weekly.loc[41:, "ds"] -= pd.Timedelta(days=4)
+    weekly.loc[41:, "ds"] -= pd.Timedelta(4, "D")
     write("history.csv", weekly.groupby("unique_id").head(40))
     cli("forecast history.csv --horizon 1 --state state")
     night = weekly.groupby("unique_id").tail(1)
     assert list(pd.read_csv("forecast.csv", parse_dates=["ds"]).ds) == list(night.ds)
-    write("night.csv", night.assign(ds=night.ds - pd.Timedelta(days=1)))
+    write("night.csv", night.assign(ds=night.ds - pd.Timedelta(1, "D")))
     assert "--freq W-FRI" in cli(UPDATE, Exit.INPUT).err
     cli(f"{UPDATE} --freq W-FRI")
-    assert list(pd.read_csv("forecast.csv", parse_dates=["ds"]).ds) == list(night.ds + pd.Timedelta(days=7))
+    assert list(pd.read_csv("forecast.csv", parse_dates=["ds"]).ds) == list(night.ds + pd.Timedelta(7, "D"))

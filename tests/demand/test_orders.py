@@ -219,7 +219,7 @@ def closures(name="closed"):
 def test_a_closed_day_has_no_demand_and_teaches_nothing(learner, name, roles):
     model = fit(closures(name), learner, roles=roles)
     plan = model.future_frame()
-    closed = plan["ds"] < plan["ds"].min() + pd.Timedelta(days=2)
+    closed = plan["ds"] < plan["ds"].min() + pd.Timedelta(2, "D")
     forecast = model.predict_distribution(X_df=plan.assign(**{name: closed != (name == "Open")}))
     assert (forecast.distribution.ppf(0.99)[closed] == 0).all()
     assert (forecast.point[closed] >= 0).all()
@@ -324,7 +324,7 @@ def test_a_successor_takes_its_predecessors_level_until_it_sells(catalogue):
     assert model.predict_interval(ids="x")["lgbm"].to_numpy() == pytest.approx((3.5 * rate[200] + 9) / 4.5, rel=0.1)
     for day in range(1, 7):
         model.update(
-            first.assign(ds=first["ds"] + pd.Timedelta(days=day)).pipe(
+            first.assign(ds=first["ds"] + pd.Timedelta(day, "D")).pipe(
                 lambda rows: pd.concat([rows, rows.tail(1).assign(unique_id="x", y=9)])
             )
         )
@@ -357,7 +357,7 @@ def test_a_listed_stock_out_is_a_record_however_long_the_rows_are_absent(gaps):
 
 @pytest.mark.parametrize("declared", [False, True])
 def test_a_shutdown_discontinues_nothing(declared):
-    shut = CLEAN["ds"] > CLEAN["ds"].max() - pd.Timedelta(days=30)
+    shut = CLEAN["ds"] > CLEAN["ds"].max() - pd.Timedelta(30, "D")
     closures = CLEAN[shut][["ds"]] if declared else None
     model = fit(CLEAN[~shut].assign(stockout=False), linear())
     model.update(CLEAN[shut].assign(y=0, stockout=False), closures=closures)

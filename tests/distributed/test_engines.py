@@ -87,10 +87,10 @@ def test_hashed_partitions_equal_each_alone_and_are_forecast_on_workers(engine, 
 
 
 def test_dirty_sales_equal_each_store_alone(engine, sales, make_model, tmp_path):
-    out = (sales.unique_id == "000") & (sales.ds >= CUT - pd.Timedelta(days=20))
+    out = (sales.unique_id == "000") & (sales.ds >= CUT - pd.Timedelta(20, "D"))
     sold = sales.assign(y=sales.y.mask(out, 0).mask(sales.index == 200, 10**6).mask(sales.index == 400), out=out)
     # One store's rows end seven weeks early.
-    sold = sold[(sold.store != "NORTH") | (sold.ds < CUT - pd.Timedelta(days=49))].drop(columns="promo")
+    sold = sold[(sold.store != "NORTH") | (sold.ds < CUT - pd.Timedelta(49, "D"))].drop(columns="promo")
     sold = sold.assign(out=sold.out | sold.y.isna())
     past, night = sold[sold.ds < CUT], sold[sold.ds == CUT]
     cluster = DistributedForecaster(make_model(), tmp_path, partition_by="store")
@@ -122,7 +122,7 @@ def test_a_partition_with_no_rows_is_unknown_for_the_night(engine, sales, make_m
 
 
 def test_repeat_orders_equal_each_store_alone(engine, sales, make_model, tmp_path):
-    day, plan = pd.Timedelta(days=1), sales[sales.ds >= CUT].drop(columns=["y", "size"])
+    day, plan = pd.Timedelta(1, "D"), sales[sales.ds >= CUT].drop(columns=["y", "size"])
     DistributedForecaster(make_model(), tmp_path, partition_by="store").fit(sales[sales.ds < CUT], ["size"])
     stock = (
         sales[["unique_id", "store"]].drop_duplicates().assign(on_hand=range(-1, 11), lead_time=[day, 1.5 * day] * 6)

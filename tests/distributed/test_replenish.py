@@ -13,7 +13,7 @@ from covercast.distributed import DistributedForecaster, WaitingPartitionWarning
 
 pytestmark = pytest.mark.filterwarnings("error::covercast.DataWarning")
 
-LAST, DAY = pd.Timestamp("2024-05-29"), pd.Timedelta(days=1)
+LAST, DAY = pd.Timestamp("2024-05-29"), pd.Timedelta(1, "D")
 IDS = [f"{item:03}" for item in range(12)]
 TERMS = {"lead_time": 1, "review_period": 2, "on_hand": 5, "holding_cost": 1, "shortage_cost": 6}
 
@@ -83,7 +83,7 @@ def test_terms_in_every_form_give_each_partitions_own_orders(cluster, items):
 
 @pytest.mark.parametrize("form", ["text", "timedelta", "column of timedeltas", "polars", "named column", "series"])
 def test_a_duration_is_the_same_as_periods(by_store, items, form):
-    table, length = items[["store", "unique_id"]], pd.Timedelta(hours=36)
+    table, length = items[["store", "unique_id"]], pd.Timedelta(36, "h")
     lead_time = {
         "text": "36 hours",
         "timedelta": length,
@@ -115,6 +115,7 @@ def test_open_orders_must_match_somewhere_and_strangers_are_named(cluster):
     coming = keyed(cluster, coming)
     with pytest.warns(DataWarning, match="no history.*'ghost'") as seen:
         found = cluster.replenish(**TERMS, open_orders=coming)
+    seen = [each for each in seen if each.category is DataWarning]
     assert len(seen) == 1 and seen[0].filename == __file__
     assert "'new'" in str(seen[0].message) and "'000'" not in str(seen[0].message)
     assert found.set_index("unique_id").on_order.to_dict() == dict.fromkeys(IDS, 0) | {"000": 3}
@@ -235,5 +236,5 @@ def test_a_late_partition_is_named_and_a_waiting_one_has_no_strangers(fit, sales
     coming = pd.DataFrame({"store": ["north"], "unique_id": "000", "quantity": 3})
     with pytest.warns(DataWarning, match=r"older sales: 'NORTH' \(2024-05-28") as seen:
         found = cluster.replenish(**TERMS, open_orders=coming)
-    assert len(seen) == 1
+    assert [each.category for each in seen].count(DataWarning) == 1
     assert found.groupby("store").order_date.max().to_dict() == {"NORTH": LAST, "../South: 1/2": LAST}

@@ -41,7 +41,7 @@ def test_files_stay_inside_the_folder_and_differ_without_case(cluster, tmp_path)
 
 def test_a_partition_without_rows_keeps_its_forecast(cluster, table):
     cluster.update(table[(table.ds == CUT) & (table.store == "north")]).update(table.iloc[:0])
-    assert first_dates(cluster) == {"north": CUT + pd.Timedelta(days=1), "NORTH": CUT, "../South: 1/2": CUT}
+    assert first_dates(cluster) == {"north": CUT + pd.Timedelta(1, "D"), "NORTH": CUT, "../South: 1/2": CUT}
 
 
 def test_zero_filling_reaches_a_partition_without_sales(table, make_model, tmp_path):
@@ -49,7 +49,7 @@ def test_zero_filling_reaches_a_partition_without_sales(table, make_model, tmp_p
     cluster = DistributedForecaster(make_model(gaps="zero"), tmp_path, partition_by="store").fit(past)
     assert set(first_dates(cluster).values()) == {CUT}
     cluster.update(table[(table.ds == CUT) & (table.store == "north")])
-    assert set(first_dates(cluster).values()) == {CUT + pd.Timedelta(days=1)}
+    assert set(first_dates(cluster).values()) == {CUT + pd.Timedelta(1, "D")}
     with pytest.raises(InputError, match="mistyped date"):
         cluster.update(table.head(1).assign(store="east", ds=pd.Timestamp("2042-05-21")))
 

@@ -63,7 +63,7 @@ def test_a_slump_is_not_taken_for_totals():
     assert evaluate(poisson_bounds(last, 60), actuals)["coverage"].item() == 0
     # Without the dates before the slump, only a cutoff or further steps show that these are single dates.
     slump = split(actuals, 5)[1]
-    next_day = poisson_bounds(last, 60).assign(cutoff=last["ds"] - pd.Timedelta(days=1))
+    next_day = poisson_bounds(last, 60).assign(cutoff=last["ds"] - pd.Timedelta(1, "D"))
     for predictions in (next_day, poisson_bounds(split(actuals, 2)[1], 60)):
         assert evaluate(predictions, slump)["coverage"].item() == 0
 

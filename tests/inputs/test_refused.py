@@ -91,7 +91,7 @@ def test_a_missing_feature_in_an_update(model):
         (None, r"X_df is needed.*\['price', 'promo'\]"),
         (TEST.iloc[1:], r"missing rows for \(s000, 2023-03-28\)"),
         (TEST.drop(columns="promo"), r"lacks the columns \['promo'\]"),
-        (TEST.assign(ds=TEST["ds"] + pd.Timedelta(days=1)), r"missing rows for \(s000, 2023-03-28\)"),
+        (TEST.assign(ds=TEST["ds"] + pd.Timedelta(1, "D")), r"missing rows for \(s000, 2023-03-28\)"),
         (pd.concat([TEST, TEST.iloc[:1]]), "duplicate rows"),
         (changed(TEST, "price", np.nan, 0), r"'price' of X_df is missing at \(s000"),
         (TEST.assign(store=7), "'store' is static but changes"),

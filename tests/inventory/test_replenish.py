@@ -14,7 +14,7 @@ from covercast import ConformalForecaster, InputError, newsvendor, replenish
 from covercast.core.columns import REPLENISHMENT_COLUMNS
 
 SALES = sales(6, 200).assign(store=lambda df: np.where(df.unique_id < "s003", "north", "south"))
-IDS, LAST, DAY = SALES.unique_id.unique(), SALES.ds.max(), pd.Timedelta(days=1)
+IDS, LAST, DAY = SALES.unique_id.unique(), SALES.ds.max(), pd.Timedelta(1, "D")
 COSTS = {"holding_cost": 0.1, "shortage_cost": 4}
 
 
@@ -99,10 +99,10 @@ def test_a_length_of_time_means_the_same_however_it_is_given(forecast):
     for given_as in (
         "3.5 days",
         "0.5 weeks",
-        pd.Timedelta(hours=84),
+        pd.Timedelta(84, "h"),
         dict.fromkeys(IDS, 3.5),
         table.assign(lead_time_hours=84),
-        table.assign(lead_time=pd.Timedelta(hours=84), other=1),
+        table.assign(lead_time=pd.Timedelta(84, "h"), other=1),
     ):
         assert_frame_equal(sheet(forecast, lead_time=given_as), expected)
 

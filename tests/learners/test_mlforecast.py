@@ -160,7 +160,7 @@ def test_a_subclass_that_cannot_be_followed_is_refused():
 )
 @pytest.mark.parametrize("options", [{}, {"max_horizon": 7}], ids=str)
 def test_a_clock_change_moves_no_weekday(zone, end, options):
-    days = pd.date_range(end=pd.Timestamp(end) + pd.Timedelta(days=7), periods=77)
+    days = pd.date_range(end=pd.Timestamp(end) + pd.Timedelta(7, "D"), periods=77)
     df = sales(3, 77, features=True, times=days, counts=False)
     df["y"] += 100 * (df["ds"].dt.dayofweek == 0)
     zoned = df.assign(ds=df["ds"].dt.tz_localize(zone, nonexistent="shift_forward"))

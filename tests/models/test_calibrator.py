@@ -70,7 +70,7 @@ def test_later_forecasts_are_not_pulled_back_to_an_old_history():
 def test_polars_unseen_series_and_later_cutoffs(tmp_path):
     Calibrator().fit(pl.from_pandas(RUN.to_frame()), pl.from_pandas(TRAIN)).save(tmp_path / "c")
     model = Calibrator.load(tmp_path / "c")
-    later = POINTS.assign(ds=POINTS["ds"] + pd.Timedelta(days=4), unique_id=POINTS["unique_id"].replace("s009", "new"))
+    later = POINTS.assign(ds=POINTS["ds"] + pd.Timedelta(4, "D"), unique_id=POINTS["unique_id"].replace("s009", "new"))
     forecast = model.predict_distribution(pl.from_pandas(later), history=TEST)
     assert isinstance(forecast.total().interval(), pl.DataFrame)
     assert np.isfinite(numbers(forecast.interval())).all()

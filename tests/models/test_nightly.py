@@ -82,7 +82,7 @@ def test_automatic_differences_stay_as_they_were_trained(transforms):
         (pd.concat([WEEK, WEEK.iloc[:1]]), "duplicate"),
         (WEEK[:1].assign(unique_id="new", ds=pd.Timestamp("2041-04-24")), r"new series.*2041-04-24"),
         (WEEK.assign(y=np.nan), "missing or infinite"),
-        (WEEK.assign(ds=WEEK["ds"] + pd.Timedelta(hours=3)), "off the 'D' calendar"),
+        (WEEK.assign(ds=WEEK["ds"] + pd.Timedelta(3, "h")), "off the 'D' calendar"),
         (WEEK.assign(unique_id=5).drop_duplicates("ds"), "same type"),
     ],
 )

@@ -27,7 +27,7 @@ def informed_calibrator(counts=True, combine=False, method=None):
     past, future = split(df, 7)
     cutoffs = days[101:193:3]
     cv = pd.concat(
-        [past[past["ds"].between(day, day + pd.Timedelta(days=7), "right")].assign(cutoff=day) for day in cutoffs]
+        [past[past["ds"].between(day, day + pd.Timedelta(7, "D"), "right")].assign(cutoff=day) for day in cutoffs]
     )
     return Calibrator(method, combine, random_state=seed()).fit(cv, past.drop(columns="m")), future.drop(columns="y")
 
@@ -168,7 +168,7 @@ def poor_calibrator(combine):
     df = df[df.groupby("unique_id", observed=True)["y"].transform("min") > 0]
     past, future = split(df.assign(m=df.groupby("unique_id", observed=True)["y"].shift(7)), 7)
     cutoffs = np.sort(past["ds"].unique())[140:-7:3]
-    week = pd.Timedelta(days=7)
+    week = pd.Timedelta(7, "D")
     cv = pd.concat([past[past["ds"].between(day, day + week, "right")].assign(cutoff=day) for day in cutoffs])
     return Calibrator(combine=combine, random_state=seed()).fit(cv, past.drop(columns="m")), future.drop(columns="y")
 

@@ -108,7 +108,7 @@ def test_coverage_charts_show_what_evaluate_finds(past):
     by_step, overall = evaluate(past, by="step", level=95), evaluate(past)
     np.testing.assert_allclose(line(plot.coverage_by_step(past), "95% interval"), by_step[["step", "coverage"]])
     np.testing.assert_allclose(line(plot.coverage_by_level(past), "Achieved"), np.c_[[0.8, 0.95], overall["coverage"]])
-    last = past[past["ds"] > past["ds"].max() - pd.Timedelta(days=7)]
+    last = past[past["ds"] > past["ds"].max() - pd.Timedelta(7, "D")]
     rolling = line(plot.rolling_coverage(past, window=7), "80% interval")[:, 1]
     assert rolling[-1] == pytest.approx(evaluate(last, level=80)["coverage"].item())
     assert np.isnan(rolling[:6]).all()

@@ -164,7 +164,7 @@ def test_repeated_rows_get_a_message_that_offers_both(read, lines):
 @pytest.mark.parametrize("days", [-1, 1])
 @pytest.mark.parametrize(("sales", "freq"), [(WEEKLY, "W-MON"), (MONTHLY, "MS")])
 def test_a_stray_date_is_named_or_moved(read, sales, freq, days):
-    strayed = sales.assign(ds=sales.ds.mask(sales.ds == sales.ds[12], sales.ds[12] + pd.Timedelta(days=days)))
+    strayed = sales.assign(ds=sales.ds.mask(sales.ds == sales.ds[12], sales.ds[12] + pd.Timedelta(days, "D")))
     assert infer_frequency(strayed) == freq
     with pytest.raises(InputError, match=f'{strayed.ds[12]:%Y-%m-%d}.*freq="{freq}"'):
         read(strayed, gaps="zero")

@@ -79,7 +79,7 @@ def test_an_item_holds_its_history_forecast_and_actuals(model, forecast, items):
 
 def test_short_histories_and_sold_out_days_keep_their_dates(items):
     history = changed(HISTORY, "s001", 2, 2, out=True)
-    history = history[(history["unique_id"] != "s002") | (history["ds"] > TODAY - pd.Timedelta(days=20))]
+    history = history[(history["unique_id"] != "s002") | (history["ds"] > TODAY - pd.Timedelta(20, "D"))]
     found = items(cc.ConformalForecaster(linear(), 4, method=PLAIN).fit(history, stockout_col="out"))
     assert found["s001"]["sold_out"] == [0] * 26 + [1, 0]
     assert found["s002"]["history"] == [None] * 8 + history.query("unique_id == 's002'")["y"].tolist()
@@ -113,7 +113,7 @@ def test_open_orders_that_the_report_was_not_given_are_placed_as_undated_ones(mo
 
 def test_orders_from_another_date_or_for_groups_get_no_projection(model, forecast, items):
     orders = cc.replenish(forecast, on_hand=STOCK, **TERMS)
-    stale = items(model, orders=orders.assign(order_date=TODAY - pd.Timedelta(days=1)))["s003"]
+    stale = items(model, orders=orders.assign(order_date=TODAY - pd.Timedelta(1, "D")))["s003"]
     assert (stale["order"], stale["lead"]) == (orders["order"][3], None)
     total = cc.replenish(forecast.total(by="all"), on_hand=100, **TERMS)
     found = items(model, orders=total)

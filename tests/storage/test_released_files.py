@@ -13,9 +13,10 @@ import pytest
 from panels import numbers
 from saved import assert_format_2
 
-from covercast import ConformalForecaster, newsvendor
+from covercast import ConformalForecaster, StateError, newsvendor
 from covercast.cli.commands import main
 from covercast.distributed import DistributedForecaster
+from covercast.storage.bytecode import ForeignCode, make_function
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 LATER = pd.read_csv(FIXTURES / "later.csv", parse_dates=["ds"])
@@ -70,6 +71,18 @@ def test_a_model_carries_on_and_retrains_as_it_did(name, native, tmp_path):
     before = model.predict_interval(80, X_df=native(SALES))
     after = model.update(native(FIRST)).retrain().predict_interval(80, X_df=native(SALES))
     assert_close(pd.concat([before, after]) if name == "stats" else pl.concat([before, after]).to_pandas(), name)
+
+
+def test_functions_that_an_older_python_compiled_are_compiled_again(tmp_path):
+    """MLForecast's Box-Cox and robust scalers hold lambdas, and a date feature for Polars is a closure."""
+    model = reopened("lambdas", tmp_path)
+    assert_close(model.predict_interval(80).to_pandas().drop(columns="ds"), "lambdas")
+    assert model.retrain().predict_interval(80)["m"].is_finite().all()
+
+
+def test_such_a_function_with_no_source_is_named():
+    with pytest.raises(StateError, match="function gone of nowhere"):
+        make_function(ForeignCode("gone", 1, ()), {"__name__": "nowhere"}, None, None, None)
 
 
 def test_a_pickled_calibrator():

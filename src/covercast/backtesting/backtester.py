@@ -75,7 +75,8 @@ class Backtester(Frozen):
     def run(self, panel: Panel, origins: Ints, refit: bool | int, sample: Sample, progress: bool | None) -> Backtest:
         """Forecast from each origin. A learner that scores out of bag must be trained already, and stays as it is."""
         every = check_count(1 if refit is True else refit, "refit, if not True or False,") if refit else len(origins)
-        if (sample.pairs or len(panel.keys)) * min(len(origins), panel.sizes.max()) * self.horizon > MAX_VALUES:
+        n_windows = min(len(origins), int(panel.sizes.max()))
+        if (sample.pairs or len(panel.keys)) * n_windows * self.horizon > MAX_VALUES:
             raise InputError(f"This backtest would hold over {MAX_VALUES:,} forecasts. Use fewer windows.")
         result, parts = Backtest(panel, *sample.pairs_at(panel, origins), {}).sorted(), []
         if not len(result):

@@ -100,7 +100,7 @@ class Sample(Frozen):
         if self.groups:
             group = panel.keys.groups(self.groups)
             share = np.maximum(
-                share, self.pairs / np.bincount(group)[group][series] / min(group.max() + 1, _FULL_GROUPS)
+                share, self.pairs / np.bincount(group)[group][series] / min(int(group.max()) + 1, _FULL_GROUPS)
             )
         among = np.maximum(share, self.series_share)
         chosen = (self._uniform(panel, series, 0 * origin) < among) & (

@@ -125,7 +125,7 @@ class Backtest(Frozen):
         """The backtest as it stood at a period."""
         return replace(self.take(np.flatnonzero(self.origin <= last)), panel=self.panel.until(last))
 
-    def positions_in(self, other: "Backtest") -> Ints:
+    def positions_in(self, other: Backtest) -> Ints:
         """Where each pair is in an earlier backtest of the same panel, or -1."""
         width = len(self.panel.keys)
         theirs, ours = other.origin * width + other.series, self.origin * width + self.series

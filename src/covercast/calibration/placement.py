@@ -37,7 +37,7 @@ def back_on_learner(located: LocationScale, gap: Floats | float) -> LocationScal
         return located
     below, above = located.tails
     moved = located.with_tails(below + np.maximum(-gap, 0), above + np.maximum(gap, 0))
-    return located.where(np.equal(gap, 0), replace(moved, location=located.location - gap))
+    return located.where(np.asarray(gap) == 0, replace(moved, location=located.location - gap))
 
 
 def is_late(pairs: Backtest) -> Bools:

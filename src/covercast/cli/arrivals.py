@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def take_in(
-    model: "covercast.ConformalForecaster",
+    model: covercast.ConformalForecaster,
     sales: pd.DataFrame,
     stockouts: pd.DataFrame | None,
     layout: Layout,

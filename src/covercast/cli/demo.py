@@ -81,7 +81,7 @@ def run_demo(report: Path) -> tuple[str, dict[str, Any]]:
     }
 
 
-def _play_last_weeks(sales: pd.DataFrame) -> "covercast.Simulation":
+def _play_last_weeks(sales: pd.DataFrame) -> covercast.Simulation:
     """On whole weeks. The best sellers are the first half year's, which no order could have been judged on."""
     best = sales[sales["ds"] < "2017-07-01"].groupby("unique_id")["y"].sum().nlargest(N_PLAYED).index
     days = sales[sales["unique_id"].isin(best) & (sales["ds"] >= "2017-01-02")]

@@ -166,7 +166,7 @@ def _plan_against(
 
 
 def _issue(
-    model: "covercast.ConformalForecaster",
+    model: covercast.ConformalForecaster,
     layout: Layout,
     dialect: Dialect,
     contents: Contents,

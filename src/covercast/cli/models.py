@@ -44,7 +44,7 @@ def _allow_local_imports() -> None:
         sys.path.append(str(Path.cwd()))
 
 
-def load(state: State) -> "covercast.ConformalForecaster":
+def load(state: State) -> covercast.ConformalForecaster:
     """The state's model. The user's own learner may refer to the module that it came from."""
     if state.notes["learner"] is not None:
         _allow_local_imports()
@@ -120,7 +120,7 @@ def read_history(training: Training, future: Path | None = None) -> tuple[pd.Dat
 
 def build(
     training: Training, sales: pd.DataFrame, layout: Layout, method: MethodName, levels: list[float]
-) -> "covercast.ConformalForecaster":
+) -> covercast.ConformalForecaster:
     """The model that the options ask for, not yet fitted."""
     return covercast.ConformalForecaster(
         choose_learner(training, sales, layout),

@@ -27,7 +27,7 @@ _STEADY, _TOO_MANY, _FEWEST_ITEMS = 0.25, 0.25, 3
 # They must also be this share of all that usually sell, or a few ended promotions would do.
 _NOTICEABLE = 0.06
 _MOST_NAMED, _STILL_SETTLING = 5, 7
-_LONG_WEEKEND, _YEAR, _WEEK = (pd.Timedelta(days=days) for days in (5, 364, 7))
+_LONG_WEEKEND, _YEAR, _WEEK = (pd.Timedelta(days, "D") for days in (5, 364, 7))
 
 
 @dataclass(frozen=True)

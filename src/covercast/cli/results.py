@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 class Results:
     """A forecast as any distribution and as a table, its orders and exceptions, and what lay behind them."""
 
-    distribution: "covercast.Forecast | None"
+    distribution: covercast.Forecast | None
     table: pd.DataFrame
     orders: pd.DataFrame | None
     exceptions: pd.DataFrame
@@ -33,7 +33,7 @@ class Results:
     open_orders: Any = None
 
 
-def _plan(model: "covercast.ConformalForecaster", future: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+def _plan(model: covercast.ConformalForecaster, future: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     wanted = model.future_frame()[[layout.id, layout.time]]
     if wanted[layout.time].dtype.kind != future[layout.time].dtype.kind:
         raise InputError(f"Column {layout.time!r} must be dates in both the sales and --future, or in neither.")
@@ -49,7 +49,7 @@ def _warn(ids: pd.Series, what: str) -> None:
         log.warning("%d series, such as %r, %s.", len(ids), ids.iloc[0], what)
 
 
-def _series_to_forecast(model: "covercast.ConformalForecaster", plan: pd.DataFrame | None, layout: Layout) -> pd.Series:
+def _series_to_forecast(model: covercast.ConformalForecaster, plan: pd.DataFrame | None, layout: Layout) -> pd.Series:
     """All but those that end early and have no plan, so that a discontinued item does not stop the run."""
     ends = model.history(last=1)
     ids, last = ends[layout.id], ends[layout.time].max()
@@ -62,7 +62,7 @@ def _series_to_forecast(model: "covercast.ConformalForecaster", plan: pd.DataFra
     return ids[~unplanned]
 
 
-def _series_to_order(model: "covercast.ConformalForecaster", table: pd.DataFrame, layout: Layout) -> pd.Series:
+def _series_to_order(model: covercast.ConformalForecaster, table: pd.DataFrame, layout: Layout) -> pd.Series:
     """All but those whose whole forecast is in the past. Integer steps need not share a calendar."""
     reach, recent = table.drop_duplicates(layout.id, keep="last"), model.history(last=2)
     # A series of one row may be a mistyped date.
@@ -73,7 +73,7 @@ def _series_to_order(model: "covercast.ConformalForecaster", table: pd.DataFrame
 
 
 def predict(
-    model: "covercast.ConformalForecaster",
+    model: covercast.ConformalForecaster,
     layout: Layout,
     contents: Contents,
     future: pd.DataFrame | None,
@@ -112,7 +112,7 @@ def predict(
 
 def write_results(
     batch: Drafts,
-    model: "covercast.ConformalForecaster",
+    model: covercast.ConformalForecaster,
     results: Results,
     layout: Layout,
     contents: Contents,

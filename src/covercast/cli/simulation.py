@@ -93,7 +93,7 @@ def _playable(terms: GivenTerms) -> GivenTerms:
     return terms
 
 
-def _in_words(result: "covercast.Simulation") -> str:
+def _in_words(result: covercast.Simulation) -> str:
     shown = result.summary.filter(list(_HEADINGS))
     shown = shown if shown["wasted"].any() else shown.drop(columns="wasted")
     rates = {_HEADINGS[name]: "{:.1%}".format for name in ("fill_rate", "service_level")}

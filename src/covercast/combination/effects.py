@@ -48,7 +48,7 @@ class Effects:
     variance: Floats
 
     @classmethod
-    def fit(cls, cases: Cases, window: Window) -> "Effects":
+    def fit(cls, cases: Cases, window: Window) -> Effects:
         """Estimate the prior from all windows, by the method of moments."""
         deviations = _deviations(cases)
         if not len(deviations):

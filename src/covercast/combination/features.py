@@ -44,7 +44,7 @@ class CellFeatures:
     noise: Floats
     effect: Singles
 
-    def with_learner(self, point: Floats, widening: Floats | float = 1.0) -> "CellFeatures":
+    def with_learner(self, point: Floats, widening: Floats | float = 1.0) -> CellFeatures:
         """With a learner's forecasts as the first candidate and their distance from the baselines as features."""
         distance = ((point - self.centre) / self.noise).astype(np.float32)
         features = [np.arcsinh(distance), _log(np.abs(distance) + np.float32(tuning.DISTANCE_OFFSET))]
@@ -120,7 +120,7 @@ class Featurizer:
     effects: Effects
 
     @classmethod
-    def fit(cls, cases: Cases) -> "Featurizer":
+    def fit(cls, cases: Cases) -> Featurizer:
         """Learn it from the cases' histories."""
         dormant = dormant_volatility(cases)
         window = Window.of(cases, dormant)

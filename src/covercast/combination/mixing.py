@@ -60,8 +60,8 @@ class Combination:
         target = ((outcome - cells.centre) / cells.unit).astype(np.float32).ravel()
         shortage = (tuning.AMPLE_TOTALS if cases.is_total else tuning.AMPLE_PATHS) / paths
         decay = tuning.WEIGHT_DECAY * max(1, shortage**tuning.SHORTAGE_POWER)
-        chances = chances.reshape(len(chances), -1).astype(float)
-        network = train(_batch(cells, limits, has_baselines), target, chances, decay, rng)
+        by_cell = chances.reshape(len(chances), -1).astype(float)
+        network = train(_batch(cells, limits, has_baselines), target, by_cell, decay, rng)
         most_effect = float(cells.effect[used].max())
         return cls(featurizer, limits, network, forecast_range, most_effect, forecast_range.power, has_baselines)
 

@@ -35,7 +35,7 @@ class Window:
     unit: Floats
 
     @classmethod
-    def of(cls, cases: Cases, dormant: float) -> "Window":
+    def of(cls, cases: Cases, dormant: float) -> Window:
         """The window of each pair."""
         unit = volatility(cases, dormant)[:, None]
         seen = np.isfinite(cases.history)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from numbers import Integral, Real
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from covercast.errors import InputError
 from covercast.limits import MAX_VALUES
 
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 _USUAL_LEVELS = {*range(50, 90, 5), *range(90, 100)}
 
 
@@ -44,13 +43,13 @@ def one_level(level: float) -> float:
     return check_levels(level)[0]
 
 
-def refuses_steps_as_level(horizon_of: Callable[[Any], int]) -> Callable[[_Method], _Method]:
+def refuses_steps_as_level[F: Callable[..., Any]](horizon_of: Callable[[Any], int]) -> Callable[[F], F]:
     """Guard a method of `(level, h, ...)` against `method(14)`, which in Nixtla's libraries asks for 14 steps.
 
     It takes a wrapper to tell that from `method(level=14)`.
     """
 
-    def guard(method: _Method) -> _Method:
+    def guard(method: F) -> F:
         @wraps(method)
         def guarded(self: Any, *args: Any, **options: Any) -> Any:
             if len(args) == 1 and options.get("h") is None and isinstance(args[0], Integral):
@@ -60,7 +59,7 @@ def refuses_steps_as_level(horizon_of: Callable[[Any], int]) -> Callable[[_Metho
                     raise InputError(f"The first argument is the level, in percent. Did you mean h={number}?{as_level}")
             return method(self, *args, **options)
 
-        return cast(_Method, guarded)
+        return cast(F, guarded)
 
     return guard
 

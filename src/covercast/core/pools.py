@@ -80,7 +80,7 @@ class ScorePools(Frozen):
         return cls(values[finite], offsets_of(finite.sum(axis=1)), reach, reach)
 
     @classmethod
-    def joined(cls, parts: Sequence["ScorePools"]) -> Self:
+    def joined(cls, parts: Sequence[ScorePools]) -> Self:
         """The pools of each part in turn."""
         values, upper, lower, sizes = (
             np.concatenate([getattr(part, name) for part in parts]) for name in ("values", "upper", "lower", "sizes")
@@ -130,7 +130,7 @@ class ScorePools(Frozen):
         """Each pool as its quantiles on `GRID`."""
         return self.from_quantiles(GRID, self.quantile(np.arange(len(self))[:, None], GRID))
 
-    def extended(self, wider: "ScorePools", parent: Ints) -> Self:
+    def extended(self, wider: ScorePools, parent: Ints) -> Self:
         """Each pool with the tails of `wider[parent]` added, for levels that it cannot support alone."""
         lowest, highest = self.support()
         first, last = self._first(self.values, np.inf), self._last(self.values, -np.inf)

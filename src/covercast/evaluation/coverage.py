@@ -76,7 +76,7 @@ class CoverageRecord:
         """
 
         def variance_of_mean(length: float) -> float:
-            lag = np.arange(1, min(length, self.step.max()))
+            lag = np.arange(1, min(length, int(self.step.max())))
             return (1 + 2 * ((1 - lag / length) * (1 - lag / self.step.max())).sum()) / length
 
         whole, block = variance_of_mean(len(self.times)), variance_of_mean(len(self.times) / self.n_blocks)
@@ -129,7 +129,7 @@ class CoverageRecord:
         surprise = self.covered(level)[rows] - level / 100
         return max(1.0, (np.bincount(self.window[rows], surprise) ** 2).sum() / (surprise**2).sum())
 
-    def only(self, rows: Bools) -> "CoverageRecord":
+    def only(self, rows: Bools) -> CoverageRecord:
         """The record as if only these rows' outcomes were known."""
         return CoverageRecord(
             replace(self.intervals, table=self.intervals.table.assign(y=np.where(rows, self.y, np.nan)))

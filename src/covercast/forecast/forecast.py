@@ -257,7 +257,7 @@ class Forecast:
         draws = paths.sample(self.calibration, self.complete_backtest(), self.cells, self.distribution, n, seed)
         return self.points.frame(self._named({f"sample-{i}": draw for i, draw in enumerate(draws)}))
 
-    def total(self, steps: Any = None, by: str | Sequence[str] | None = None) -> "Forecast":
+    def total(self, steps: Any = None, by: str | Sequence[str] | None = None) -> Forecast:
         """The calibrated forecast of a sum. With no arguments it is each series' total over all steps.
 
         Args:
@@ -300,7 +300,7 @@ class Forecast:
         means = Forecast(self.calibration.of_totals(skipped), own, self._complete).distribution.mean()
         return Forecast(calibration.of_totals(skipped), groups.with_means(sums, own, means), calibration.own_backtest)
 
-    def adjust(self, table: Frame) -> "Forecast":
+    def adjust(self, table: Frame) -> Forecast:
         """The forecast with a planner's changes, which reach its totals, draws and orders.
 
         A factor multiplies a row's whole distribution, so 0 is certainly nothing. A value takes the place of

@@ -48,7 +48,7 @@ class PointForecasts(Frozen):
     step: Ints
     extras: pd.DataFrame
     shows_cutoff: bool = False
-    members: "PointForecasts | None" = None
+    members: PointForecasts | None = None
     member_of: Ints | None = None
     member_means: Floats | None = None
     adjustment: Adjustment | None = None

@@ -108,7 +108,7 @@ class Stock:
     on_hand: Floats
     due: Floats
 
-    def take(self, rows: Ints | slice) -> "Stock":
+    def take(self, rows: Ints | slice) -> Stock:
         return Stock(self.on_hand[rows], self.due[rows])
 
 
@@ -180,5 +180,5 @@ def _first_periods(items: Items, times: pd.Series) -> Ints:
     calendar, (codes, values) = items.keys.calendar, distinct_times(times)
     periods, on_grid = calendar.periods(values)
     if isinstance(values, pd.DatetimeIndex) and (calendar.days or 0) >= 1:
-        on_grid = np.asarray(values - calendar.times(periods) < pd.Timedelta(days=1))
+        on_grid = np.asarray(values - calendar.times(periods) < pd.Timedelta(1, "D"))
     return (periods + ~on_grid)[codes]

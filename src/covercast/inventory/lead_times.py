@@ -22,7 +22,7 @@ from covercast.panel.keys import positions_of
 # The endings by which a column's name gives its unit.
 DAYS_IN = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 365.25 / 12}
 _DRAWS = 15
-_DAY = pd.Timedelta(days=1)
+_DAY = pd.Timedelta(1, "D")
 _QUANTILES = (np.arange(tuning.N_LEAD_TIMES) + 0.5) / tuning.N_LEAD_TIMES
 
 
@@ -80,10 +80,10 @@ class LeadTimes:
     def mean(self) -> Floats:
         return self.values.mean(axis=1).round(6)
 
-    def take(self, rows: Ints) -> "LeadTimes":
+    def take(self, rows: Ints) -> LeadTimes:
         return LeadTimes(self.values[rows])
 
-    def overtaken(self, review: Ints) -> "LeadTimes":
+    def overtaken(self, review: Ints) -> LeadTimes:
         """The time from a review until its order or any later one arrives."""
         if self.values.shape[1] == 1:
             return self
@@ -115,7 +115,7 @@ def _duration(text: str, name: str) -> Any:
     number, _, unit = text.strip().partition(" ")
     try:
         return _DAY * float(number) * DAYS_IN[unit.strip().lower().removesuffix("s") + "s"]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         if text[:1].isdigit():
             raise InputError(
                 f"{name}={text!r} must be a number and one of {list(DAYS_IN)}, such as '10 days'."

@@ -34,7 +34,7 @@ class PastReviews:
     @classmethod
     def of(cls, prospects: Prospects, policy: Policy, group: Ints, run: int) -> Self:
         """A multiple of `run` for each group. `group` numbers each item's from 0, or is -1 to leave it out."""
-        n_groups, budget = group.max() + 1, tuning.PLAYED_VALUES // (prospects.n_steps * tuning.N_PATHS)
+        n_groups, budget = int(group.max()) + 1, tuning.PLAYED_VALUES // (prospects.n_steps * tuning.N_PATHS)
         fewest, most = (max(min(each, budget) // n_groups // run, 4) * run for each in tuning.PLAYED_REVIEWS)
         pair, row, age = _latest(prospects, policy, group, most)
         counts = np.bincount(group[row], minlength=n_groups)
@@ -86,7 +86,7 @@ def _likeness(prospects: Prospects, group: Ints, pair: Ints) -> Floats:
     backtest, items = prospects.calibration.backtest, prospects.items
     panel, asked = backtest.panel, ((backtest.series[pair], backtest.origin[pair]), (items.series, items.origin))
     then, now = (panel.count(panel.nonzero, *each) < tuning.PERSISTENCE for each in asked)
-    return np.where(then, min(now[group >= 0].mean() * len(then) / max(then.sum(), 1), 1), 1)
+    return np.where(then, min(now[group >= 0].mean() * len(then) / max(int(then.sum()), 1), 1.0), 1.0)
 
 
 def _spread_over(prospects: Prospects, group: Ints, wanted: Ints) -> Ints:

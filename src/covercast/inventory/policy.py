@@ -61,7 +61,7 @@ class Costs:
         waste = np.where(np.isfinite(life) & (aim is Aim.FILL_RATE), life, 0.0)
         return cls(aim, target, review * target / (1 - target), np.ones(len(target)), waste)
 
-    def take(self, rows: Ints) -> "Costs":
+    def take(self, rows: Ints) -> Costs:
         return Costs(self.aim, self.target[rows], self.shortage[rows], self.holding[rows], self.waste[rows])
 
 
@@ -111,7 +111,7 @@ class Policy:
     def __len__(self) -> int:
         return len(self.review)
 
-    def take(self, rows: Ints) -> "Policy":
+    def take(self, rows: Ints) -> Policy:
         times = self.lead.take(rows), self.next_lead.take(rows), self.review[rows], self.life[rows]
         return Policy(*times, self.lots.take(rows), self.costs.take(rows), self.backorders)
 

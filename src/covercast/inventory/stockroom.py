@@ -107,7 +107,7 @@ class Stockroom:
             "ordered": self.ordered.sum(axis=1),
             "stock": sums["held"] / scored.sum(axis=1).clip(1),
             "cycles": (scored & (place == 0)).sum(axis=1),
-            "cycles_short": failed.sum(axis=1),
+            "cycles_short": failed.sum(axis=1, dtype=float),
             "holding_cost": costs.holding * sums["held"],
             "shortage_cost": costs.shortage * (waiting * scored).sum(axis=1),
             "waste_cost": costs.waste * sums["wasted"],

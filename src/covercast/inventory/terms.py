@@ -109,7 +109,7 @@ class Lots:
         pack = np.where((pack != 1) | discrete, pack, 0.0)
         return cls(pack, np.maximum(in_packs(rows.values(minimum_order, "minimum_order"), pack, up=True), pack))
 
-    def take(self, rows: Ints) -> "Lots":
+    def take(self, rows: Ints) -> Lots:
         return Lots(self.pack[rows], self.smallest[rows])
 
     def above(self, need: Floats) -> Floats:

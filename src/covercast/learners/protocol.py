@@ -251,7 +251,7 @@ class Learner:
     is_batched: bool = False
     outputs: Sequence[str] = ()
 
-    def fit(self, history: History, horizon: int) -> "Learner":
+    def fit(self, history: History, horizon: int) -> Learner:
         """Train. This is always called on a copy of the untrained learner, so it may change `self`.
 
         Args:
@@ -286,7 +286,7 @@ class Learner:
         """
         raise NotImplementedError
 
-    def with_quantiles(self, level: Sequence[float]) -> "Learner":
+    def with_quantiles(self, level: Sequence[float]) -> Learner:
         """Prepare to give quantiles, if it gives them only on request. `TSCQR` calls this before `fit`.
 
         Args:

@@ -84,7 +84,7 @@ def forecast(ts: Any, request: Request, span: Span, leaders: dict[str, str], pre
 def _recurse(
     ts: Any,
     history: Any,
-    features: "_Features",
+    features: _Features,
     request: Request,
     raw: dict[str, Floats],
     leader: str,

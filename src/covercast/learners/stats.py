@@ -178,5 +178,7 @@ def _each_series(history: History, first: Ints) -> Iterator[Rows]:
     panel = history.panel
     y, X = history.values(first).astype(target_dtype(panel)), _matrix(panel, panel.features)
     start, sizes = panel.row_of(history.series, first), history.last + 1 - first
-    for values, rows in zip(np.split(y, np.cumsum(sizes)[:-1]), map(slice, start, start + sizes), strict=False):
+    for values, rows in zip(
+        np.split(y, np.cumsum(sizes)[:-1]), map(slice, start, start + sizes, strict=True), strict=False
+    ):
         yield values, None if X is None else X[rows]

@@ -15,7 +15,7 @@ from covercast.errors import InputError
 
 _POLARS_FREQUENCY = re.compile(r"(\d+)(ns|us|ms|s|m|h|d|w|mo|q|y)")
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
-_DAY = pd.Timedelta(days=1)
+_DAY = pd.Timedelta(1, "D")
 _CYCLES = {"day": _DAY, "week": 7 * _DAY, "year": 365.25 * _DAY}
 
 
@@ -34,7 +34,7 @@ def distinct_times(times: pd.Series) -> tuple[Ints, pd.Index]:
     if not pd.api.types.is_numeric_dtype(values):
         try:
             return codes, pd.DatetimeIndex(pd.to_datetime(values, format="ISO8601"))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass
     raise InputError(
         f"Column '{times.name}' must hold time stamps, dates or integers, not values such as {values[0]!r}. "

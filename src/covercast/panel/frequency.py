@@ -14,7 +14,7 @@ _BUSINESS_DAY_EVIDENCE = 10
 # A rhythm takes so many gaps between one series' rows, and this share of them. One stray date spoils two.
 _FEWEST_GAPS, _USUAL_SHARE = 8, 0.75
 _SAMPLED_ROWS = 200_000
-_DAY, _MONTH = pd.Timedelta(days=1), 365.25 / 12
+_DAY, _MONTH = pd.Timedelta(1, "D"), 365.25 / 12
 _CLOCK_STEPS = pd.to_timedelta(["1D", "1h", "15min", "5min"])
 
 

@@ -51,7 +51,7 @@ def closed_flags(column: str, flags: Floats) -> Floats:
 
 def sells_nothing(closed: Floats, y: Floats) -> bool:
     """Whether rows that a column calls closed sold next to nothing. If not, it means something else."""
-    sold = [np.nansum(np.abs(y[rows])) / max(rows.sum(), 1) for rows in (closed == 1, closed != 1)]
+    sold = [np.nansum(np.abs(y[rows])) / max(int(rows.sum()), 1) for rows in (closed == 1, closed != 1)]
     return bool(sold[0] <= _SOLD_WHILE_CLOSED * sold[1])
 
 

@@ -159,7 +159,7 @@ def draw_fan(ax: Axes, intervals: Intervals, history: pd.DataFrame | None, name:
     for level, strength in zip(intervals.levels[::-1], strengths, strict=True):
         bounds = intervals.bounds(level)
         low, high = (np.broadcast_to(np.clip(bound, bottom, top), edges.shape) for bound in bounds)
-        text = f"{label(level)}%" + ", unbounded" * bool(np.isinf(bounds).any())
+        text = f"{label(level)}%" + ", unbounded" * bool(np.isinf(np.array(bounds)).any())
         ax.fill_between(edges, low, high, color=style.tint(style.BLUE, strength), linewidth=0, label=text)
     if rows["y"].notna().any():
         dots: dict[str, Any] = {"markersize": 5.5 if len(rows) <= 31 else 3.5, "markeredgewidth": 0.7}

@@ -74,7 +74,7 @@ def backtest_windows(backtest: Any, *, last: int | None = None, ax: Axes | None 
     room = 0.9 + 0.07 * len(rows)
     ax.set(xlim=(start, None), ylim=(rows[-1] + room, rows[0] - room))
     ax.grid(False)
-    ticks = ticker.MaxNLocator(12, integer=True, min_n_ticks=1).tick_values(rows[0], rows[-1] + 0.5)
+    ticks = ticker.MaxNLocator(12, integer=True, min_n_ticks=1).tick_values(float(rows[0]), rows[-1] + 0.5)
     ax.set_yticks(np.intersect1d(ticks, rows))
     style.time_axis(ax, times)
     style.name_axes(ax, y=f"Window, of {len(every)}")

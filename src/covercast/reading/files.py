@@ -70,7 +70,7 @@ def read_table(path: Path, expected: Collection[str], dialect: Dialect, may_be_e
                 table = _read_workbook(path, data, WORKBOOKS[suffix], expected, dialect.sheet)
             else:
                 table = _read_text(path, data, expected, dialect.encoding)
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         # Each library has errors of its own for a damaged file.

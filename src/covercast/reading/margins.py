@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from covercast.core.arrays import Bools, Floats
+from covercast.core.arrays import Bools, Floats, Ints
 from covercast.reading.dates import looks_like_date
 from covercast.reading.table import Table, column_name, tidy
 from covercast.reading.values import rough_numbers
@@ -64,7 +64,7 @@ def adds_up(values: Floats, is_named: Bools) -> Bools:
     """Which rows of (rows, columns) values are totals. A name such as "Total" only lowers the proof that it takes."""
     values, found = np.nan_to_num(values), np.zeros(len(values), bool)
 
-    def matches(rows: Floats, sums: Floats, tolerance: float) -> tuple[Floats, Floats]:
+    def matches(rows: Floats, sums: Floats, tolerance: float) -> tuple[Ints, Ints]:
         return ((rows != 0) & np.isclose(rows, sums, rtol=tolerance, atol=0)).sum(axis=-1), (rows != 0).sum(axis=-1)
 
     if len(values) < 2:

@@ -118,7 +118,7 @@ def in_periods(rows: pd.DataFrame, layout: Layout, ids: Any = None) -> pd.DataFr
     is_late = after - distinct < distinct - before
     if float(calendar.days or 0) > 27:
         # A date in the middle of a month is that month's, whichever end it is nearer.
-        is_far = np.minimum(after - distinct, distinct - before) > pd.Timedelta(days=7)
+        is_far = np.minimum(after - distinct, distinct - before) > pd.Timedelta(7, "D")
         is_late = np.where(is_far, after.month == distinct.month, is_late)
     placed = pd.Series(before.where(~is_late, after)[codes], rows.index)
     if not (moved := placed != times.dt.tz_localize(None)).any():

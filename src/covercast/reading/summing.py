@@ -32,7 +32,7 @@ def are_moments(times: pd.Index) -> bool:
     if times.dtype.kind != "M" or len(times) < 2:
         return False
     days = float(Calendar.through(times, frequency_of(times)).days or 0)
-    return days < 1 and bool(len(times) * days < _RHYTHM_SHARE * (np.ptp(times) / pd.Timedelta(days=1)))
+    return days < 1 and bool(len(times) * days < _RHYTHM_SHARE * (np.ptp(times) / pd.Timedelta(1, "D")))
 
 
 def repeated(lines: pd.DataFrame, layout: Layout) -> Bools:

@@ -45,7 +45,7 @@ class Column:
         codes: Each row's position in `values`, or -1 for a blank.
     """
 
-    table: "Table"
+    table: Table
     name: str
     values: pd.Series
     codes: NDArray[np.integer]
@@ -110,7 +110,7 @@ class Table:
             self.refuse(blank, f"column {name!r} is empty. Fill it in, or delete the row.")
         return column
 
-    def melted(self, columns: Mapping[str, Any], label: str, value: str) -> "Table":
+    def melted(self, columns: Mapping[str, Any], label: str, value: str) -> Table:
         """A row for each cell of these columns that is not blank, with its column's label beside it."""
         stacked = self.stacked(list(columns))
         row, position = np.divmod(np.flatnonzero(stacked.codes >= 0), len(columns))

@@ -69,7 +69,7 @@ def gather(model: Calibrated, forecast: Forecast | None, levels: list[float], ac
     records = {each: CoverageRecord(read_intervals(past, None, each, None, model.columns_)) for each in names}
     record, panel = records[name], backtest.panel
     possible = np.maximum(np.searchsorted(kept, panel.end) - np.searchsorted(kept, panel.launch), 0).sum()
-    share = min((record.window.max() + 1) / max(possible, 1), 1.0)
+    share = min((record.window.max() + 1) / max(int(possible), 1), 1.0)
     latest, before = _split(record) if coming is None or actuals is None else (CoverageRecord(coming), record)
     calibration = chosen(model._calibrations, name)
     saved = None if calibration.combine else saved_by_combining(calibration, kept, levels)

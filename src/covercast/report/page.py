@@ -133,7 +133,7 @@ def _contents(
         "orders": orders and orders.section(),
         "exceptions": tables.exception_table(model.exceptions(), model.columns_),
         "calibration": tables.calibration_table(model.summary()),
-        "n_unbounded": 0 if coming is None else int(np.isinf(coming.bounds(levels[-1])).any(axis=0).sum()),
+        "n_unbounded": 0 if coming is None else int(np.isinf(np.array(coming.bounds(levels[-1]))).any(axis=0).sum()),
         "charts": charts.coverage_charts(evidence, levels),
         "fans": charts.fan_charts(evidence, panel, volume, levels, [row["id"] for row in worst]),
     }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from covercast.learners.prediction import from_columns
+from covercast.storage.bytecode import make_code, make_function
 from covercast.storage.schema import Record, map_records
 
 # Format 1 named records after classes. These keep their contents: the new tag, and any `old>new` field names.
@@ -40,12 +41,19 @@ _UNREAD_COLUMNS = (
 
 
 class Unpickler(pickle.Unpickler):
-    """Format 1 pickled the command line's regressor, which was LightGBM's with one more attribute."""
+    """For pickles from earlier releases, and from other versions of Python."""
 
     def find_class(self, module: str, name: str) -> Any:
+        # Format 1 pickled the command line's regressor, which was LightGBM's with one more attribute.
         if (module, name) == ("covercast.batch.learner", "RelativeLGBM"):
             return pkgutil.resolve_name("lightgbm:LGBMRegressor")
-        return super().find_class(module, name)
+        found = super().find_class(module, name)
+        match module.partition(".")[0], name:
+            case "cloudpickle", "_make_function":
+                return make_function
+            case "cloudpickle", "_builtin_type":
+                return lambda kind: make_code if kind == "CodeType" else found(kind)
+        return found
 
 
 def _from_1(tree: Any) -> Any:

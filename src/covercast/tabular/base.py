@@ -160,7 +160,7 @@ class ConformalEstimator(BaseEstimator, ABC):
         Examples:
             >>> from covercast.tabular import ConformalRegressor
             >>> ConformalRegressor().get_metadata_routing().consumes("fit", ["sample_weight"])
-            set()
+            {'sample_weight'}
         """
         # Weights requested here go to the estimator whether or not it requests them too.
         asks_itself = self._get_metadata_request().fit.requests["sample_weight"]

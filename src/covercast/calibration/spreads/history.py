@@ -31,7 +31,7 @@ class HistorySpread(SpreadModel):
         stratum = row_mean(np.abs(cases.history))[:, None] / unit
         return LocationScale(cases.point, unit * steps**self.growth, np.repeat(stratum, len(steps), axis=1))
 
-    def cross_fit(self, cases: Cases, random_state: int) -> tuple["HistorySpread", LocationScale]:
+    def cross_fit(self, cases: Cases, random_state: int) -> tuple[HistorySpread, LocationScale]:
         """One power is too little to overfit, so nothing is held out."""
         dormant = dormant_volatility(cases)
         least, most = tuning.TOTAL_GROWTH if cases.is_total else tuning.STEP_GROWTH

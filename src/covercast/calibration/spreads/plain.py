@@ -23,7 +23,7 @@ class PlainSpread(SpreadModel):
     description = "errors over past volatility (a learned scale did not prove better)"
 
     @classmethod
-    def of(cls, cases: Cases) -> "PlainSpread":
+    def of(cls, cases: Cases) -> PlainSpread:
         history, located = HistorySpread().cross_fit(cases, 0)
         known = np.isfinite(cases.errors)
         return cls(history, ForecastRange.fit(_recent_mean(cases, located.scale), known))

@@ -29,7 +29,7 @@ class LocationScale:
     skew: Floats | float = 1.0
 
     @classmethod
-    def by_size(cls, location: Floats, scale: Floats, skew: Floats | float = 1.0) -> "LocationScale":
+    def by_size(cls, location: Floats, scale: Floats, skew: Floats | float = 1.0) -> LocationScale:
         """Told apart by how many scales they are from zero."""
         return cls(location, scale, np.abs(location) / scale, skew)
 
@@ -38,7 +38,7 @@ class LocationScale:
         return self.location, self.scale, self.stratum, np.broadcast_to(self.skew, self.scale.shape)
 
     @classmethod
-    def of_tails(cls, location: Floats, below: Floats, above: Floats) -> "LocationScale":
+    def of_tails(cls, location: Floats, below: Floats, above: Floats) -> LocationScale:
         return cls.by_size(location, np.sqrt(below * above), np.sqrt(above / below))
 
     @property
@@ -46,11 +46,11 @@ class LocationScale:
         """The sizes of errors below the centre and above it."""
         return self.scale / self.skew, self.scale * self.skew
 
-    def with_tails(self, below: Floats, above: Floats) -> "LocationScale":
+    def with_tails(self, below: Floats, above: Floats) -> LocationScale:
         """With other tails, in the same strata."""
         return replace(self.of_tails(self.location, below, above), stratum=self.stratum)
 
-    def where(self, kept: Bools, others: "LocationScale") -> "LocationScale":
+    def where(self, kept: Bools, others: LocationScale) -> LocationScale:
         return LocationScale(*(np.where(kept, *pair) for pair in zip(self.arrays, others.arrays, strict=True)))
 
     def scores(self, actual: Floats) -> Floats:
@@ -76,7 +76,7 @@ class SpreadModel:
     # Raw errors cannot be compared across steps, and so cannot be pooled across them or borrowed.
     is_scaled = True
 
-    def fit(self, cases: Cases) -> "SpreadModel":
+    def fit(self, cases: Cases) -> SpreadModel:
         """Learn from a backtest's `cases.errors`, which are NaN where unknown or held out. This is called on a copy.
 
         Args:
@@ -140,7 +140,7 @@ class SpreadModel:
         """(P, H) each baseline's share of the centre, by its name. The learner has the rest."""
         return {}
 
-    def cross_fit(self, cases: Cases, random_state: int) -> tuple["SpreadModel", LocationScale]:
+    def cross_fit(self, cases: Cases, random_state: int) -> tuple[SpreadModel, LocationScale]:
         """The fitted model, and the centre and spread of the cases, each from a model that did not see its date."""
         span, whole = date_spans(cases.origin, ~np.isnan(cases.errors)), self._fitted_on(cases)
         # Runs of dates, since a hidden date hides every total that passes through it.
@@ -155,7 +155,7 @@ class SpreadModel:
                 scale = np.where(held_out, self._fitted_on(rest).locate(cases).scale, scale)
         return whole, LocationScale.by_size(cases.point, scale)
 
-    def _fitted_on(self, cases: Cases) -> "SpreadModel":
+    def _fitted_on(self, cases: Cases) -> SpreadModel:
         fitted = copy.deepcopy(self).fit(copy.deepcopy(cases))
         if not isinstance(fitted, SpreadModel):
             raise InputError(f"{type(self).__name__}.fit must return the fitted model, not {fitted!r}.")

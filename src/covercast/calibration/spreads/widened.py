@@ -18,7 +18,7 @@ class WidenedSpread(SpreadModel):
     least_age: float
 
     @classmethod
-    def of(cls, model: SpreadModel, cases: Cases) -> "WidenedSpread":
+    def of(cls, model: SpreadModel, cases: Cases) -> WidenedSpread:
         return cls(model, float(np.quantile(_ages(cases), tuning.YOUNG_QUANTILE)))
 
     @property

@@ -16,7 +16,7 @@ from covercast.panel.calendar import Calendar
 from covercast.reading.layout import Layout
 
 
-def make_orders(forecast: "covercast.Forecast", values: dict[str, Any], repeats: bool) -> pd.DataFrame:
+def make_orders(forecast: covercast.Forecast, values: dict[str, Any], repeats: bool) -> pd.DataFrame:
     """An order for each item: until the next one arrives, or a single one for its lead time or else the horizon."""
     if repeats:
         return covercast.replenish(forecast, **values)

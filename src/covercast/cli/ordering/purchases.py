@@ -79,7 +79,7 @@ def read_deliveries(path: str, layout: Layout, dialect: Dialect) -> Keyed:
     if ordered and received:
         lead, unit = _dates(table, received, dialect) - _dates(table, ordered, dialect), None
         if lead.dtype.kind == "m":
-            lead, unit = lead / pd.Timedelta(days=1), "days"
+            lead, unit = lead / pd.Timedelta(1, "D"), "days"
     elif length:
         lead, unit = parse_numbers(table.filled(length), dialect), unit_of(length)
     else:

@@ -72,7 +72,7 @@ def check_against_sales(
 def stock_notes(
     terms: GivenTerms | None,
     orders: pd.DataFrame | None,
-    model: "covercast.ConformalForecaster",
+    model: covercast.ConformalForecaster,
     layout: Layout,
     totals: pd.DataFrame,
 ) -> dict[str, Any]:

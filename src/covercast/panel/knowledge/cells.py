@@ -46,7 +46,7 @@ class Knowledge:
         again: the first for which it is once more.
     """
 
-    panel: "Panel"
+    panel: Panel
     rows: Ints
     status: Ints
     since: Ints
@@ -56,7 +56,7 @@ class Knowledge:
     silences: Silences
 
     @classmethod
-    def of(cls, panel: "Panel") -> Self:
+    def of(cls, panel: Panel) -> Self:
         spikes = Spikes.find(panel)
         silences = Silences.find(panel, spikes)
         declared = np.flatnonzero(~panel.is_known | panel.marked(STOCKOUT))

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from covercast.panel.panel import Panel
 
 
-def is_count(panel: "Panel", series: Ints, at: Ints) -> Bools:
+def is_count(panel: Panel, series: Ints, at: Ints) -> Bools:
     """Whole but for the odd value. A series with nothing but zeros goes with most of the panel."""
     if not len(panel.fractions) or not len(series):
         return np.ones(len(series), bool)
@@ -22,7 +22,7 @@ def is_count(panel: "Panel", series: Ints, at: Ints) -> Bools:
     return found
 
 
-def is_signed(panel: "Panel", series: Ints, at: Ints) -> Bools:
+def is_signed(panel: Panel, series: Ints, at: Ints) -> Bools:
     """Below zero too often, or for too long, for returns. So is any measurement in a panel of such series."""
     signed = _goes_negative(panel, series, at)
     if len(panel.negatives) and len(series) and len(doubtful := np.flatnonzero(~signed & ~is_count(panel, series, at))):
@@ -36,7 +36,7 @@ def is_signed(panel: "Panel", series: Ints, at: Ints) -> Bools:
     return signed
 
 
-def _goes_negative(panel: "Panel", series: Ints, at: Ints) -> Bools:
+def _goes_negative(panel: Panel, series: Ints, at: Ints) -> Bools:
     negatives = panel.negatives
     if not len(negatives):
         return np.zeros(len(series), bool)
@@ -53,7 +53,7 @@ def _goes_negative(panel: "Panel", series: Ints, at: Ints) -> Bools:
     return often | (np.choose(like_sales, lasting) & (n_negative >= tuning.PERSISTENCE))
 
 
-def _mostly_whole(panel: "Panel", at: Ints) -> Bools:
+def _mostly_whole(panel: Panel, at: Ints) -> Bools:
     first, n_periods = panel.start.min(), panel.end.max() - panel.start.min() + 1
     odd, sold = (
         np.bincount(panel.period_of(rows, panel.series_of(rows)) - first, minlength=n_periods).cumsum()

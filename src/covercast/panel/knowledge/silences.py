@@ -41,7 +41,7 @@ class Silences:
         second_season: (2, runs) the origins from and until which it may be about to sell as it did a year before.
     """
 
-    panel: "Panel"
+    panel: Panel
     rows: Ints
     sizes: Ints
     level: Floats
@@ -52,7 +52,7 @@ class Silences:
     second_season: Ints
 
     @classmethod
-    def find(cls, panel: "Panel", spikes: Spikes) -> Self:
+    def find(cls, panel: Panel, spikes: Spikes) -> Self:
         if not panel.cleans:
             none = np.zeros(0, np.int64)
             return cls(panel, none, none, np.zeros(0), none, none, none, none > 0, np.array([none, none]))
@@ -93,7 +93,7 @@ class Silences:
         # An item that sold for only part of one year may be seasonal, which the same part of the next will show.
         year, began = calendar.periods_in(tuning.YEAR), sold[np.searchsorted(sold, panel.offsets[series])]
         doubt = panel.period_of(began, series) + year - calendar.periods_in(tuning.SEASON_NOTICE)
-        second_season = np.where(doubt > first, [doubt, first + year], NEVER)
+        second_season = np.where(doubt > first, [doubt, first + year], NEVER).astype(np.int64)
         return cls(
             panel, rows, sizes, level, np.where(leads, NEVER, noticed), stopped, resumed, shutdown, second_season
         )
@@ -142,18 +142,18 @@ class Silences:
         return np.where(inside & (row < np.append(self.rows + self.sizes, 0)[run]), run, -1)
 
 
-def _leads(panel: "Panel", rows: Ints) -> Bools:
+def _leads(panel: Panel, rows: Ints) -> Bools:
     return rows == panel.offsets[panel.series_of(rows)]
 
 
-def _nothing_sold(panel: "Panel", periods: Ints) -> Bools:
+def _nothing_sold(panel: Panel, periods: Ints) -> Bools:
     """Whether a panel of several series sold nothing at all in each period."""
     dates, date = np.unique(periods, return_inverse=True)
     n_selling, n_series = in_the_panel(panel, dates)
     return ((n_selling == 0) & (n_series >= tuning.FEWEST_FOR_SHUTDOWN))[date]
 
 
-def _runs(panel: "Panel", sold: Ints) -> tuple[Ints, Ints]:
+def _runs(panel: Panel, sold: Ints) -> tuple[Ints, Ints]:
     """The first cell and the length of each long run without a sale, in series that have sold."""
     first, stop = np.searchsorted(sold, [panel.offsets[:-1], panel.offsets[1:]])
     series = np.flatnonzero(stop > first)
@@ -167,18 +167,18 @@ def _runs(panel: "Panel", sold: Ints) -> tuple[Ints, Ints]:
     return rows[order], sizes[order]
 
 
-def _rate_periods(panel: "Panel") -> int:
+def _rate_periods(panel: Panel) -> int:
     return max(tuning.RATE_PERIODS, panel.keys.calendar.periods_in(tuning.STOPPED))
 
 
-def _absurd_length(panel: "Panel", n_sold: Ints, n_known: Ints, variation: Floats | float) -> Floats:
+def _absurd_length(panel: Panel, n_sold: Ints, n_known: Ints, variation: Floats | float) -> Floats:
     """How many zeros in a row would be absurd. Steady sales have less than the usual one unseen zero to allow for."""
     unseen = np.clip(variation, tuning.STEADIEST, 1)
     chance = (n_known - n_sold + unseen) / (n_known + 2 * unseen)
     return np.maximum(np.ceil(np.log(tuning.ABSURD_CHANCE) / np.log(chance)), short_spell(panel))
 
 
-def _may_be_absurd(panel: "Panel", sold: Ints, rows: Ints, sizes: Ints) -> Bools:
+def _may_be_absurd(panel: Panel, sold: Ints, rows: Ints, sizes: Ints) -> Bools:
     """A quick count of the periods that sold before each run rules most out."""
     first_sale = sold[np.searchsorted(sold, panel.offsets[panel.series_of(rows)])]
     first = np.clip(rows - _rate_periods(panel), first_sale, None)
@@ -189,7 +189,7 @@ def _may_be_absurd(panel: "Panel", sold: Ints, rows: Ints, sizes: Ints) -> Bools
     return ~before | (sizes >= _absurd_length(panel, n_sold * before, (rows - first - n_unknown) * before, 0))
 
 
-def _record(panel: "Panel", demand: Floats, rows: Ints, sizes: Ints) -> Floats:
+def _record(panel: Panel, demand: Floats, rows: Ints, sizes: Ints) -> Floats:
     """(2, n) each run's level, and its absurd length by the sales before it or, if it leads, by the first ones."""
     length, leads = memory(panel), _leads(panel, rows)
     last = rows - 1 + leads * (np.minimum(sizes + tuning.LAUNCH_PERIODS, panel.count_after(rows) + 1))

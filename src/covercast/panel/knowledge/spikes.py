@@ -34,7 +34,7 @@ class Spikes:
     outcome: Floats
 
     @classmethod
-    def find(cls, panel: "Panel") -> Self:
+    def find(cls, panel: Panel) -> Self:
         if not panel.cleans:
             return cls(*np.zeros((4, 0), np.int64), *np.zeros((2, 0)))
         size = np.abs(panel.y, where=panel.is_known, out=np.zeros(len(panel.y)))
@@ -66,7 +66,7 @@ class Spikes:
         return (self.until == NEVER) | (self.again < NEVER)
 
 
-def _jumps(panel: "Panel", size: Floats) -> Ints:
+def _jumps(panel: Panel, size: Floats) -> Ints:
     """The cells well above all but one of the periods just before them: few, and they hold every spike."""
     before = np.zeros(len(size))
     np.minimum(size[1:-1], size[:-2], out=before[2:])
@@ -83,16 +83,16 @@ def _jumps(panel: "Panel", size: Floats) -> Ints:
 
 def _slack(size: Floats) -> Floats:
     """A few units are never gross, however quiet a count has been."""
-    return np.where(size % 1 == 0, tuning.SPIKE_UNITS, 0)
+    return np.where(size % 1 == 0, float(tuning.SPIKE_UNITS), 0.0)
 
 
-def _is_shared(panel: "Panel", periods: Ints) -> Bools:
+def _is_shared(panel: Panel, periods: Ints) -> Bools:
     """Whether so many series jumped on the same date that it was an event."""
     dates, date, n_jumps = np.unique(periods, return_inverse=True, return_counts=True)
     return ((n_jumps >= tuning.PERSISTENCE) & (n_jumps > tuning.EVENT_SHARE * in_the_panel(panel, dates)[0]))[date]
 
 
-def _verdicts(panel: "Panel", size: Floats, rows: Ints, shared: Bools) -> Floats:
+def _verdicts(panel: Panel, size: Floats, rows: Ints, shared: Bools) -> Floats:
     """(2, n) after how many periods each cell proves gross, or infinity; and the size that is usual for it."""
     length, own, year = memory(panel), size[rows], panel.keys.calendar.periods_in(tuning.YEAR)
     past = around(panel, size, rows, -length, length)
@@ -121,7 +121,7 @@ def _verdicts(panel: "Panel", size: Floats, rows: Ints, shared: Bools) -> Floats
     return np.array([delay, high])
 
 
-def _cancellations(panel: "Panel", rows: Ints) -> Floats:
+def _cancellations(panel: Panel, rows: Ints) -> Floats:
     """After how many periods each jump proves to be a large return, or the order that one takes back; or infinity."""
     y, series = panel.y[rows], panel.series_of(rows)
     periods, delay = panel.period_of(rows, series), np.full(len(rows), np.inf)
@@ -151,7 +151,7 @@ def _limits(others: Floats, own: Floats) -> tuple[Floats, Floats, Ints]:
     return high, tuning.SPIKE_RATIO * doubt * high + _slack(own), n_sales
 
 
-def _wait_for_like(panel: "Panel", accepted: Floats, rows: Ints) -> Ints:
+def _wait_for_like(panel: Panel, accepted: Floats, rows: Ints) -> Ints:
     """The periods until an accepted value of the same sign comes near each cell, or zero if none does."""
     length, own = memory(panel), panel.y[rows, None]
     like = around(panel, accepted, rows, 1, length) > np.abs(own) / tuning.SPIKE_RATIO
@@ -159,7 +159,7 @@ def _wait_for_like(panel: "Panel", accepted: Floats, rows: Ints) -> Ints:
     return np.where(like.any(axis=1), like.argmax(axis=1) + 1, 0)
 
 
-def _slips(panel: "Panel", rows: Ints, high: Floats) -> tuple[Ints, Floats, Ints]:
+def _slips(panel: Panel, rows: Ints, high: Floats) -> tuple[Ints, Floats, Ints]:
     """The cells of the vast new levels from these rows on that soon ended, as a few days in the wrong unit do.
 
     Returns:
@@ -180,7 +180,7 @@ def _slips(panel: "Panel", rows: Ints, high: Floats) -> tuple[Ints, Floats, Ints
     return cells, high[owner], (panel.period_of(rows, panel.series_of(rows)) + sizes + 1)[owner]
 
 
-def _outcomes(panel: "Panel", accepted: Floats, rows: Ints, high: Floats, is_real: Bools) -> Floats:
+def _outcomes(panel: Panel, accepted: Floats, rows: Ints, high: Floats, is_real: Bools) -> Floats:
     """Large orders count as far as the panel often shows them, so lumpy demand keeps its tail and a typo adds none."""
     y, span = panel.y[rows], tuning.RECENT_PERIODS
     cancelled = (around(panel, panel.y, rows, 1, span) < -np.abs(y[:, None]) / 2).any(axis=1)

@@ -33,7 +33,7 @@ class Estimates:
     news: Floats
 
     @classmethod
-    def of(cls, panel: "Panel", rows: Ints, sold: Floats, is_count: Bools) -> Self:
+    def of(cls, panel: Panel, rows: Ints, sold: Floats, is_count: Bools) -> Self:
         """For these rising cells, of which those that ran out had `sold` so much. The others are NaN there."""
         if not len(rows):
             return cls(*np.zeros((4, 0)))
@@ -57,7 +57,7 @@ class Estimates:
         return quantile_above(self.mean, self.variance, self.least, q.clip(tuning.RAREST_DRAW, 1 - tuning.RAREST_DRAW))
 
 
-def _smoothed(panel: "Panel", rows: Ints, sales: Floats, seen: Ints) -> Floats:
+def _smoothed(panel: Panel, rows: Ints, sales: Floats, seen: Ints) -> Floats:
     """(4, cells) what `Smoother.step` says of each. `sales` holds the `seen` values, which in those cells ran out."""
     series = panel.series_of(rows)
     starts, head, block = np.unique(
@@ -81,6 +81,6 @@ def _smoothed(panel: "Panel", rows: Ints, sales: Floats, seen: Ints) -> Floats:
             np.ascontiguousarray, (np.where(is_bound, np.nan, values), np.where(is_bound, values, np.nan), features)
         )
         smoother = Smoother(len(own), features.shape[1], panel.keys.calendar.season)
-        return np.array(list(map(smoother.step, *inputs)))[step[cells], :, block[cells] - at.start].T
+        return np.array(list(map(smoother.step, *inputs, strict=True)))[step[cells], :, block[cells] - at.start].T
 
     return in_chunks(run, len(head), (int(step.max()) + 1) * (1 + len(panel.keys.columns.dynamic)))

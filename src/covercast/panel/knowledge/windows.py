@@ -12,19 +12,19 @@ if TYPE_CHECKING:
     from covercast.panel.panel import Panel
 
 
-def memory(panel: "Panel") -> int:
+def memory(panel: Panel) -> int:
     """How many periods show what is usual for a series."""
     wanted = int(np.clip(panel.keys.calendar.periods_in(tuning.MEMORY_DAYS), *tuning.MEMORY_PERIODS))
     return min(wanted, max(int(panel.sizes.max()), tuning.MEMORY_PERIODS[0]))
 
 
-def short_spell(panel: "Panel") -> int:
+def short_spell(panel: Panel) -> int:
     """A week, and a few periods. Anything shorter may be a night, a weekend or a holiday."""
     return max(tuning.PERSISTENCE, panel.keys.calendar.periods_in(tuning.SHORTEST_SILENCE))
 
 
 def around(
-    panel: "Panel", values: NDArray[Any], rows: Ints, first: int, length: int, outside: float = 0.0
+    panel: Panel, values: NDArray[Any], rows: Ints, first: int, length: int, outside: float = 0.0
 ) -> NDArray[Any]:
     """(n, length) values from `first` periods after each cell on, with `outside` beyond its series."""
     series, positions = panel.series_of(rows), (rows + first)[:, None] + np.arange(length)
@@ -33,7 +33,7 @@ def around(
     return window
 
 
-def in_the_panel(panel: "Panel", periods: Ints) -> Ints:
+def in_the_panel(panel: Panel, periods: Ints) -> Ints:
     """(2, n) about how many series sold in each period, and how many have a value then."""
     stride = 1 + len(panel.keys) // tuning.PANEL_SAMPLE
     series = panel.keys.training_order[::stride]
@@ -48,7 +48,7 @@ def in_the_panel(panel: "Panel", periods: Ints) -> Ints:
     return in_chunks(counts, len(periods), len(series))
 
 
-def has_new_features(panel: "Panel", rows: Ints) -> Bools:
+def has_new_features(panel: Panel, rows: Ints) -> Bools:
     """Whether a known-future feature, such as a first promotion, is well beyond all but two of its earlier values."""
     series, length = panel.series_of(rows), memory(panel)
     new = np.zeros(len(rows), bool)
