@@ -37,6 +37,9 @@ class Cases:
         is_total: whether `point`, `actual` and `errors` are running totals over the steps up to h.
         weights: (P,) how much each pair is to count in a fit, or None for all alike.
         skipped: how many of the first steps the totals leave out. They are NaN there.
+        step_tails: (2, P, H) how far the learner's own quantiles of each single step lie below and above its forecast,
+            as the deviation of a normal law; NaN or None where it gave none.
+        step_members: (M, P, H) how far each of several learners is from `step_point`, their mean; None for one learner.
 
     Examples:
         >>> import numpy as np
@@ -60,6 +63,8 @@ class Cases:
     is_total: bool = False
     weights: Floats | None = None
     skipped: int = 0
+    step_tails: Floats | None = None
+    step_members: Floats | None = None
 
     @classmethod
     def of(cls, pairs: Backtest, point: Floats, discrete: Bools, minimum: Floats, future: Floats | None = None) -> Self:
@@ -88,6 +93,11 @@ class Cases:
     def point(self) -> Floats:
         """(P, H) the forecasts whose spread is wanted: of single steps, or of running totals."""
         return self.accumulate(self.step_point)
+
+    @property
+    def members(self) -> Floats:
+        """(M, P, H) how far each of several learners is from `point`."""
+        return np.zeros((0, *self.point.shape)) if self.step_members is None else self.accumulate(self.step_members)
 
     @property
     def is_count(self) -> Bools:
@@ -129,7 +139,10 @@ class Cases:
         by_pair = {
             name: getattr(self, name)[rows] for name in ("history", "step_point", "step_actual", "series", "origin")
         }
-        by_feature = {name: getattr(self, name)[:, rows] for name in ("past_features", "future_features")}
+        layers = {
+            name: getattr(self, name) for name in ("past_features", "future_features", "step_tails", "step_members")
+        }
+        by_feature: dict[str, Any] = {name: each[:, rows] for name, each in layers.items() if each is not None}
         by_pair["minimum"] = np.broadcast_to(self.minimum, (len(self.series), 1))[rows]
         by_pair["discrete"] = self.is_count[rows]
         return replace(self, **by_pair, **by_feature, weights=None if self.weights is None else self.weights[rows])

@@ -9,6 +9,7 @@ from covercast.core.arrays import Bools, Floats, Ints, hashed_uniform, ranges, r
 from covercast.core.frozen import Frozen
 from covercast.core.levels import check_count
 from covercast.errors import InputError
+from covercast.learners.protocol import Learner
 from covercast.panel.panel import Panel
 
 # Origins for a backtest of every series, or one where each origin costs a fit or a call.
@@ -26,9 +27,24 @@ _DENSE_CELLS = 2_000_000
 _FEWEST_SERIES = 30
 # However many groups there are, each gets the share of the sample that one of this many would.
 _FULL_GROUPS = 3
+# A slow learner's backtest costs so many forecasts of the panel, if that is enough; one for sums, so many times that.
+_SLOW_FORECASTS, _FEWEST_SLOW_PAIRS, _SLOW_ORIGINS, _SLOW_DENSE = 2, 1_500, 60, 4
 _TRAINING_ROWS = 500_000
 # A local learner pays a fit for each series sampled, but one series' overlapping errors say little.
 _LOCAL_SERIES, _LOCAL_SHARE = 500, 0.25
+
+
+def origins_for(
+    learner: Learner, panel: Panel, horizon: int, n_windows: int | None = None, step_size: int | None = None
+) -> Ints:
+    return choose_origins(
+        panel, horizon, learner.warm_up, n_windows, step_size, earliest=earliest_origin(learner, panel)
+    )
+
+
+def earliest_origin(learner: Learner, panel: Panel) -> int | None:
+    """The period of the last time that the learner has learnt from already."""
+    return None if learner.first_origin is None else panel.keys.calendar.period_of(learner.first_origin)
 
 
 def choose_origins(
@@ -38,6 +54,7 @@ def choose_origins(
     n_windows: int | None,
     step_size: int | None,
     wanted: int | None = None,
+    earliest: int | None = None,
 ) -> Ints:
     """Rising origins on the calendar that all series share.
 
@@ -49,25 +66,26 @@ def choose_origins(
     sizes = panel.end - panel.launch + 1
     length, usual_end = (_weighted_median(values, sizes) for values in (sizes, panel.end))
     trainable = int(sizes.max()) - warm_up - 1
-    room = min(max((length - warm_up) // 2, horizon), trainable)
+    unseen = math.inf if earliest is None else end - earliest
+    room = int(min(max((length - warm_up) // 2, horizon), trainable, unseen))
     if step_size is not None:
         check_count(step_size, "step_size")
     if n_windows is not None:
         check_count(n_windows, "n_windows")
         if step_size is None:
-            fits = n_windows * horizon <= max(room, (length - warm_up) * 3 // 4)
+            fits = n_windows * horizon <= min(max(room, (length - warm_up) * 3 // 4), unseen)
             step_size = horizon if fits else max(1, (room - horizon) // max(1, n_windows - 1))
         span = horizon + (n_windows - 1) * step_size
-        _check_room(panel, span, end - int(panel.launch.min()) - warm_up, warm_up)
+        _check_room(panel, span, end - int(panel.launch.min()) - warm_up, warm_up, unseen)
         return end - span + step_size * np.arange(n_windows)
-    _check_room(panel, horizon, trainable, warm_up)
+    _check_room(panel, horizon, trainable, warm_up, unseen)
     wanted = wanted or int(np.clip(_PAIRS_WANTED // len(panel.keys), _ORIGINS, _MOST_ORIGINS))
     if step_size is None:
         step_size = max(1, min(room // wanted, 2 * horizon))
         # A stride that shares a factor with the season would confuse the step with the weekday.
         while math.gcd(step_size, panel.keys.calendar.season) > 1:
             step_size -= 1
-    span = min(room, max(wanted * step_size, 2 * horizon)) + end - usual_end
+    span = int(min(min(room, max(wanted * step_size, 2 * horizon)) + end - usual_end, unseen))
     origins = np.arange(end - 1, end - span - 1, -step_size)[::-1]
     # The longest step needs at least one window.
     return origins if origins[0] <= end - horizon else np.append(end - horizon, origins)
@@ -150,6 +168,8 @@ def plan_calibration(
     cheap: bool,
     whole: bool,
     in_sample: bool,
+    slow: bool = False,
+    earliest: int | None = None,
 ) -> Plan:
     """Choose origins and samples.
 
@@ -164,23 +184,36 @@ def plan_calibration(
         cheap: whether one more origin costs no more than its pairs do.
         whole: whether the engine needs every series at every origin.
         in_sample: whether the learner scores its own training dates. Its pools then slide at their first size.
+        slow: whether each forecast is dear.
+        earliest: the first origin that may be used.
     """
     n_series = len(panel.keys)
     sampled = not whole and n_windows is None
-    many = _MOST_ORIGINS if cheap and sampled else None
-    origins = choose_origins(panel, horizon, warm_up, n_windows, step_size, many)
+    many = (_SLOW_ORIGINS if slow and n_series > _FEWEST_SERIES else _MOST_ORIGINS) if cheap and sampled else None
+    origins = choose_origins(panel, horizon, warm_up, n_windows, step_size, many, earliest)
     pairs = float(np.clip(len(panel.y) // 100, _CELLS, _MOST_CELLS)) / (len(origins) * max(horizon, _PAIR_COST))
     pairs = max(pairs, 1 if cheap else _FEWEST_SERIES)
     nightly = max(pairs, _NIGHTLY_CELLS / horizon, _FEWEST_SERIES)
-    kept = _KEPT_CELLS // (horizon * (min(nightly, n_series) if sampled else n_series))
+    dense = _DENSE_CELLS / (_ORIGINS * horizon)
+    if slow:
+        budget = max(_SLOW_FORECASTS * n_series, _FEWEST_SLOW_PAIRS)
+        pairs, dense = min(pairs, budget / len(origins)), min(dense, _SLOW_DENSE * budget / _ORIGINS)
+        # With features, a forecast is made again each night until all its steps have theirs.
+        nightly = min(nightly, max(_FEWEST_SERIES, n_series / (horizon if panel.keys.columns.dynamic else _SLOW_DENSE)))
+    kept = origins_to_keep(min(nightly, n_series) if sampled else n_series, horizon)
     share = float(np.clip(_LOCAL_SERIES / n_series, _LOCAL_SHARE, 1)) if local else 1.0
     return Plan(
         origins,
         replace(kind, pairs=pairs if sampled else None, series_share=share),
         replace(kind, pairs=nightly if sampled else None),
-        replace(kind, pairs=_DENSE_CELLS / (_ORIGINS * horizon), groups=(), series_share=0.0 if local else 1.0),
-        len(origins) if in_sample else max(len(origins), int(np.clip(kept, _ORIGINS, _MOST_KEPT_ORIGINS))),
+        replace(kind, pairs=dense, groups=(), series_share=0.0 if local else 1.0),
+        len(origins) if in_sample else max(len(origins), kept),
     )
+
+
+def origins_to_keep(pairs: float, horizon: int) -> int:
+    """How many origins, of so many pairs each, a pool keeps as updates add them."""
+    return int(np.clip(_KEPT_CELLS // (horizon * pairs), _ORIGINS, _MOST_KEPT_ORIGINS))
 
 
 def pairs_to_compare(n_origins: int, horizon: int) -> float:
@@ -193,7 +226,12 @@ def _weighted_median(values: Ints, weights: Ints) -> int:
     return int(values[order][np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)])
 
 
-def _check_room(panel: Panel, span: int, available: int, warm_up: int) -> None:
+def _check_room(panel: Panel, span: int, available: int, warm_up: int, unseen: float) -> None:
+    if span > unseen:
+        raise InputError(
+            f"The learner has already seen all but the last {max(unseen, 0):g} periods, and a backtest takes {span} "
+            "that it has not. Add later history, or use a shorter horizon or fewer windows."
+        )
     if span > available:
         longest = (panel.end - panel.launch).max() + 1
         raise InputError(

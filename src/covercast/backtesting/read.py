@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from covercast.backtesting.result import Backtest
-from covercast.backtesting.roles import MEDIAN, as_bounds, bookkeeping, gather_quantiles, quantile_columns
-from covercast.core.arrays import Ints, ranges, run_index
+from covercast.core.arrays import Bools, Floats, Ints, ranges, run_index
 from covercast.core.columns import canonical, parse_bound
 from covercast.core.levels import check_count, check_forecast_size
 from covercast.errors import InputError
-from covercast.learners.prediction import from_columns
+from covercast.learners.columns import MEDIAN, as_bounds, bookkeeping, gather_quantiles, quantile_columns
+from covercast.learners.prediction import Prediction, from_columns, map_arrays
 from covercast.limits import MAX_HORIZON
 from covercast.panel.assemble import Observations, assemble
 from covercast.panel.calendar import distinct_times
@@ -22,6 +22,8 @@ from covercast.panel.frequency import frequency_of
 from covercast.panel.marks import CLOSED_NAMES, STOCKOUT_COLUMN
 from covercast.panel.panel import Panel
 from covercast.panel.read import admit_series, checked_targets, extend_panel, read_panel
+
+_LOG = "the cross-validation frame"
 
 
 def read_cross_validation(
@@ -33,14 +35,17 @@ def read_cross_validation(
     freq: Any,
     as_named: Collection[str] = (),
 ) -> Backtest:
-    """A backtest from Nixtla's cross-validation layout. Its targets stand in for any history that is missing.
+    """A backtest from a log of forecasts with their cutoffs. Any targets in it stand in for history that is missing.
 
-    Quantile columns are gathered into their model, apart from those that a method asks for `as_named`.
+    Quantile columns are gathered into their model, apart from those that a method asks for `as_named`. The features
+    in use are those that both the log and the history have.
     """
     keys = [names.id, names.time]
-    table = to_pandas(frame, "The cross-validation frame", [*keys, "cutoff", names.target])
-    table = _with_text_names(table)
-    checked_targets(table, names, "the cross-validation frame", blanks=True)
+    table = _with_text_names(to_pandas(frame, "The cross-validation frame", [*keys, "cutoff"]))
+    if history is None and names.target not in table:
+        raise InputError(f"The cross-validation frame has no column '{names.target}'. Add it, or pass history=.")
+    table = table if names.target in table else table.assign(**{names.target: np.nan})
+    is_observed = ~np.isnan(checked_targets(table, names, _LOG, blanks=True))
     past = table if history is None else to_pandas(history, "history", [*keys, names.target])
     flag = names.stockout or next((STOCKOUT_COLUMN for each in (table, past) if STOCKOUT_COLUMN in each), None)
     if flag is not None and flag not in past:
@@ -51,36 +56,89 @@ def read_cross_validation(
     if models is None:
         described = {*groups, *CLOSED_NAMES, *([] if history is None else past)}
         models = [c for c in extra if c not in described and pd.api.types.is_numeric_dtype(table[c])]
-        counters = bookkeeping(table, models, names)
+        counters = bookkeeping(table, models, names) + _outcomes(table, models, is_observed)
         models, extra = ([column for column in each if column not in counters] for each in (models, extra))
     models = [str(model) for model in models]
     to_pandas(table, "The cross-validation frame", models)
     if not models:
         raise InputError("The cross-validation frame has no forecast column.")
     statics = [column for column in extra if column not in models]
-    observed = table[[*keys, names.target, *statics, *[flag] * (flag in table)]].drop_duplicates([*keys, names.target])
+    observed = _observed(table[[*keys, names.target, *statics, *[flag] * (flag in table)]], names)
     times = [distinct_times(column)[1] for column in (table[names.time], table["cutoff"], past[names.time])]
     freq = freq or frequency_of(times[0].append(times[1:]))
     if history is None:
-        panel = read_panel(observed, names, freq, None, "missing", "the cross-validation frame")
+        if observed.empty:
+            raise InputError(f"Column '{names.target}' of {_LOG} is blank throughout. Fill it in, or pass history=.")
+        panel = _usable(read_panel(observed, names, freq, None, "missing", _LOG))
     else:
         for column in set(groups).intersection(statics).difference(past):
-            past[column] = past[names.id].map(observed.groupby(names.id, observed=True)[column].first())
-        panel = read_panel(past, names, freq, None, "missing", "history")
-    panel = panel.without_features()
-    if history is not None:
-        given, panel = panel, extend_panel(panel, observed, "missing", "the cross-validation frame")
+            past[column] = past[names.id].map(table.groupby(names.id, observed=True)[column].first())
+        given = _usable(read_panel(past, names, freq, None, "missing", "history")).using(statics)
+        panel = extend_panel(given, observed, "missing", _LOG)
         _check_agreement(given, panel)
     native = replace(panel.keys.columns, polars=is_polars(frame), dates=holds_dates(frame, names.time))
     panel = replace(panel, keys=replace(panel.keys, columns=native))
     sources = gather_quantiles(table, models, as_named)
     table = table.assign(**{name: table[column] for name, column in sources.items()})
-    return read_forecasts(panel, table, list(sources), "the cross-validation frame")[0]
+    return read_forecasts(panel, table, list(sources), _LOG)[0]
 
 
-def read_point_table(frame: Frame, fitted: Backtest) -> pd.DataFrame:
+def with_log(fitted: Backtest, panel: Panel, frame: Frame, needed: Sequence[str]) -> Backtest:
+    """The backtest on a later panel, with a log's forecasts and targets. A forecast made again replaces the old one."""
+    columns = panel.keys.columns
+    table = read_point_table(frame, fitted, "forecasts")
+    if not {*fitted.models} & {*table}:
+        if columns.target not in table:
+            raise InputError(f"forecasts has neither the columns {list(needed)}, nor actuals in '{columns.target}'.")
+        return replace(fitted, panel=extend_panel(panel, frame, "missing", "forecasts"))
+    to_pandas(table, "forecasts", [columns.id, columns.time, *needed])
+    if table.empty:
+        return replace(fitted, panel=panel)
+    # Its steps count from the history as it was before its own targets came.
+    new = read_forecasts(panel, table, [name for name in fitted.models if name in table], "forecasts", fitted.horizon)[
+        0
+    ]
+    panel = new.panel
+    if columns.target in table:
+        panel = extend_panel(panel, _observed(table, columns), "missing", "forecasts")
+    at = new.positions_in(fitted)
+    added, size = np.flatnonzero(at < 0), len(fitted)
+    at[added] = size + np.arange(len(added))
+
+    def merged(old: Floats, values: Floats) -> Floats:
+        out = np.concatenate([old, np.full((len(added), fitted.horizon), np.nan)])
+        out[at] = np.where(is_given, values, out[at])
+        return out
+
+    is_given = ~np.isnan(next(iter(new.predictions.values())).point)
+    blank = Prediction(np.full(is_given.shape, np.nan))
+    predictions = map_arrays(merged, fitted.predictions, dict.fromkeys(fitted.predictions, blank) | new.predictions)
+    series, origin = np.append(fitted.series, new.series[added]), np.append(fitted.origin, new.origin[added])
+    return Backtest(panel, series, origin, predictions).sorted()
+
+
+def _observed(table: pd.DataFrame, names: Columns) -> pd.DataFrame:
+    """Each outcome once. A blank is a date that had not come when the row was written, and erases nothing."""
+    return table[table[names.target].notna()].drop_duplicates([names.id, names.time, names.target])
+
+
+def _outcomes(table: pd.DataFrame, candidates: Sequence[str], is_observed: Bools) -> list[str]:
+    """The columns that are empty, or that are filled in only once the target is, as errors are."""
+    filled = {column: table[column].notna().to_numpy() for column in candidates}
+    waits = not is_observed.all() and is_observed.any()
+    return [column for column, rows in filled.items() if not rows.any() or (waits and not (rows & ~is_observed).any())]
+
+
+def _usable(panel: Panel) -> Panel:
+    """With all its features spare, less those that are neither numbers nor labels."""
+    columns = panel.keys.columns
+    kept = tuple(name for name in columns.dynamic if panel.features[name].dtype.kind in "biufO")
+    return replace(panel, keys=replace(panel.keys, columns=replace(columns, dynamic=kept))).using(())
+
+
+def read_point_table(frame: Frame, fitted: Backtest, name: str = "point_df") -> pd.DataFrame:
     """New forecasts, with their columns also under the names that `fitted` has for them."""
-    table = _with_text_names(to_pandas(frame, "point_df")).rename(columns=canonical)
+    table = _with_text_names(to_pandas(frame, name)).rename(columns=canonical)
     bounded = {model for model, q in map(parse_bound, table) if q is not None}
     unbounded = [model for model, each in fitted.predictions.items() if each.quantiles and model not in bounded]
     for model, quantiles in quantile_columns(list(table), fitted.models).items():
@@ -88,7 +146,7 @@ def read_point_table(frame: Frame, fitted: Backtest) -> pd.DataFrame:
         named = as_bounds(owner, quantiles).items()
         # A median does not stand in for a point forecast that had a name of its own.
         wanted = {*fitted.models} - {*table} - ({owner} if model is None and owner != MEDIAN else set())
-        table = table.assign(**{name: table[column] for name, column in named if name in wanted})
+        table = table.assign(**{bound: table[column] for bound, column in named if bound in wanted})
     return table
 
 

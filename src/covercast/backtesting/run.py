@@ -7,11 +7,19 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from covercast.backtesting.backtester import Backtester
-from covercast.backtesting.plan import Sample, choose_origins
+from covercast.backtesting.plan import Sample, origins_for
 from covercast.backtesting.result import Backtest
 from covercast.core.levels import check_count, check_flag, check_forecast_size, check_levels
 from covercast.errors import InputError
-from covercast.learners.adapters import AdapterOptions, Auto, adapt, checked_learner, with_earlier_fit
+from covercast.learners.adapters import (
+    AdapterOptions,
+    Task,
+    adapt,
+    checked_learner,
+    frequency_asked,
+    reads_closures,
+    with_earlier_fit,
+)
 from covercast.limits import MAX_HORIZON
 from covercast.panel.declarations import with_closed_dates, with_stockouts
 from covercast.panel.frames import Columns, Frame
@@ -84,7 +92,7 @@ def backtest(
     backtester, panel = prepare(learner, df, horizon, options, names, static_features, gaps, clean, input_size)
     if level is not None:
         backtester = replace(backtester, learner=backtester.learner.with_quantiles(check_levels(level)))
-    origins = choose_origins(panel, horizon, backtester.learner.warm_up, n_windows, step_size)
+    origins = origins_for(backtester.learner, panel, horizon, n_windows, step_size)
     if backtester.learner.scores_out_of_bag:
         backtester = backtester.trained(panel)
     return backtester.run(panel, origins, refit, Sample(), progress)
@@ -107,16 +115,33 @@ def prepare(
     check_count(horizon, "horizon", MAX_HORIZON)
     if input_size is not None:
         check_count(input_size, "input_size")
-    if gaps not in ("error", "zero", "unknown"):
-        raise InputError(f'gaps must be "error", "zero" or "unknown", not {gaps!r}.')
     learner = checked_learner(learner)
     options, static_features = with_earlier_fit(learner, df, options, static_features)
-    # A user's learner that has a feature for closures is left to use it, unless that column was named as one.
-    shows_closures = names.closed is None and not isinstance(learner, Auto)
+    panel = panel_for(learner, df, options, names, static_features, gaps, clean, stockouts, closures)
+    check_forecast_size(len(panel.keys), horizon, "Shorten the horizon, or split the series as a cluster does.")
+    task = Task(panel, horizon, len(df[names.time].unique()))
+    return Backtester(adapt(learner, options, task), horizon, input_size), panel
+
+
+def panel_for(
+    learner: Any,
+    df: Frame,
+    options: AdapterOptions,
+    names: Columns,
+    static_features: Sequence[str] | None,
+    gaps: str,
+    clean: bool,
+    stockouts: Frame | None = None,
+    closures: Frame | None = None,
+) -> Panel:
+    """The frame as a checked learner is to see it."""
+    if gaps not in ("error", "zero", "unknown"):
+        raise InputError(f'gaps must be "error", "zero" or "unknown", not {gaps!r}.')
+    # A column that was named as the closures is no feature.
+    shows_closures = names.closed is None and reads_closures(learner)
     names = replace(names, weight=options.fit.get("weight_col"), shows_closures=shows_closures)
-    panel = replace(read_panel(df, names, learner.freq, static_features, gaps), cleans=check_flag(clean, "clean"))
-    panel = with_closed_dates(with_stockouts(panel, stockouts), closures)
+    panel = read_panel(df, names, frequency_asked(learner), static_features, gaps)
+    panel = with_closed_dates(with_stockouts(replace(panel, cleans=check_flag(clean, "clean")), stockouts), closures)
     if not panel.is_known.any():
         raise InputError("No row of df says anything of demand: all are blank, closed or out of stock.")
-    check_forecast_size(len(panel.keys), horizon, "Shorten the horizon, or split the series as a cluster does.")
-    return Backtester(adapt(learner, options, panel, len(df[names.time].unique())), horizon, input_size), panel
+    return panel

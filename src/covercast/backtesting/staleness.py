@@ -50,7 +50,8 @@ def staleness(backtest: Backtest, final: Backtester) -> float:
         errors = np.abs(theirs.actual - np.array([theirs.point(model), ours.point(model)]))
         by_series = np.array([np.bincount(theirs.series, each) for each in np.nansum(errors, axis=2)])
         # Rounding errors are no evidence.
-        by_series += 1e-6 * np.bincount(theirs.series, np.nansum(np.abs(theirs.actual), axis=1)) + np.finfo(float).tiny
+        sizes = np.bincount(theirs.series, np.nansum(np.abs(theirs.actual), axis=1))
+        by_series = by_series + 1e-6 * sizes + np.finfo(float).tiny
         old, new = (by_series / by_series.sum(axis=0)) @ np.bincount(theirs.series)
         ratios.append(old / new)
     return float(max(ratios))

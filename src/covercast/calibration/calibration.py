@@ -12,6 +12,7 @@ from covercast.backtesting.cases import Cases
 from covercast.backtesting.result import Backtest
 from covercast.calibration.cells import Cells
 from covercast.calibration.launches import around_launches, is_launch, with_launches
+from covercast.calibration.models import models_in, named_columns
 from covercast.calibration.placement import LateSpread, back_on_learner, cases_of, is_late, stand_in_gap
 from covercast.calibration.score_table import ScoreTable
 from covercast.calibration.specification import Specification
@@ -29,7 +30,7 @@ from covercast.core.frozen import Frozen
 from covercast.core.pools import ScorePools
 from covercast.core.weights import weights_at
 from covercast.errors import InputError
-from covercast.learners.prediction import Prediction, Predictions, to_columns
+from covercast.learners.prediction import Prediction, to_columns
 from covercast.panel.target import Target
 
 
@@ -61,13 +62,6 @@ class Calibration(Frozen):
     tracking: Tracking | None = None
 
     gives_distributions = True
-
-    @staticmethod
-    def models_in(predictions: Predictions, specification: Specification) -> Predictions:
-        """The models that can be calibrated, as they will be read."""
-        if points := {name: each for name, each in predictions.items() if each.has_point}:
-            return points
-        raise InputError(f"{list(to_columns(predictions))} are all quantile columns: add a point model, or use TSCQR.")
 
     @classmethod
     def fit(
@@ -144,15 +138,27 @@ class Calibration(Frozen):
 
         Only single steps are combined. Their sums are wrapped, so that a total keeps whatever each step knew.
         """
-        if skipped not in self._totals:
+        if skipped not in self._variants:
             backtest = self.backtest
             if self.combine:
                 point = np.full(backtest.actual.shape, np.nan)
                 pair, step = np.nonzero(~np.isnan(self.point(backtest)))
                 point[pair, step] = self.point_columns(Cells(backtest, self.held_out, pair, step))[self.model]
                 backtest = replace(backtest, predictions={self.model: Prediction(point)})
-            self._totals[skipped] = self.refitted(combine=False, backtest=backtest.totals(skipped))
-        return self._totals[skipped]
+            self._variants[skipped] = self.refitted(combine=False, backtest=backtest.totals(skipped))
+        return self._variants[skipped]
+
+    def knowing(self, features: tuple[str, ...], quantiles: bool) -> Self:
+        """The same for forecasts that come with just these features, and with or without their quantiles."""
+        backtest, own = self.backtest, self.prediction(self.backtest)
+        drops_quantiles = bool(own.quantiles) and not quantiles
+        if features == backtest.panel.keys.columns.dynamic and not drops_quantiles:
+            return self
+        if (key := (features, drops_quantiles)) not in self._variants:
+            predictions = {self.model: replace(own, quantiles={})} if drops_quantiles else backtest.predictions
+            backtest = replace(backtest, panel=backtest.panel.using(features), predictions=predictions)
+            self._variants[key] = self.refitted(backtest=backtest)
+        return self._variants[key]
 
     def own_backtest(self) -> Backtest:
         return self.backtest
@@ -168,7 +174,13 @@ class Calibration(Frozen):
 
     def columns(self) -> list[str]:
         """The forecast columns that it reads."""
-        return [self.model]
+        own = named_columns(self.specification).values() or to_columns({self.model: self.prediction(self.backtest)})
+        return [name for name in self.backtest.models if name in (self.model, *own)]
+
+    @property
+    def with_distributions(self) -> Calibration:
+        """Itself, or if it gives intervals only, one on the same backtest that gives distributions."""
+        return self
 
     def prediction(self, pairs: Backtest) -> Prediction:
         return self._read(pairs, self.specification, self.model, self.combine)
@@ -200,7 +212,7 @@ class Calibration(Frozen):
         pairs, own = cells.pairs, self.point(cells.pairs)
         if pairs.panel.keys.columns.shows_closures and not pairs.is_total:
             # The learner had the closure as a feature, so what it made of that is shown.
-            own = np.maximum(own, self.models_in(pairs.predictions, self.specification)[self.model].point)
+            own = np.maximum(own, _own(pairs, self.specification, self.model).point)
         own = cells.of(own)
         if not self.combine:
             return {self.model: own}
@@ -310,7 +322,7 @@ class Calibration(Frozen):
 
     @classmethod
     def _read(cls, pairs: Backtest, specification: Specification, model: str, combine: bool) -> Prediction:
-        prediction = cls.models_in(pairs.predictions, specification)[model]
+        prediction = _own(pairs, specification, model)
         stand_in = prediction.stand_in if combine or specification.spread.is_scaled else None
         stand_in = None if stand_in is None else pairs.if_open(stand_in)
         return replace(prediction, point=pairs.if_open(prediction.point), stand_in=stand_in)
@@ -327,7 +339,7 @@ class Calibration(Frozen):
         return self.groups if len(keys) == len(self.groups) else keys.groups(self.specification.groups(keys.columns))
 
     @cached_property
-    def _totals(self) -> dict[int, Self]:
+    def _variants(self) -> dict[Any, Self]:
         return {}
 
     @cached_property
@@ -355,3 +367,9 @@ class Calibration(Frozen):
         slot = owners[self.backtest.series, None] * horizon + np.arange(horizon)
         n_slots = int(owners.max() + 1) * horizon
         return Outcomes(self.backtest.origin, slot, n_slots, self.cell_pools, self.scores, self.tables)
+
+
+def _own(pairs: Backtest, specification: Specification, model: str) -> Prediction:
+    """Sums and adjusted forecasts hold the model alone, gathered already from any columns that the method names."""
+    is_gathered = list(pairs.predictions) == [model] and not {*named_columns(specification).values()} & {*pairs.models}
+    return (pairs.predictions if is_gathered else models_in(pairs.predictions, specification))[model]

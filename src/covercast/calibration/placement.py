@@ -11,7 +11,7 @@ from covercast.calibration.spreads.learned import LearnedSpread, best_spread
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
 from covercast.calibration.support import Support
 from covercast.core.arrays import Bools, Floats
-from covercast.learners.prediction import Prediction
+from covercast.learners.prediction import Prediction, tails_of
 
 # Two spreads are put on one footing by this quantile of the sizes of their scores.
 _MATCHED_QUANTILE = 0.9
@@ -20,8 +20,22 @@ _MATCHED_QUANTILE = 0.9
 def cases_of(pairs: Backtest, prediction: Prediction, support: Support, future: Floats | None = None) -> Cases:
     """A series that is too young for the learner is sized around its recent mean."""
     point, stand_in = prediction.point, prediction.stand_in
-    point = point if stand_in is None else np.where(np.isnan(stand_in), point, stand_in)
-    return Cases.of(pairs, point, support.discrete, support.floor, future)
+    tails = tails_of(prediction)
+    if stand_in is not None:
+        point = np.where(np.isnan(stand_in), point, stand_in)
+        tails = None if tails is None else np.where(np.isnan(stand_in), tails, np.nan)
+    cases = Cases.of(pairs, point, support.discrete, support.floor, future)
+    return replace(
+        cases, step_tails=None if tails is None else pairs.if_open(tails), step_members=_departures(prediction, point)
+    )
+
+
+def _departures(prediction: Prediction, point: Floats) -> Floats | None:
+    """Each learner's distance from their mean. Where a closure or a planner has replaced that mean, none has a say."""
+    if not prediction.members:
+        return None
+    members = np.array([each.point for each in prediction.members.values()])
+    return np.where(np.isclose(members.mean(axis=0), point, atol=0), members - point, 0.0)
 
 
 def stand_in_gap(pairs: Backtest, prediction: Prediction) -> Floats | float:
@@ -56,7 +70,7 @@ class LateSpread:
     @classmethod
     def fit(cls, spread: SpreadModel, cases: Cases, usual: LocationScale, random_state: int) -> Self:
         if isinstance(spread, LearnedSpread):
-            fitted, located = best_spread(cases, random_state, has_baselines=[])
+            fitted, located = best_spread(cases, random_state, [], spread.follows_quantiles)
         else:
             fitted, located = spread.cross_fit(cases, random_state)
         own, theirs = (np.abs(each.scores(cases.actual)) for each in (located, usual))

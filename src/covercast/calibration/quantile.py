@@ -1,4 +1,4 @@
-"""The calibration behind TSCQR, whose scores are distances from a learner's own quantile forecasts."""
+"""The textbook calibration of TSCQR, whose scores are distances from a learner's own quantile forecasts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,15 +12,14 @@ from covercast.calibration.cells import Cells
 from covercast.calibration.launches import is_launch
 from covercast.calibration.placement import stand_in_gap
 from covercast.calibration.specification import Specification
+from covercast.calibration.spreads.learned import LearnedSpread
 from covercast.calibration.spreads.protocol import LocationScale
 from covercast.calibration.strata import Strata
 from covercast.calibration.tracking import Tail
 from covercast.core.arrays import Floats
-from covercast.core.columns import Bounds, bound_name, canonical, parse_bound
-from covercast.core.distribution import Distribution
-from covercast.core.levels import nearest_level, tails
-from covercast.errors import InputError
-from covercast.learners.prediction import Predictions, from_columns, intervals_of, to_columns
+from covercast.core.columns import Bounds
+from covercast.core.levels import nearest_level
+from covercast.learners.prediction import intervals_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,37 +28,17 @@ class QuantileCalibration(Calibration):
 
     gives_distributions = False
 
-    @staticmethod
-    def models_in(predictions: Predictions, specification: Specification) -> Predictions:
-        if not specification.intervals:
-            if found := {name: each for name, each in predictions.items() if intervals_of(each.quantiles)}:
-                return found
-            raise InputError(
-                f"TSCQR needs pairs of columns such as model-lo-80 and model-hi-80, but the forecasts are "
-                f"{list(to_columns(predictions))}. Build an MLForecast's models with quantile_models, return "
-                "quantiles from a Learner, or name the pairs in intervals."
-            )
-        columns, named = to_columns(predictions), _named_columns(specification)
-        if absent := [column for column in named.values() if column not in columns]:
-            raise InputError(f"TSCQR's columns {absent} are not among the forecasts, {list(columns)}.")
-        others = [name for name, each in predictions.items() if each.has_point and name not in named.values()]
-        name, q = parse_bound(next(iter(named.values())))
-        name = name if q is not None else others[0] if len(others) == 1 else "TSCQR"
-        own = {bound_name(name, q): columns[column] for q, column in named.items()}
-        gathered = from_columns(own | ({name: columns[name]} if name in columns else {}))[name]
-        return {name: replace(gathered, stand_in=next(iter(predictions.values())).stand_in)}
-
-    def columns(self) -> list[str]:
-        own = _named_columns(self.specification).values() or to_columns({self.model: self.prediction(self.backtest)})
-        return [name for name in self.backtest.models if name in (self.model, *own)]
-
     @cached_property
     def levels(self) -> list[float]:
         """The rising levels of the pairs of quantiles."""
         return list(intervals_of(self.prediction(self.backtest).quantiles))
 
-    def distribution(self, cells: Cells) -> Distribution:
-        raise InputError("TSCQR gives intervals only. For a distribution or orders, use another engine.")
+    @cached_property
+    def with_distributions(self) -> Calibration:
+        specification = replace(self.specification, spread=LearnedSpread(follows_quantiles=True))
+        return Calibration.fit(
+            specification, self.model, self.target, self.combine, self.backtest, self.window, self.random_state
+        )
 
     def intervals(self, cells: Cells, levels: Sequence[float]) -> Bounds:
         # The fitted levels are always on the ladder, so that the repair does not depend on what is asked for.
@@ -127,10 +106,7 @@ class QuantileCalibration(Calibration):
         return tail.side * self.tracking.bounds(pools, pool, moves, np.array([tail.probability]), tail.side)[:, 0]
 
 
-def _named_columns(specification: Specification) -> dict[float, str]:
-    pairs = (specification.intervals or {}).items()
-    return {q: canonical(column) for level, pair in pairs for q, column in zip(tails(level), pair, strict=True)}
-
-
 def calibration_class(specification: Specification) -> type[Calibration]:
-    return Calibration if specification.intervals is None else QuantileCalibration
+    """With the learned scale, quantiles are corrected by a factor, which the plain calibration does."""
+    by_factor = specification.intervals is None or isinstance(specification.spread, LearnedSpread)
+    return Calibration if by_factor else QuantileCalibration

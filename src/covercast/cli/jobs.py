@@ -61,8 +61,6 @@ def forecast(
     """Fit on a history, write the results, and start a state folder if one is named."""
     models.check_horizon(training.horizon)
     contents = _checked(contents, [training.sales, training.items, *side.paths], folder, to)
-    if method is MethodName.tscqr and (contents.quantiles or contents.terms):
-        raise InputError("--method tscqr gives intervals only. For quantiles or orders, use another method.")
     future_file = Path(contents.future) if contents.future else None
     lines, layout = models.read_history(training, future_file)
     sales, (stockouts, new_items) = whole_periods(lines, layout), _side_tables(side, layout, training.dialect)

@@ -3,6 +3,7 @@
 import logging
 import pkgutil
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from covercast.cli.options import MethodName, Training
 from covercast.cli.state import State
 from covercast.core.levels import check_count
 from covercast.errors import InputError
-from covercast.learners import Auto
+from covercast.learners import Auto, Chronos
+from covercast.learners.adapters import checked_learner, frequency_asked, with_frequency
+from covercast.learners.function import takes
 from covercast.panel.calendar import Calendar
 from covercast.panel.frequency import frequency_of
 from covercast.panel.marks import STOCKOUT_COLUMN
@@ -26,6 +29,7 @@ from covercast.reading.spacing import Spacing
 log = logging.getLogger(__name__)
 
 MODEL = "model.zip"
+_CHRONOS = "chronos="
 
 
 def bar() -> bool | None:
@@ -51,22 +55,26 @@ def load(state: State) -> covercast.ConformalForecaster:
     return covercast.ConformalForecaster.load(state.get(MODEL))
 
 
-def import_learner(reference: str) -> Any:
-    """The learner at `module:name`, or the one that a function of that name returns."""
+@cache
+def import_learner(reference: str, folder: Path) -> Any:
+    """The learner at `module:name` in a folder, or the one that a function there returns if it takes no history."""
+    if reference.startswith(_CHRONOS):
+        return Chronos(reference.removeprefix(_CHRONOS))
     _allow_local_imports()
     try:
         found = pkgutil.resolve_name(reference)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
             f"--learner {reference} cannot be imported: {error}. Give module:name, such as models:learner"
-            " for `learner` in models.py."
+            " for `learner` in models.py, or chronos=amazon/chronos-2."
         ) from error
-    return found() if callable(found) else found
+    return checked_learner(found() if callable(found) and takes(found) and not takes(found, "df", "h") else found)
 
 
 def choose_learner(training: Training, sales: pd.DataFrame, layout: Layout) -> Any:
     if training.learner:
-        return import_learner(training.learner)
+        learner = import_learner(training.learner, Path.cwd())
+        return with_frequency(learner, layout.step) if layout.step and frequency_asked(learner) is None else learner
     freq = layout.step or covercast.infer_frequency(sales, id_col=layout.id, time_col=layout.time)
     log.info("Using LightGBM at the frequency %s.", freq)
     return Auto(freq)
@@ -109,7 +117,11 @@ def latest(sales: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 def read_history(training: Training, future: Path | None = None) -> tuple[pd.DataFrame, Layout]:
     """The lines of the sales file, and their layout."""
-    spacing = Spacing(training.freq, training.sum, is_inferred=not training.learner)
+    spacing = Spacing(
+        training.freq,
+        training.sum,
+        is_inferred=not training.learner or frequency_asked(import_learner(training.learner, Path.cwd())) is None,
+    )
     return sales_files.read_history(
         *(training.sales, training.columns, training.dialect, spacing),
         blanks=training.gaps == "unknown",

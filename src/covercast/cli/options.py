@@ -156,7 +156,10 @@ class Training:
     horizon: Annotated[int, option(metavar="STEPS", help="How many steps ahead to forecast.")]
     learner: Annotated[
         str | None,
-        option(metavar="MODULE:NAME", help="Your own MLForecast, StatsForecast or Learner, in place of LightGBM."),
+        option(
+            metavar="MODULE:NAME",
+            help="Your own model, function or list of them, in place of LightGBM; or chronos=amazon/chronos-2.",
+        ),
     ] = None
     combine: Annotated[
         bool,

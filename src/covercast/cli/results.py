@@ -82,8 +82,6 @@ def predict(
     """Intervals for every model of the learner; quantiles and orders from the first."""
     plan = None if future is None else _plan(model, future, layout)
     ids, exceptions = _series_to_forecast(model, plan, layout), model.exceptions()
-    if isinstance(model.method, covercast.TSCQR) and not contents.quantiles and terms is None:
-        return Results(None, model.predict_interval(contents.levels, X_df=plan, ids=ids), None, exceptions, plan)
     distributions = [model.predict_distribution(X_df=plan, model=name, ids=ids) for name in model.models_]
     parts = []
     for distribution in distributions:

@@ -38,8 +38,6 @@ def simulate_orders(
     training: Training, stockouts: Path | None, method: MethodName, given: Given, playback: Playback
 ) -> tuple[str, dict[str, Any]]:
     """Simulate, and write the results. Returns what to print, and the same facts for a JSON summary."""
-    if method is MethodName.tscqr:
-        raise InputError("--method tscqr gives intervals only. For orders, use another method.")
     inputs = [Path(file) for file in (training.sales, stockouts, *given.values()) if isinstance(file, str | Path)]
     tables = [path for path in (playback.out, playback.curve) if path]
     check_destinations(tables, [playback.report] if playback.report else [], inputs)

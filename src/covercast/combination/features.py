@@ -44,11 +44,19 @@ class CellFeatures:
     noise: Floats
     effect: Singles
 
-    def with_learner(self, point: Floats, widening: Floats | float = 1.0) -> CellFeatures:
-        """With a learner's forecasts as the first candidate and their distance from the baselines as features."""
+    def with_learner(
+        self, point: Floats, widening: Floats | float = 1.0, members: Floats | None = None
+    ) -> CellFeatures:
+        """With a learner's forecasts as the first candidate and their distance from the baselines as features.
+
+        Where they are a mean, the `members`, each so far from it, are the next candidates.
+        """
         distance = ((point - self.centre) / self.noise).astype(np.float32)
         features = [np.arcsinh(distance), _log(np.abs(distance) + np.float32(tuning.DISTANCE_OFFSET))]
-        candidates = np.concatenate([[(point - self.centre) / self.unit], self.candidates], dtype=np.float32)
+        members = np.zeros((0, *point.shape)) if members is None else members
+        features += list(np.arcsinh(members / self.noise).astype(np.float32))
+        learners = (np.array([point, *(point + members)]) - self.centre) / self.unit
+        candidates = np.concatenate([learners, self.candidates], dtype=np.float32)
         return replace(
             self,
             features=np.concatenate([self.features, features]),
@@ -79,7 +87,7 @@ def _track_record(window: Window, baselines: Baselines, cycle: int, horizon: int
         # A few errors say little, so they are pulled towards the volatility.
         recent = weights[length - sizes.shape[1] :]
         prior = tuning.ERROR_PRIOR / (1 + known.sum(axis=1, keepdims=True) / tuning.ERROR_PRIOR_FADE) ** 2
-        return (sizes @ recent + prior) / (known @ recent + prior)
+        return ((sizes @ recent + prior) / (known @ recent + prior)).astype(np.float32, copy=False)
 
     one_step, known = errors(MEDIUM, 1)
     short, middle, usual = averages(one_step, known).T[:, :, None]

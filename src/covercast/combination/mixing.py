@@ -54,7 +54,7 @@ class Combination:
         expected = Expectation(cases, cells.centre, cells.unit)
         forecast_range = ForecastRange.fit(expected, used)
         near = forecast_range.nearest(expected)
-        cells = _with_learner(cells, expected, near.inside, forecast_range.power)
+        cells = _with_learner(cells, expected, near, forecast_range.power)
         limits = _limits(cells.features[:, used], rng)
         outcome = near.inside + (cases.actual - near.point) / near.factor
         target = ((outcome - cells.centre) / cells.unit).astype(np.float32).ravel()
@@ -70,9 +70,9 @@ class Combination:
         answers = np.stack([np.empty(cases.point.shape) for _ in ("point", "below", "above")])
         for rows, cells, expected, near in self._described(cases):
             folds = None if fold is None else fold[rows]
-            shift, *tails = self._ask(_with_learner(cells, expected, near.inside, self.unit_power), folds)
+            shift, *tails = self._ask(_with_learner(cells, expected, near, self.unit_power), folds)
             # The errors of a forecast that is right are those of one that history agrees with, brought to its size.
-            if_right = self._ask(cells.with_learner(cells.centre), folds)[1:]
+            if_right = self._ask(cells.with_learner(cells.centre, 1.0, 0 * expected.cases.members), folds)[1:]
             if_right *= self.forecast_range.factor(expected, cells.centre)
             blend = if_right + near.familiarity * (np.array(tails) * near.factor - if_right)
             answers[0, rows] = near.point + shift * _pull(near) * self.has_baselines
@@ -83,19 +83,23 @@ class Combination:
         return answers
 
     def weights(self, cases: Cases) -> dict[str, Floats]:
-        """(P, H) each baseline's share of the forecast, by its name. The learner has the rest."""
+        """(P, H) each baseline's share of the forecast, by its name, and each of several learners', by its number.
+
+        The learner, or their mean, has the rest.
+        """
         if not self.has_baselines:
             return {}
         parts = []
         for _, plain, expected, near in self._described(cases):
-            cells = _with_learner(plain, expected, near.inside, self.unit_power)
+            cells = _with_learner(plain, expected, near, self.unit_power)
             shares = self.network.weights(_batch(cells, self.limits, True))[1:].reshape(-1, *near.point.shape)
             # Outside the range, the baselines pull less than these shares of their distance from the learner.
             shift = (shares * (cells.candidates[1:] - cells.candidates[0])).sum(axis=0) * cells.unit
             distance = shift + shares.sum(axis=0) * (near.inside - near.point)
             kept = np.divide(shift * _pull(near), distance, where=distance != 0, out=np.ones_like(shift))
             parts.append(shares * kept.clip(0, 1))
-        return dict(zip(BASELINE_NAMES, np.concatenate(parts, axis=1), strict=False))
+        names = [*map(str, range(len(cases.members))), *BASELINE_NAMES]
+        return dict(zip(names, np.concatenate(parts, axis=1), strict=False))
 
     def _ask(self, cells: CellFeatures, fold: Ints | None) -> Floats:
         """(3, P, H) the mix's distance from the learner, and its scales below and above, in the target's units."""
@@ -118,8 +122,9 @@ def _pull(near: Nearest) -> Floats:
     return near.familiarity * np.minimum(near.factor, 1)
 
 
-def _with_learner(cells: CellFeatures, expected: Expectation, point: Floats, unit_power: float) -> CellFeatures:
-    return cells.with_learner(point, expected.growth(point, cells.centre, unit_power))
+def _with_learner(cells: CellFeatures, expected: Expectation, near: Nearest, unit_power: float) -> CellFeatures:
+    growth = expected.growth(near.inside, cells.centre, unit_power)
+    return cells.with_learner(near.inside, growth, expected.cases.members / np.maximum(near.factor, 1))
 
 
 def _training_pairs(cases: Cases, known: Bools, rng: np.random.Generator) -> Ints:

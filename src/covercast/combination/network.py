@@ -64,7 +64,7 @@ class Network:
         mix = np.exp(outputs[:, :-2].clip(*tuning.LOGIT_RANGE))
         mix /= mix.sum(axis=1, keepdims=True)
         location = (mix * batch.candidates).sum(axis=1, keepdims=True)
-        scale = np.exp(outputs[:, -2:].clip(*tuning.LOG_SCALE_RANGE)) + tuning.LEAST_SCALE
+        scale = np.exp(outputs[:, -2:].clip(*tuning.LOG_SCALE_RANGE)) + np.float32(tuning.LEAST_SCALE)
         return hidden, mix, location, scale
 
     def gradients(self, batch: Batch, target: Singles) -> list[Singles]:

@@ -1,6 +1,5 @@
 """The driver's side: check the call, start the tasks, and keep the index."""
 
-import copy
 import os
 import uuid
 import warnings
@@ -18,7 +17,7 @@ from covercast.distributed.state import ClusterState, fitted_state
 from covercast.distributed.terms import SplitTerms, check_names
 from covercast.errors import DataWarning, InputError
 from covercast.forecast.forecast import Forecast
-from covercast.learners.adapters import checked_learner
+from covercast.learners.adapters import checked_learner, frequency_asked, with_frequency
 from covercast.models.calibrated import check_seed, combines
 from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.calendar import distinct_times
@@ -179,10 +178,12 @@ class DistributedForecaster:
                 "if all are known-future features."
             )
         names = {"id_col": id_col, "time_col": time_col, "target_col": target_col}
-        learner = copy.copy(checked_learner(self.model.learner))
-        if learner.freq is None:
+        learner = checked_learner(self.model.learner)
+        if frequency_asked(learner) is None:
             # One partition's dates may be too sparse to show the calendar that all of them share.
-            vars(learner)["freq"] = frequency_of(distinct_times(routing.distinct(engine, frame, time_col))[1])
+            learner = with_frequency(
+                learner, frequency_of(distinct_times(routing.distinct(engine, frame, time_col))[1])
+            )
         settled = {"learner": learner, "random_state": check_seed(self.model.random_state), "progress": False}
         state = ClusterState(self._path)
         state.load()

@@ -12,7 +12,7 @@ import pandas as pd
 from covercast.distributed.routing import Tables, Task, on_engine, run
 from covercast.distributed.state import ClusterState
 from covercast.errors import DataWarning, InputError
-from covercast.learners.adapters import checked_learner
+from covercast.learners.adapters import checked_learner, frequency_asked
 from covercast.models.calibrated import saved_bytes
 from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.frames import Columns, a_few, restated
@@ -104,7 +104,9 @@ class Advance:
             waiting = "" if level >= self.min_level else f"Its scores support levels only up to {level:.3g}."
         except InputError as error:
             # Faulty rows are refused here. Sound ones that cannot be fitted wait for more history.
-            read_panel(table, names, checked_learner(model.learner).freq, options["static_features"], model.gaps)
+            read_panel(
+                table, names, frequency_asked(checked_learner(model.learner)), options["static_features"], model.gaps
+            )
             waiting = str(error)
         if waiting:
             return self._save(partition, archive.dumps(table), table) | {"waiting": waiting}

@@ -64,7 +64,10 @@ class Adjustment:
             some = pairs.take(rows)
             given = calibration.prediction(some)
             stand_in = None if given.stand_in is None else np.where(kept[rows], given.stand_in, np.nan)
-            given = replace(given, point=np.where(kept[rows], given.point, self.value[rows]), stand_in=stand_in)
+            point = np.where(kept[rows], given.point, self.value[rows])
+            # The learner's quantiles say nothing of a planner's value.
+            quantiles = {q: np.where(kept[rows], values, np.nan) for q, values in given.quantiles.items()}
+            given = replace(given, point=point, quantiles=quantiles, stand_in=stand_in)
             valued = calibration.locate(replace(some, predictions={calibration.model: given}), future[:, rows])
             located = LocationScale(*map(np.array, own.arrays))
             for held, values in zip(vars(located).values(), valued.arrays, strict=True):

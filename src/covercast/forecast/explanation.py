@@ -14,6 +14,7 @@ from covercast.core.arrays import Floats
 from covercast.core.columns import raw_name
 from covercast.core.sums import weighted_mean
 from covercast.forecast.points import PointForecasts
+from covercast.learners.fallback import fallbacks
 
 
 def explanation(calibration: Calibration, points: PointForecasts, cells: Cells) -> dict[str, Any]:
@@ -31,6 +32,7 @@ def explanation(calibration: Calibration, points: PointForecasts, cells: Cells) 
         n_scores = np.where(new, rows.pools.sizes[rows.pool], n_scores)
         columns |= {name: values * ~new for name, values in columns.items() if name.startswith("weight-")}
         columns["weight-like-items"] = 1.0 * new
+    fell_back = cells.of(pairs.accumulate(fallbacks(calibration.prediction(pairs)).astype(float))) > 0
     below, above = cells.located.tails
     return {
         **columns,
@@ -40,17 +42,23 @@ def explanation(calibration: Calibration, points: PointForecasts, cells: Cells) 
         "spread-above": cells.of(above),
         "pool": np.where(new, "launches", pool_names(calibration)[pool]),
         "n_scores": n_scores,
+        **({"fallback": fell_back} if fell_back.any() else {}),
     }
 
 
 def _weights(calibration: Calibration, pairs: Backtest, future: Floats) -> dict[str, Floats]:
     """(pairs, horizon) each member's share of each single step."""
-    stand_in, rest = calibration.prediction(pairs).stand_in, np.ones(pairs.actual.shape)
+    prediction, rest = calibration.prediction(pairs), np.ones(pairs.actual.shape)
     if not calibration.combine:
         return {"learner": rest}
     baselines = calibration.spread.baseline_weights(calibration.cases(pairs, future))
     baselines = {name: weight * ~is_late(pairs) for name, weight in baselines.items()}
     rest -= sum(baselines.values())
-    if stand_in is None:
-        return {"learner": rest, **baselines}
-    return {"learner": rest * np.isnan(stand_in), "recent-mean": rest * ~np.isnan(stand_in), **baselines}
+    if prediction.stand_in is not None:
+        baselines = {"recent-mean": rest * ~np.isnan(prediction.stand_in), **baselines}
+        rest = rest * np.isnan(prediction.stand_in)
+    names = list(prediction.members)
+    members = {name: rest / len(names) + baselines.pop(str(at), 0) for at, name in enumerate(names)}
+    if taken := set(members) & set(baselines):
+        members = {f"{name}-learner" if name in taken else name: each for name, each in members.items()}
+    return (members or {"learner": rest}) | baselines

@@ -289,9 +289,9 @@ class Forecast:
             points = totals.over_steps(self.calibration, points, lead_times, skipped)
             return Forecast(self.calibration.of_totals(skipped), points, self._complete)
         groups = totals.Groups.of(points, by)
-        backtest = groups.backtest(self.complete_backtest(), self.model)
+        backtest = groups.backtest(self.complete_backtest(), self.calibration)
         calibration = self.calibration.on(backtest, np.bincount(groups.of_series[groups.of_series >= 0]))
-        sums = groups.points(self.model)
+        sums = groups.points(self.calibration)
         if steps is None:
             sums = groups.with_means(sums, points, self.distribution.mean())
             return Forecast(calibration, sums, calibration.own_backtest)
@@ -339,9 +339,10 @@ class Forecast:
         Returns:
             The keys, `{model}` and the learner's own `{model}-raw`. Then each member's share of the centre:
             `weight-learner` and, if combined, one such as `weight-last-cycle` for each baseline; and `adjustment`, what
-            a planner has added. Then that `centre`; `spread`, the rough size of an error; and the same for each side,
-            `spread-below` and `spread-above`. A bound is the centre plus that times a quantile of the `n_scores`
-            scores in `pool`.
+            a planner has added. Several learners each have a weight by name, and `fallback` marks any rows that a
+            StatsForecast's fallback model answered. Then that `centre`; `spread`, the rough size of an error; and the
+            same for each side, `spread-below` and `spread-above`. A bound is the centre plus that times a quantile of
+            the `n_scores` scores in `pool`.
 
         Examples:
             >>> from covercast import ConformalForecaster

@@ -165,16 +165,20 @@ class Groups:
         }
         return replace(empty, y=y, marks=marks, features=pd.DataFrame(features, index=pd.RangeIndex(len(y))))
 
-    def points(self, model: str) -> PointForecasts:
+    def points(self, calibration: Calibration) -> PointForecasts:
         """The summed point forecasts."""
         pairs, n_groups = self.members.pairs, len(self.keys)
         group = self.of_series[pairs.series]
-        point = _sums(group, pairs.point(model), n_groups)
+        point = _sums(group, calibration.point(pairs), n_groups)
         means = [_sums(group, layer, n_groups) / np.bincount(group)[:, None] for layer in self.members.future]
         row, step = np.nonzero(~np.isnan(point[self.keys.order]))
         closed = _sums(group, np.where(pairs.closed, 0.0, 1.0), n_groups) == 0
         summed = Backtest(
-            self.panel, np.arange(n_groups), self.origin, {model: Prediction(point)}, planned_closures=closed
+            self.panel,
+            np.arange(n_groups),
+            self.origin,
+            {calibration.model: Prediction(point)},
+            planned_closures=closed,
         )
         extras = pd.DataFrame(index=pd.RangeIndex(len(row)))
         future = np.reshape(means, (len(means), *point.shape))
@@ -206,7 +210,7 @@ class Groups:
         sums = _sums(self.of_series[members.pairs.series], members.by_pair(means), len(self.keys))
         return replace(points, member_means=sums[points.pair, points.step])
 
-    def backtest(self, backtest: Backtest, model: str) -> Backtest:
+    def backtest(self, backtest: Backtest, calibration: Calibration) -> Backtest:
         """Summed forecasts against whole groups' actuals.
 
         A member that has no forecast at an origin is taken to move from its recent level as the others do.
@@ -216,7 +220,7 @@ class Groups:
         cell, into = np.unique(at * len(self.keys) + self.of_series[backtest.series], return_inverse=True)
         when, group = np.divmod(cell, len(self.keys))
         level = _recent_level(backtest.panel, backtest.series, backtest.origin)
-        forecast = _sums(into, backtest.point(model), len(cell))
+        forecast = _sums(into, calibration.point(backtest), len(cell))
         present, size = _sums(into, level, len(cell)), _sums(into, np.abs(level), len(cell))
         absent = _recent_level(self.panel, group, origins[when]) - present
         tiny = np.finfo(float).tiny
@@ -225,7 +229,7 @@ class Groups:
         prior = _PRIOR_SERIES * np.abs(level).mean()
         growth = (change + prior * usual) / (size + prior + tiny)
         summed = Prediction(forecast + absent + np.abs(absent) * growth)
-        return Backtest(self.panel, group, origins[when], {model: summed}).sorted()
+        return Backtest(self.panel, group, origins[when], {calibration.model: summed}).sorted()
 
 
 def _group_keys(keys: Keys, by: list[str], examples: Ints) -> Keys:
@@ -237,7 +241,7 @@ def _group_keys(keys: Keys, by: list[str], examples: Ints) -> Keys:
     else:
         ids = statics[by[0]].astype(str).str.cat(statics[by[1:]].astype(str), "/") if by else pd.Series(["total"])
     labels = tuple(column for column in by if column != keys.columns.id)
-    columns = replace(keys.columns, static=(), weight=None, text=(), stockout=None, shows_closures=False)
+    columns = replace(keys.columns, static=(), weight=None, text=(), stockout=None, shows_closures=False, spare=())
     return Keys(columns, keys.calendar, ids.rename(columns.id), statics[list(labels)], labels)
 
 

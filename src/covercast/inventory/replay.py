@@ -99,7 +99,7 @@ def replay_orders(
 def _own_error(forecast: Forecast) -> Floats:
     """Each row's error size. An item with too few backtest errors falls back on the spread of its history."""
     backtest, cells = forecast.complete_backtest(), forecast.cells
-    squares = pd.DataFrame((backtest.actual - backtest.point(forecast.model)) ** 2).groupby(backtest.series)
+    squares = pd.DataFrame((backtest.actual - forecast.calibration.point(backtest)) ** 2).groupby(backtest.series)
     everyone = range(len(forecast.keys))
     mean, count = (
         table.reindex(everyone).to_numpy()[cells.series, cells.step] for table in (squares.mean(), squares.count())

@@ -9,21 +9,20 @@ from mlforecast import MLForecast
 from mlforecast.lag_transforms import RollingMean, RollingStd, SeasonalRollingMean
 
 from covercast.errors import InputError
-from covercast.learners.adapters import AdapterOptions, Auto
+from covercast.learners.adapters import AdapterOptions, Auto, Task
 from covercast.learners.ml import MLLearner
 from covercast.panel.calendar import Calendar
-from covercast.panel.panel import Panel
 
 # Past five minutes, a day is too many lags.
 _LONGEST_SEASON = 288
 _OWN_WINDOW = re.compile(r"rolling_(mean|std)_lag1_")
 
 
-def build(learner: Auto, options: AdapterOptions, panel: Panel, n_times: int) -> MLLearner:
+def build(learner: Auto, options: AdapterOptions, task: Task) -> MLLearner:
     options.check(["weight_col"], '"auto"')
     # Rows that lack their longer lags are most of what a short history has.
     options = replace(options, fit={**options.fit, "dropna": False})
-    forecaster, columns = auto_forecaster(panel.keys.calendar, n_times), panel.keys.columns
+    forecaster, columns = auto_forecaster(task.panel.keys.calendar, task.n_times), task.panel.keys.columns
     features = map(str, (*columns.static, *columns.dynamic))
     if taken := [name for name in features if name in forecaster.ts.transforms or _OWN_WINDOW.match(name)]:
         raise InputError(f'"auto" names its own features as {taken} are named. Rename or drop those columns.')

@@ -14,6 +14,14 @@ from covercast.panel.knowledge.kinds import is_count
 
 _WINDOW = 28
 _FIRST_DEVIATION = 0.5
+FALLBACK = "fallback"
+"""The key in `Prediction.state` that is 1 where another model answered in the place of the one named."""
+
+
+def fallbacks(prediction: Prediction) -> Bools:
+    """(forecasts, horizon) where a fallback answered, for the model or for any of its members."""
+    own = prediction.state.get(FALLBACK, np.zeros(prediction.point.shape)) == 1
+    return np.any([own, *map(fallbacks, prediction.members.values())], axis=0)
 
 
 def predict_or_average(learner: Learner, request: Request) -> Predictions:

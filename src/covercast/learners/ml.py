@@ -63,7 +63,7 @@ class MLLearner(Frozen, Learner):
         template = copy.copy(learner)
         for state in [name for name in vars(template) if name.endswith("_")]:
             delattr(template, state)
-        return cls(copy.deepcopy(template), options)
+        return cls(copy.deepcopy(template), options, anchors_bounds=not options.as_cross_validation)
 
     @cached_property
     def outputs(self) -> Sequence[str]:  # type: ignore[override]

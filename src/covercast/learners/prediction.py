@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from covercast.core.arrays import Floats
 from covercast.core.columns import Bounds, bound_name, level_of, parse_bound
@@ -17,11 +18,12 @@ class Prediction(Frozen):
 
     Args:
         point: the point forecast.
-        quantiles: optional quantile forecasts by probability, such as `{0.1: low, 0.9: high}`. `TSCQR` corrects them.
+        quantiles: optional quantile forecasts by probability, such as `{0.1: low, 0.9: high}`. They shape the spread.
         state: any arrays that the learner wants back, in `Request.known`, to resume these forecasts.
         stand_in: set by covercast for series younger than the learner's `warm_up`: their recent mean, on which
             intervals centre. Trees answer for lags that are missing, though they never trained on any.
         has_point: False where `point` is only the middle of the innermost quantiles.
+        members: set by covercast for a list of learners: each one's prediction, by its name.
 
     Examples:
         >>> import numpy as np
@@ -37,6 +39,7 @@ class Prediction(Frozen):
     state: Mapping[str, Floats] = field(default_factory=dict)
     stand_in: Floats | None = None
     has_point: bool = True
+    members: Mapping[str, Prediction] = field(default_factory=dict)
 
 
 Predictions = dict[str, Prediction]
@@ -49,6 +52,20 @@ def intervals_of(quantiles: Mapping[float, Floats]) -> Bounds:
     return {
         level_of(q): (lows[level_of(q)], quantiles[q]) for q in sorted(quantiles) if q > 0.5 and level_of(q) in lows
     }
+
+
+def tails_of(prediction: Prediction) -> Floats | None:
+    """(2, forecasts, horizon) the normal deviations that the quantiles imply, below the point and above it.
+
+    Quantiles on one side alone speak for both.
+    """
+    quantiles = {q: values for q, values in prediction.quantiles.items() if 0 < q < 1 and q != 0.5}
+    if not quantiles:
+        return None
+    z = ndtri(sorted(quantiles))
+    distances = np.sort(list(quantiles.values()), axis=0) - prediction.point
+    sides = [side for side in (z < 0, z > 0) if side.any()]
+    return np.maximum([distances[side].sum(axis=0) / z[side].sum() for side in (sides[0], sides[-1])], 0)
 
 
 def from_columns(columns: Mapping[str, Floats], state: Mapping[str, Floats] | None = None) -> Predictions:
@@ -94,6 +111,7 @@ def map_arrays(function: Callable[..., Floats], *predictions: Predictions) -> Pr
             state=by_key([part.state for part in parts]),
             stand_in=None if all(each is None for each in stand_ins) else apply(stand_ins),
             has_point=parts[0].has_point,
+            members=map_arrays(function, *(dict(part.members) for part in parts)),
         )
 
     return {model: mapped([each[model] for each in predictions]) for model in predictions[0]}

@@ -229,6 +229,9 @@ class Learner:
         is_local: True if each series has a model of its own, so that a backtest trains only those that it samples.
         is_batched: True if it answers each forecast from that forecast's own row of the history alone. A backtest
             then asks about many origins in one request, and not one at a time.
+        is_slow: True if each forecast is dear, as a large network's is. A backtest then asks for about twice as many as
+            one forecast of the panel, and at least 1,500.
+        first_origin: the last time that it has learnt from already, if any. The backtest starts no earlier.
         outputs: the columns that it will forecast, if it can tell before training. A method that they do not
             suit is then refused at once.
 
@@ -249,6 +252,8 @@ class Learner:
     takes_weights: bool = False
     is_local: bool = False
     is_batched: bool = False
+    is_slow: bool = False
+    first_origin: Any = None
     outputs: Sequence[str] = ()
 
     def fit(self, history: History, horizon: int) -> Learner:

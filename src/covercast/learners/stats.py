@@ -17,6 +17,7 @@ from covercast.core.frozen import Frozen
 from covercast.core.levels import label
 from covercast.errors import InputError
 from covercast.learners.adapters import AdapterOptions, overrides, target_dtype
+from covercast.learners.fallback import FALLBACK
 from covercast.learners.prediction import Predictions, from_columns
 from covercast.learners.protocol import History, Learner, Request
 from covercast.panel.frames import as_numbers
@@ -85,8 +86,14 @@ class StatsLearner(Frozen, Learner):
             delayed(blank._forecast_one)(self.fitted.get(series), latest, whole, future, horizon)
             for series, latest, whole, future in zip(history.series.tolist(), *windows, futures, strict=True)
         )
-        values = np.array(results, float).swapaxes(0, 1)
-        return from_columns(dict(zip(self.outputs, values, strict=True)))
+        values, failed = (np.array(each, float).swapaxes(0, 1) for each in zip(*results, strict=True))
+        predictions = from_columns(dict(zip(self.outputs, values, strict=True)))
+        if self.fallback is None:
+            return predictions
+        return {
+            name: replace(each, state={FALLBACK: np.repeat(flags[:, None], horizon, axis=1)})
+            for (name, each), flags in zip(predictions.items(), failed, strict=True)
+        }
 
     def unwrapped(self) -> Any:
         """A StatsForecast as if fitted on the training history, in pandas, with these very models in `fitted_`."""
@@ -140,8 +147,9 @@ class StatsLearner(Frozen, Learner):
 
     def _forecast_one(
         self, fitted: list[Any] | None, latest: Rows, whole: Rows, future: Floats | None, horizon: int
-    ) -> list[Floats]:
-        out = []
+    ) -> tuple[list[Floats], list[bool]]:
+        """Each output's path, and whether each model failed."""
+        out, failed = [], []
         for model, trained in zip(self.models, fitted or [None] * len(self.models), strict=True):
             columns, (y, X) = self._columns(model), latest if trained is None else whole
             arguments: dict[str, Any] = {"y": y, "h": horizon, "X": X, "X_future": future}
@@ -149,12 +157,14 @@ class StatsLearner(Frozen, Learner):
                 arguments["level"] = [int(level) if level % 1 == 0 else level for level in self.levels]
             try:
                 result = model.forecast(**arguments) if trained is None else trained.forward(**arguments)
+                failed.append(False)
             except Exception:
                 if self.fallback is None and len(y) >= max(_ENOUGH_HISTORY, 3 * self.warm_up):
                     raise
                 result = {} if self.fallback is None else self.fallback.forecast(**arguments)
+                failed.append(True)
             out += [result.get(key, np.full(horizon, np.nan)) for key in columns.values()]
-        return out
+        return out, failed
 
 
 def _seasons(model: Any) -> list[int]:

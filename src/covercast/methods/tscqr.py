@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from covercast.calibration.specification import Specification, Symmetry
+from covercast.calibration.spreads.learned import LearnedSpread
 from covercast.core.columns import level_of, parse_bound
 from covercast.core.levels import check_levels
 from covercast.errors import InputError
@@ -19,10 +20,12 @@ Pair = tuple[str, str]
 class TSCQR(Method):
     """A learner's own quantile forecasts, corrected step by step (Romano, Patterson and Candes, 2019).
 
-    It gives intervals, at any level, but no distribution. A level without a pair of its own corrects the
-    nearest pair. In an MLForecast, `name-lo-80` and `name-hi-80` take their lags from the path of the model
-    `name`, so that a quantile is never fed back in as if it had happened (unless the learner has pooled
-    or custom transforms).
+    By default the quantiles set the width and skew of each forecast's distribution, and the backtest sets the factor
+    on them at every level. Any other `scale` gives the textbook intervals, which move the nearest pair of quantiles by
+    an amount; `predict_distribution` is then still the default's.
+
+    In an MLForecast, `name-lo-80` and `name-hi-80` take their lags from the path of the model `name`, so that a
+    quantile is never fed back in as if it had happened (unless the learner has pooled or custom transforms).
 
     Args:
         intervals: the lower and upper columns: one pair, a list of pairs, or a mapping from level to pair.
@@ -32,7 +35,7 @@ class TSCQR(Method):
         symmetric: True corrects both ends by one amount, and False each tail by its own. "auto" is symmetric
             where scores are few.
         pool: as in `MSCP`.
-        scale: as in `MSCP`, a `SpreadModel` included; corrections are in units of it. None is the textbook method.
+        scale: as in `MSCP`, a `SpreadModel` included; amounts are in units of it. With None they are raw.
         window: as in `MSCP`.
 
     Examples:
@@ -55,7 +58,12 @@ class TSCQR(Method):
         levels = check_levels(self.level)
         intervals = self._by_level(levels)
         quantiles = {"intervals": intervals, "quantile_levels": tuple(sorted({*levels, *intervals}))}
-        return pooled(self.pool, self.scale, self.symmetric, self.window, **quantiles)
+        scale = (
+            LearnedSpread(follows_quantiles=True)
+            if isinstance(self.scale, str) and self.scale == "learned"
+            else self.scale
+        )
+        return pooled(self.pool, scale, self.symmetric, self.window, **quantiles)
 
     def _by_level(self, levels: list[float]) -> dict[float, Pair]:
         given: Any = self.intervals or {}

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
+from covercast.calibration.models import models_in
 from covercast.calibration.quantile import calibration_class
 from covercast.calibration.specification import Specification
 from covercast.core.columns import raw_name
@@ -37,7 +38,10 @@ def check_seed(random_state: Any) -> int:
 
 def combines(combine: Any, learner: Any = None) -> bool:
     """Whether to combine, which "auto" always does."""
-    return check_flag(combine, "combine") or (learner is not None and isinstance(checked_learner(learner), Auto))
+    learner = None if learner is None else checked_learner(learner)
+    if isinstance(learner, list) and not check_flag(combine, "combine"):
+        raise InputError("A list of learners is mixed into one forecast, so it needs combine=True.")
+    return check_flag(combine, "combine") or isinstance(learner, Auto)
 
 
 def calibrate(
@@ -45,7 +49,7 @@ def calibrate(
 ) -> tuple[Calibration, ...]:
     """A calibration for each model in a backtest, keeping `window` origins unless the specification says otherwise."""
     kind, window = calibration_class(specification), specification.window or window
-    models = kind.models_in(backtest.predictions, specification)
+    models = models_in(backtest.predictions, specification)
     if target.maximum is not None and (median := np.nanmedian(backtest.panel.y)) > target.maximum:
         raise InputError(f"maximum={target.maximum!r} is below most of the history, whose median is {median:g}.")
     if taken := [raw_name(model) for model in models if combine and raw_name(model) in models]:
@@ -143,8 +147,8 @@ class Calibrated(BaseEstimator):
         Returns:
             A row for each origin, series and step whose actual is known: the id, the time, `cutoff`, the target, and
             for each model `{model}`, `{model}-raw` if it is combined, a pair such as `{model}-lo-80` and
-            `{model}-hi-80` at each level, and its randomised PIT, `{model}-pit`. `TSCQR` has no PIT. A bound with too
-            few scores is infinite, without a warning.
+            `{model}-hi-80` at each level, and its randomised PIT, `{model}-pit`. The textbook `TSCQR` has none. A
+            bound with too few scores is infinite, without a warning.
 
         Raises:
             InputError: a level is not a percentage, or `last` is not a whole number of at least 1.

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from covercast import tuning
 from covercast.backtesting.backtester import Backtester
-from covercast.backtesting.plan import Sample, choose_origins, pairs_to_compare
+from covercast.backtesting.plan import Sample, origins_for, pairs_to_compare
 from covercast.backtesting.result import Backtest
 from covercast.backtesting.run import prepare
 from covercast.backtesting.staleness import freshened
@@ -115,14 +115,14 @@ def compare(
     if not named:
         raise InputError("methods is empty: give at least one engine.")
     specifications = {name: specification_of(method) for name, method in named.items()}
-    always = combines(False if combine in (None, "both") else combine, learner)
+    always = combines(isinstance(learner, list | tuple) if combine in (None, "both") else combine, learner)
     twinned = [] if always else list(named) if combine == "both" else list(named)[: is_default and combine is None]
     options = AdapterOptions(learner_fit_options, n_jobs)
     names = Columns(id_col, time_col, target_col, stockout=stockout_col, closed=closed_col)
     plain, panel = prepare(learner, df, horizon, options, names, static_features, gaps, clean)
     bounds = sorted({value for each in specifications.values() for value in each.quantile_levels})
     plain = replace(plain, learner=plain.learner.with_quantiles(bounds)) if bounds else plain
-    origins = choose_origins(panel, horizon, plain.learner.warm_up, n_windows, step_size)
+    origins = origins_for(plain.learner, panel, horizon, n_windows, step_size)
     split = int(max(origins[int(_CALIBRATION_SHARE * len(origins))], origins[0] + horizon))
     if split > origins[-1]:
         raise InputError(

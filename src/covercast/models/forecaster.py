@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from covercast.backtesting.plan import Sample, plan_calibration
+from covercast.backtesting.plan import Sample, earliest_origin, plan_calibration
 from covercast.backtesting.run import prepare
 from covercast.backtesting.staleness import freshened
 from covercast.calibration.calibration import Calibration
-from covercast.calibration.quantile import calibration_class
+from covercast.calibration.models import models_in
 from covercast.core.levels import check_count, check_levels, refuses_steps_as_level
 from covercast.errors import InputError
 from covercast.evaluation.scoring import By, evaluate, evaluate_forecasts
@@ -37,7 +37,9 @@ class ConformalForecaster(Calibrated):
     """Calibrated intervals and distributions around a point forecaster.
 
     Args:
-        learner: `"auto"`, an MLForecast, a StatsForecast or a `covercast.learners.Learner`. It is never changed.
+        learner: `"auto"`; an MLForecast, AutoMLForecast, StatsForecast or NeuralForecast; a function `(df, h, X_df)`;
+            a `Chronos`, `Trained` or `Learner` from `covercast.learners`; or with `combine=True` a list of these, whose
+            model is named `combined`. It is never changed.
         horizon: the most steps to forecast.
         method: the engine; by default `MSCP()`.
         combine: False keeps the learner's forecast as the centre. True mixes it with baselines where that proves
@@ -117,7 +119,7 @@ class ConformalForecaster(Calibrated):
                 `closed` or `is_closed`, or the opposite of `open` or `is_open`.
             closures: a table of past dates that were closed, for the ids beside them or for all series.
             **learner_fit_options: passed to `MLForecast.fit`, such as `max_horizon` or `weight_col`. `"auto"` takes
-                only `weight_col`, and a `Learner` none.
+                only `weight_col`, an AutoMLForecast the options of its search, and a NeuralForecast `val_size`.
 
         Returns:
             This forecaster, fitted.
@@ -157,7 +159,7 @@ class ConformalForecaster(Calibrated):
         learner = backtester.learner
         if outputs := from_columns(dict.fromkeys(learner.outputs, np.zeros(0))):
             # Refuses a learner that does not suit the engine, before any training.
-            calibration_class(specification).models_in(outputs, specification)
+            models_in(outputs, specification)
         plan = plan_calibration(
             panel,
             self.horizon,
@@ -169,6 +171,8 @@ class ConformalForecaster(Calibrated):
             cheap=learner.is_batched and not (learner.is_local or self.refit or specification.tracker),
             whole=specification.needs_every_series,
             in_sample=learner.scores_out_of_bag,
+            slow=learner.is_slow,
+            earliest=earliest_origin(learner, panel),
         )
         backtester = backtester.trained(panel) if learner.scores_out_of_bag else backtester
         backtest = backtester.run(panel, plan.origins, self.refit, plan.sample, self.progress)
@@ -229,8 +233,8 @@ class ConformalForecaster(Calibrated):
             A `Forecast` with a row for each series and step.
 
         Raises:
-            InputError: `model` does not name one model; the engine is `TSCQR`, which gives no distribution; or `h`,
-                `X_df` or `ids` is refused as in `predict_interval`.
+            InputError: `model` does not name one model, or `h`, `X_df` or `ids` is refused as in
+                `predict_interval`.
             NotFittedError: `fit` has not been called.
 
         Examples:
@@ -240,7 +244,7 @@ class ConformalForecaster(Calibrated):
             >>> model.predict_distribution()
             Forecast(model='lgbm', series=2, rows=6, counts)
         """
-        calibration = chosen(self._calibrations, model)
+        calibration = chosen(self._calibrations, model).with_distributions
         return Forecast(calibration, self._points(h, X_df, ids), self._state.complete_backtest)
 
     def evaluate(self, df_test: Frame, level: ArrayLike = (80, 95), by: By = None) -> Frame:
@@ -261,7 +265,7 @@ class ConformalForecaster(Calibrated):
             NotFittedError: `fit` has not been called.
 
         Warns:
-            TooFewScoresWarning: a bound of `TSCQR` is infinite. Other engines show that only as an infinite `width`.
+            TooFewScoresWarning: a bound of the textbook `TSCQR` is infinite. Others show that as an infinite `width`.
 
         Examples:
             >>> from covercast import ConformalForecaster

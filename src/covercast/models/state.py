@@ -1,5 +1,7 @@
 """A fitted forecaster's state. Every change builds a new one, so a refused change leaves the old whole."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,14 +10,15 @@ import numpy as np
 import pandas as pd
 
 from covercast.backtesting.backtester import Backtester
-from covercast.backtesting.plan import Plan, Sample, choose_origins
+from covercast.backtesting.plan import Plan, Sample, origins_for
 from covercast.backtesting.result import Backtest
 from covercast.backtesting.staleness import freshened
 from covercast.calibration.calibration import Calibration
 from covercast.core.arrays import Ints
 from covercast.core.frozen import Frozen
-from covercast.errors import InputError
+from covercast.errors import DataWarning, InputError, caller_stacklevel
 from covercast.forecast.points import PointForecasts
+from covercast.learners.fallback import fallbacks
 from covercast.panel.assemble import first_changes
 from covercast.panel.frames import Frame
 from covercast.panel.lookup import future_table, match_rows
@@ -68,6 +71,7 @@ class FittedState(Frozen):
         padded = (np.arange(len(series))[:, None] * h + np.minimum(np.arange(horizon), h - 1)).ravel()
         features = extras[list(panel.keys.columns.dynamic)].iloc[padded]
         pairs = self.backtester.forecast(panel, series, h, features)
+        _warn_of_fallbacks(pairs)
         if (closed := closures_in(extras, panel.keys.columns, name)) is not None:
             pairs = replace(pairs, planned_closures=(closed == 1)[padded].reshape(len(series), horizon))
         numbers = [panel.numbers(values) for _, values in features.items()]
@@ -94,15 +98,7 @@ class FittedState(Frozen):
         return [calibration.updated(backtest, source) for calibration in self.calibrations]
 
     def updated(self, panel: Panel) -> Self:
-        calibrations = self.carried_on(panel, self.plan.nightly)
-        backtest = calibrations[0].backtest
-        # Beyond its window, a pool needs the origins that served forecasts which are not yet due.
-        oldest = np.unique(backtest.origin)[-(calibrations[0].window + 2 * backtest.horizon) :][0]
-        kept = np.flatnonzero(backtest.origin >= oldest)
-        if len(kept) < len(backtest):
-            backtest = backtest.take(kept)
-            calibrations = [calibration.updated(backtest, kept) for calibration in calibrations]
-        return replace(self, calibrations=tuple(calibrations))
+        return replace(self, calibrations=within_window(self.carried_on(panel, self.plan.nightly)))
 
     def retrained(self, may_refit: bool) -> Self:
         backtester = self.backtester.trained(self.panel)
@@ -126,6 +122,29 @@ class FittedState(Frozen):
         live = np.searchsorted(origins, panel.end) - np.searchsorted(origins, panel.launch)
         if self.plan.sample.pairs is None or len(backtest) >= np.maximum(live, 0).sum():
             return backtest
-        origins = choose_origins(panel, backtest.horizon, self.backtester.learner.warm_up, None, None)
+        origins = origins_for(self.backtester.learner, panel, backtest.horizon)
         complete = self.backtester.run(panel, origins, False, self.plan.dense, None)
         return freshened(complete, self.backtester, self.plan.dense, None)
+
+
+def within_window(calibrations: Sequence[Calibration]) -> tuple[Calibration, ...]:
+    """Without the origins that no pool needs."""
+    backtest = calibrations[0].backtest
+    # Beyond its window, a pool needs the origins that served forecasts which are not yet due.
+    oldest = np.unique(backtest.origin)[-(calibrations[0].window + 2 * backtest.horizon) :][0]
+    kept = np.flatnonzero(backtest.origin >= oldest)
+    if len(kept) == len(backtest):
+        return tuple(calibrations)
+    backtest = backtest.take(kept)
+    return tuple(calibration.updated(backtest, kept) for calibration in calibrations)
+
+
+def _warn_of_fallbacks(pairs: Backtest) -> None:
+    for model, prediction in pairs.predictions.items():
+        if len(series := pairs.series[fallbacks(prediction).any(axis=1)]):
+            warnings.warn(
+                f"{model} failed on {len(series):,} series, whose forecasts are the fallback model's: "
+                f"{pairs.panel.keys.describe(series)}. Forecast.explain() marks their rows in 'fallback'.",
+                DataWarning,
+                stacklevel=caller_stacklevel(),
+            )

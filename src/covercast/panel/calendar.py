@@ -116,6 +116,15 @@ class Calendar(Frozen):
         first, last = self.times(np.array([0, 20]))
         return (last - first) / 20
 
+    def period_of(self, time: Any) -> int:
+        """The period of one time that a user wrote. Without a zone, it is in the calendar's."""
+        times = distinct_times(pd.Series([time], name="until"))[1]
+        if isinstance(times, pd.DatetimeIndex) and times.tz is None:
+            times = times.tz_localize(getattr(self.anchor.dtype, "tz", None))
+        period = int(self.periods(times)[0][0])
+        # A time between two of the calendar's may be in either's period, so it counts as the later.
+        return period + bool(self.times(np.array([period]))[0] < times[0])
+
     def times(self, periods: Ints) -> pd.Index:
         """The time of each period."""
         first = self.anchor.iloc[0]

@@ -32,6 +32,7 @@ class Columns:
         stockout: the column that flags stock-outs.
         closed: the column that declares closures.
         shows_closures: whether the learner gets the sales of closed days, to learn from that column as a feature.
+        spare: features that are stored, but that only forecasts which come with them will use.
     """
 
     id: str = "unique_id"
@@ -49,6 +50,7 @@ class Columns:
     stockout: str | None = None
     closed: str | None = None
     shows_closures: bool = False
+    spare: tuple[str, ...] = ()
 
     def in_order(self, names: Iterable[str]) -> list[str]:
         """These columns in the user's order, with any others last."""
@@ -58,7 +60,7 @@ class Columns:
     @property
     def by_row(self) -> list[str]:
         """The columns besides the target that have a value in every row."""
-        return [*self.dynamic, *([self.weight] if self.weight else [])]
+        return [*self.dynamic, *self.spare, *([self.weight] if self.weight else [])]
 
 
 def is_polars(frame: Frame) -> bool:

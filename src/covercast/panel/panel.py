@@ -1,5 +1,6 @@
 """A checked panel, as flat arrays."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -202,10 +203,13 @@ class Panel(Frozen):
         vars(panel).update(knowledge=self.knowledge, launch=self.launch)
         return panel
 
-    def without_features(self) -> Self:
-        """The targets and static columns alone."""
-        keys = replace(self.keys, columns=replace(self.keys.columns, dynamic=(), weight=None))
-        return replace(self, keys=keys, features=self.features[[]])
+    def using(self, features: Collection[str]) -> Self:
+        """With these known-future features in use, and the others spare. Weights and closures are no features here."""
+        columns = self.keys.columns
+        held = sorted({*columns.dynamic, *columns.spare} - {columns.closed}, key=str)
+        dynamic, spare = (tuple(name for name in held if (name in features) is used) for used in (True, False))
+        keys = replace(self.keys, columns=replace(columns, dynamic=dynamic, spare=spare, weight=None))
+        return replace(self, keys=keys, features=self.features[[*dynamic, *spare]])
 
     def _features_at(self, positions: Ints) -> pd.DataFrame:
         columns = {column: values.array.take(positions) for column, values in self.features.items()}

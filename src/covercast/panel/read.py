@@ -88,14 +88,32 @@ def read_panel(
 def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df") -> Panel:
     """The panel with new and restated rows, and new series, merged in."""
     columns = panel.keys.columns
-    table = to_pandas(df, name, [columns.id, columns.time, columns.target, *columns.by_row])
+    needed = [] if gaps == "missing" else columns.by_row
+    table = to_pandas(df, name, [columns.id, columns.time, columns.target, *needed])
     if table.empty:
         return panel
     y = checked_targets(table, columns, name, blanks=may_be_blank(table, columns, gaps, name))
-    check_features(panel, table, columns.by_row, name)
+    check_features(panel, table, needed, name)
     keys, series = admit_series(panel.keys, table, name)
-    rows = Observations(series, keys.periods(table, name), y, table[columns.by_row], *marks_in(table, columns, name))
-    return assemble(keys, rows, gaps, name, panel)
+    periods = keys.periods(table, name)
+    features = table.assign(**_stored_features(panel, set(columns.by_row) - set(table), series, periods))[
+        columns.by_row
+    ]
+    return assemble(
+        keys, Observations(series, periods, y, features, *marks_in(table, columns, name)), gaps, name, panel
+    )
+
+
+def _stored_features(panel: Panel, names: set[str], series: Ints, periods: Ints) -> dict[str, Any]:
+    """What the panel holds for rows that came without these features, and blanks where it holds nothing."""
+    if not names:
+        return {}
+    is_held = series < len(panel.keys)
+    positions, real = panel.grid(np.where(is_held, series, 0), periods, 1)
+    at = np.where(real[:, 0] & is_held, positions[:, 0], -1)
+    held = {name: panel.features[name] for name in names}
+    held = {name: values.astype(float) if values.dtype == bool else values for name, values in held.items()}
+    return {name: values.array.take(at, allow_fill=True) for name, values in held.items()}
 
 
 def may_be_blank(table: pd.DataFrame, columns: Columns, gaps: str, name: str) -> Bools | bool:

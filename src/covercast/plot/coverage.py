@@ -255,7 +255,7 @@ def draw_rolling(record: CoverageRecord, levels: list[float], window: int | None
 def draw_pit(record: CoverageRecord, bins: int, ax: Axes | None) -> Figure:
     pit = record.pit
     if pit is None:
-        raise InputError("A PIT needs a Forecast, or the -pit column of backtest_intervals. TSCQR gives neither.")
+        raise InputError("A PIT needs a Forecast, or the -pit column of backtest_intervals.")
     figure, ax = style.canvas(ax)
     counts, edges = np.histogram(pit, bins, (0, 1))
     ax.bar(edges[:-1] + 0.5 / bins, counts / max(len(pit), 1), 0.92 / bins, color=style.tint(style.BLUE, 0.6))

@@ -82,7 +82,7 @@ def _record_from_1(old: Record) -> Any:
     match tag:
         case "columns":
             new |= {"id_is_feature": False, "order": (new["id"], *new["static"], *new["dynamic"])}
-            new |= {"stockout": None, "closed": None, "shows_closures": False}
+            new |= {"stockout": None, "closed": None, "shows_closures": False, "spare": ()}
         case "panel":
             new |= {"marks": None, "cleans": True}
         case "keys":
@@ -120,7 +120,9 @@ def _record_from_1(old: Record) -> Any:
             scale, training = new["scale"], new["training"]
             named = {"learned": "learned", "history": "history", "None": "raw"}.get(str(scale), "regressor")
             new |= {
-                "spread": Record(named, {"regressor": scale, "dormant": 1.0, "growth": 0.0}),
+                "spread": Record(
+                    named, {"regressor": scale, "dormant": 1.0, "growth": 0.0, "follows_quantiles": False}
+                ),
                 "weights": _decay(new["decay"]),
                 "weighted_refit": training.get("decay") is not None,
                 "wrap_learner": Record("bootstrap", training) if training.get("n_members") else None,
@@ -186,7 +188,9 @@ def _predictions(paths: dict[str, Any]) -> dict[str, Record]:
         model: {"point": each.point, "quantiles": each.quantiles, "state": each.state, "has_point": each.has_point}
         for model, each in found.items()
     }
-    return {model: Record("prediction", {**each, "stand_in": stand_in}) for model, each in fields.items()}
+    return {
+        model: Record("prediction", {**each, "stand_in": stand_in, "members": {}}) for model, each in fields.items()
+    }
 
 
 def _mlforecast(template: Any, fitted: Any, training: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from covercast.core.arrays import Floats
 
 def combined(spread: SpreadModel, cases: Cases, random_state: int) -> tuple[SpreadModel, LocationScale]:
     """As `spread.cross_fit`, with baselines mixed into the forecast where that proves better."""
-    centre, held_out = best_spread(cases, random_state, has_baselines=[True, False])
+    follows_quantiles = isinstance(spread, LearnedSpread) and spread.follows_quantiles
+    centre, held_out = best_spread(cases, random_state, [True, False], follows_quantiles)
     if isinstance(spread, LearnedSpread):
         return centre, held_out
     fitted, located = spread.cross_fit(replace(cases, step_point=held_out.location), random_state)

@@ -10,6 +10,7 @@ from covercast.backtesting.cases import Cases
 from covercast.backtesting.sample_size import date_spans, disjoint_paths, independent_paths
 from covercast.calibration.spreads.plain import PlainSpread, StepwiseTotal
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
+from covercast.calibration.spreads.quantiles import QuantileSpread
 from covercast.calibration.spreads.widened import WidenedSpread, in_whole_units
 from covercast.combination.mixing import Combination
 from covercast.core.arrays import Bools, Floats, Ints
@@ -18,13 +19,21 @@ from covercast.core.metrics import pinball
 
 @dataclass(frozen=True)
 class LearnedSpread(SpreadModel):
-    """What `scale="learned"` stands for."""
+    """What `scale="learned"` stands for.
+
+    Attributes:
+        follows_quantiles: whether the learner's own quantiles lead, whatever the backtest says of them.
+    """
+
+    follows_quantiles: bool = False
 
     def cross_fit(self, cases: Cases, random_state: int) -> tuple[SpreadModel, LocationScale]:
-        return best_spread(cases, random_state, has_baselines=[False])
+        return best_spread(cases, random_state, [False], self.follows_quantiles)
 
 
-def best_spread(cases: Cases, random_state: int, has_baselines: Sequence[bool]) -> tuple[SpreadModel, LocationScale]:
+def best_spread(
+    cases: Cases, random_state: int, has_baselines: Sequence[bool], follows_quantiles: bool = False
+) -> tuple[SpreadModel, LocationScale]:
     """The first of these networks that beats the plain spread, or else that; and its held-out answers."""
 
     def paths_in(located: LocationScale) -> float:
@@ -37,7 +46,7 @@ def best_spread(cases: Cases, random_state: int, has_baselines: Sequence[bool]) 
     located, paths = model.locate(cases), disjoint_paths(cases, known)
     # Whole spans of dates are held out, because series share the shocks of a date.
     span = date_spans(cases.origin, known) if known.sum() >= tuning.FEWEST_CELLS else np.zeros(1, np.int64)
-    if paths >= tuning.FEWEST_PATHS and span.max() + 1 >= tuning.FEWEST_SPANS:
+    if can_choose := paths >= tuning.FEWEST_PATHS and span.max() + 1 >= tuning.FEWEST_SPANS:
         paths, fold = min(paths, tuning.PATHS_TOGETHER * paths_in(located)), span % tuning.FOLDS
         for mixes in has_baselines:
             network = NetworkSpread(Combination.fit(cases, known, fold, paths, mixes, rng))
@@ -47,6 +56,14 @@ def best_spread(cases: Cases, random_state: int, has_baselines: Sequence[bool]) 
                 break
     if cases.is_total:
         model = StepwiseTotal(model, PlainSpread.of(cases.steps()), plain.history.growth)
+    if cases.step_tails is not None:
+        usual, *others = (QuantileSpread.of(model, located, cases, share) for share in tuning.QUANTILE_SHARES)
+        model, alone = others[-1] if follows_quantiles else usual, located
+        located = model.mixed(alone, cases)
+        for other in others if can_choose and not follows_quantiles else ():
+            held_out = other.mixed(alone, cases)
+            if _clearly_better(held_out, located, cases.actual, known, span, paths_in(held_out)):
+                model, located = other, held_out
     located = in_whole_units(located, cases)
     scoring = replace(located, scale=located.scale / (1 + margin / max(paths_in(located), 1)))
     return WidenedSpread.of(model, cases), scoring

@@ -16,8 +16,13 @@ from covercast.panel.frames import Columns, numeric_column
 MEDIAN = "median"
 """The model whose quantile columns name none, and stand beside no point forecast of their own."""
 
-_QUANTILE = re.compile(r"(?P<fraction>0?\.\d*[1-9]\d*)|(?P<model>.+)-q-(?P<percent>[1-9]\d?(?:\.\d+)?)")
-_POINT_NAME = re.compile(r"mean|median|point|forecast|predictions?|y_?(hat|pred)", re.IGNORECASE)
+# Chronos and AutoGluon write 0.1, skforecast q_0.1 or p_10, and covercast m-q-10.
+_QUANTILE = re.compile(
+    r"(?:q_)?(?P<fraction>0?\.\d*[1-9]\d*)|(?:p_|(?P<model>.+)-q-)(?P<percent>[1-9]\d?(?:\.\d+)?)|(?P<end>lower|upper)_bound"
+)
+# skforecast's bounds do not say their level. Only their shape is used, so any will do.
+_ENDS = {"lower": 0.1, "upper": 0.9}
+_POINT_NAME = re.compile(r"mean|median|point|forecast|pred(ictions?)?|y_?(hat|pred)", re.IGNORECASE)
 _COUNTER_NAME = re.compile(
     r"((cv|backtest|forecast|test)[_ ]?)?(fold|split|window|origin|cutoff|step|horizon|h|lead|run|seed|row)"
     r"([_ ]?(id|idx|index|no|nr|num|number|ahead|time))?|index|level_\d+|unnamed: \d+",
@@ -84,17 +89,22 @@ def quantile_columns(columns: Collection[str], as_named: Collection[str]) -> dic
     found: dict[str | None, Quantiles] = {}
     for column in columns:
         if match := _QUANTILE.fullmatch(column):
-            q = float(match["fraction"] or float(match["percent"]) / 100)
+            q = _ENDS.get(match["end"]) or float(match["fraction"] or float(match["percent"]) / 100)
             found.setdefault(match["model"], {})[round(q, 9)] = column
     return {model: each for model, each in found.items() if not any(name in as_named for name in each.values())}
 
 
-def gather_quantiles(table: pd.DataFrame, models: Sequence[str], as_named: Collection[str]) -> dict[str, str]:
-    """The column of the table behind each forecast column, with quantiles under the names of their model's bounds."""
+def gather_quantiles(
+    table: pd.DataFrame, models: Sequence[str], as_named: Collection[str], trusted: bool = False
+) -> dict[str, str]:
+    """The column of the table behind each forecast column, with quantiles under the names of their model's bounds.
+
+    Unless their names are `trusted`, quantiles must be seen to rise.
+    """
     sources = {column: column for column in models}
     for model, quantiles in quantile_columns(models, as_named).items():
         low, high = (numeric_column(table, quantiles[end(quantiles)], "the frame") for end in (min, max))
-        if len(quantiles) > 1 and (low <= high).mean() >= _ORDERED_SHARE:
+        if trusted or (len(quantiles) > 1 and (low <= high).mean() >= _ORDERED_SHARE):
             sources = {name: column for name, column in sources.items() if column not in quantiles.values()}
             points = [name for name in sources if parse_bound(name)[1] is None and not _QUANTILE.fullmatch(name)]
             owner = model or _owner(table, points, quantiles, low, high)

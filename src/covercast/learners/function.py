@@ -1,0 +1,83 @@
+"""A function of frames as a learner."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from covercast.core.frozen import Frozen
+from covercast.errors import InputError
+from covercast.learners.adapters import AdapterOptions
+from covercast.learners.columns import gather_quantiles
+from covercast.learners.prediction import Predictions, from_columns
+from covercast.learners.protocol import Learner, Request
+from covercast.panel.frames import a_few_rows, is_frame, numeric_column, to_pandas
+from covercast.panel.lookup import match_rows
+
+
+def takes(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments, **keywords)
+    except TypeError, ValueError:
+        return False
+    return True
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionLearner(Frozen, Learner):
+    """`function(df, h, X_df)`, called for one origin at a time, since it may learn from all that `df` holds."""
+
+    function: Callable[..., Any]
+    freq: Any = None
+
+    needs_training = False
+    is_slow = True
+
+    @classmethod
+    def wrap(cls, function: Callable[..., Any], options: AdapterOptions, *_: object) -> Self:
+        options.check((), "a function")
+        if not (takes(function, "df", "h") or takes(function, "df", "h", "X_df")):
+            raise InputError("A function that is a learner takes (df, h, X_df=None), and returns a frame of forecasts.")
+        return cls(function)
+
+    def predict(self, request: Request) -> Predictions:
+        keys, columns = request.history.panel.keys, request.history.columns
+        arguments = [keys.to_native(request.history.to_frame()), request.horizon]
+        future = request.to_frame().drop(columns=list(columns.static))
+        X_df = keys.to_native(future) if columns.dynamic else None
+        if takes(self.function, *arguments, X_df=X_df):
+            answer = self.function(*arguments, X_df=X_df)
+        else:
+            answer = self.function(*arguments, *[X_df] * takes(self.function, *arguments, X_df))
+        return read_answer(answer, request, "The learner's answer")
+
+    def unwrapped(self) -> Any:
+        return self.function
+
+
+def read_answer(answer: Any, request: Request, name: str) -> Predictions:
+    """A long frame of forecasts, in any order. A series that it leaves out was too short for the learner."""
+    history, horizon = request.history, request.horizon
+    keys, columns = history.panel.keys, history.columns
+    if not is_frame(answer):
+        raise InputError(f"{name} must be a frame of the id, the time and the forecasts, not {type(answer).__name__}.")
+    table = to_pandas(answer, name, [columns.id, columns.time]).rename(columns=str)
+    wanted = request.to_frame()[[columns.id, columns.time]]
+    series, named = keys.find(table[columns.id]), history.series
+    rows = match_rows(wanted, table[np.isin(series, named)].reset_index(drop=True), name, every=False)
+    if (lacking := (rows < 0) & np.repeat(np.isin(named, series), horizon)).any() or (rows < 0).all():
+        where = a_few_rows(wanted, lacking if lacking.any() else rows < 0, list(wanted))
+        raise InputError(f"{name} has no row for {where}. It takes the {horizon} periods after each series' last.")
+    given = {columns.id, columns.time, columns.target, "cutoff", *columns.static, *columns.dynamic}
+    models = [each for each in table if each not in given and pd.api.types.is_numeric_dtype(table[each])]
+    if not models:
+        raise InputError(f"{name} has no column of forecasts beside {list(table)}. Name it after the model.")
+    table = table[np.isin(series, named)]
+    paths = {
+        model: np.append(numeric_column(table, column, name), np.nan)[rows].reshape(-1, horizon)
+        for model, column in gather_quantiles(table, models, (), trusted=True).items()
+    }
+    return from_columns(paths)
