@@ -13,6 +13,7 @@ nav:
   - Getting started: index.md
   - Guide:
       - Data and evaluation: data.md
+      - Your forecaster: models.md
       - Sales are not demand: demand.md
       - Horizon, step size and windows: windows.md
       - Combining, explaining and adjusting: combining.md
@@ -21,6 +22,7 @@ nav:
       - Repeat orders: replenishment.md
       - Single orders: inventory.md
       - Updating and saving: updating.md
+      - Spotting unusual sales: anomalies.md
       - Plots and the report: report.md
       - The nightly job: nightly.md
       - Sales files: files.md

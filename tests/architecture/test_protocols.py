@@ -93,7 +93,11 @@ class Weighted(Method):
 
 
 def test_a_learner_gives_what_the_same_model_gives_through_an_adapter():
-    ours, theirs = (fitted(TRAIN, each, n_windows=10) for each in (Last(), StatsForecast([Naive(alias="m")], "D")))
+    # Only ours gives quantiles unasked, and this scale does not read them.
+    ours, theirs = (
+        fitted(TRAIN, each, n_windows=10, method=MSCP(scale="history"))
+        for each in (Last(), StatsForecast([Naive(alias="m")], "D"))
+    )
     for model in (ours, theirs):
         model.update(TEST).retrain()
     assert_frame_equal(ours.predict_interval(), theirs.predict_interval())

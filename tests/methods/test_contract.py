@@ -12,7 +12,7 @@ from panels import KEYS, coverage_slack, fitted, n_outcomes, numbers, sales, sal
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
-from covercast import ACI, MSCP, PID, TSCQR, ConformalForecaster, EnbPI, InputError, NexCP, newsvendor, quantile_models
+from covercast import ACI, MSCP, PID, TSCQR, ConformalForecaster, EnbPI, NexCP, newsvendor, quantile_models, replenish
 
 ENGINES = [
     MSCP(),
@@ -36,19 +36,36 @@ TRAIN, WEEK = split(PAST, 7)
 pytestmark = pytest.mark.filterwarnings("ignore::covercast.errors.TooFewScoresWarning")
 
 
-def is_quantile(method):
-    return "TSCQR" in repr(method)
+def like_days(df, h, X_df):
+    """A function: each series' recent level, doubled by a promotion."""
+    level = (df["y"] / (1 + df["promo"])).groupby(df["unique_id"]).apply(lambda y: y.tail(28).mean())
+    return X_df[KEYS].assign(m=X_df["unique_id"].map(level) * (1 + X_df["promo"]))
 
 
-def fit(method, df=TRAIN):
-    models = quantile_models(trees(5), 80, "m") if is_quantile(method) else {"m": trees(5)}
+def banded(df, h, X_df):
+    """The same, with quantiles that are far too narrow."""
+    answer = like_days(df, h, X_df)
+    return answer.assign(**{"m-q-10": 0.9 * answer["m"], "m-q-90": 1.2 * answer["m"]})
+
+
+CASES = [(None, method) for method in ENGINES]
+CASES += [(like_days, method) for method in (MSCP(), NexCP(), ACI(), PID())]
+CASES += [(banded, method) for method in (MSCP(), TSCQR(), TSCQR(scale=None), NexCP(), ACI(TSCQR()), PID())]
+
+
+def fit(function, method, df=TRAIN):
+    models = quantile_models(trees(5), 80, "m") if "TSCQR" in repr(method) else {"m": trees(5)}
     learner = MLForecast(models, "D", lags=[1, 7], target_transforms=[LocalStandardScaler()])
-    return fitted(df, learner, 3, ["store"], method=method)
+    return fitted(df, function or learner, 3, ["store"], method=method)
 
 
-@pytest.fixture(scope="module", params=ENGINES, ids=lambda method: " ".join(repr(method).split()))
+@pytest.fixture(
+    scope="module",
+    params=CASES,
+    ids=lambda case: f"{getattr(case[0], '__name__', 'trees')} {' '.join(repr(case[1]).split())}",
+)
 def original(request):
-    return fit(request.param)
+    return fit(*request.param)
 
 
 @pytest.fixture
@@ -91,14 +108,13 @@ def test_predicting_changes_nothing(model):
 
 
 def test_the_distribution_gives_the_same_intervals_and_reaches_orders(model):
-    if is_quantile(model.method):
-        with pytest.raises(InputError, match="intervals only"):
-            model.predict_distribution(X_df=WEEK)
-        return
     forecast = model.predict_distribution(X_df=WEEK)
-    assert_frame_equal(forecast.interval([50, 80]), model.predict_interval([50, 80], X_df=WEEK))
+    if not (isinstance(model.method, TSCQR) and model.method.scale is None):
+        assert_frame_equal(forecast.interval([50, 80]), model.predict_interval([50, 80], X_df=WEEK))
     np.testing.assert_allclose(newsvendor(forecast, 3, 1)["order"], forecast.ppf(0.75)["m-q-75"])
     assert (newsvendor(forecast.total(), 3, 1)["order"] > 0).all()
+    assert (newsvendor(forecast.total(2, by="store"), 3, 1)["order"] > 0).all()
+    assert (replenish(forecast, lead_time=1, review_period=2, on_hand=0, service_level=90)["order"] > 0).all()
 
 
 def test_a_saved_model_carries_on_as_the_original_does(model, tmp_path):
@@ -139,6 +155,7 @@ def test_new_items_and_partial_nights(model):
 
 def test_a_lone_series(original):
     lone = DF[DF["unique_id"] == "s005"]
-    result = fit(original.method, split(lone, 3)[0]).predict_interval(80, X_df=TEST)
+    function = original.learner if callable(original.learner) else None
+    result = fit(function, original.method, split(lone, 3)[0]).predict_interval(80, X_df=TEST)
     assert np.isfinite(numbers(result)).all()
     assert (result["m-lo-80"] < result["m-hi-80"]).all()

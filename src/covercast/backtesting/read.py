@@ -126,7 +126,11 @@ def _outcomes(table: pd.DataFrame, candidates: Sequence[str], is_observed: Bools
     """The columns that are empty, or that are filled in only once the target is, as errors are."""
     filled = {column: table[column].notna().to_numpy() for column in candidates}
     waits = not is_observed.all() and is_observed.any()
-    return [column for column, rows in filled.items() if not rows.any() or (waits and not (rows & ~is_observed).any())]
+    return [
+        column
+        for column, rows in filled.items()
+        if len(filled) > 1 and (not rows.any() or (waits and not (rows & ~is_observed).any()))
+    ]
 
 
 def _usable(panel: Panel) -> Panel:

@@ -340,7 +340,7 @@ class Forecast:
             The keys, `{model}` and the learner's own `{model}-raw`. Then each member's share of the centre:
             `weight-learner` and, if combined, one such as `weight-last-cycle` for each baseline; and `adjustment`, what
             a planner has added. Several learners each have a weight by name, and `fallback` marks any rows that a
-            StatsForecast's fallback model answered. Then that `centre`; `spread`, the rough size of an error; and the
+            fallback answered in the learner's place. Then that `centre`; `spread`, the rough size of an error; and the
             same for each side, `spread-below` and `spread-above`. A bound is the centre plus that times a quantile of
             the `n_scores` scores in `pool`.
 

@@ -140,7 +140,9 @@ def with_earlier_fit(
     if kind_of(learner) == "Trained" and kind_of(learner.model) == "MLForecast" and hasattr(learner.model, "models_"):
         # A feature that has not varied since training would pass for static.
         own = learner.model.ts.static_features_.columns
-        return options, [name for name in own[1:] if name in df.columns] if static_features is None else static_features
+        return options, [
+            name for name in own[1:] if name in getattr(df, "columns", ())
+        ] if static_features is None else static_features
     if not (kind_of(learner) == "MLForecast" and hasattr(learner, "models_") and is_frame(df)):
         return options, static_features
     ts, given = learner.ts, options.fit

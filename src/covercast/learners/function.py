@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from covercast.core.frozen import Frozen
 from covercast.errors import InputError
 from covercast.learners.adapters import AdapterOptions
 from covercast.learners.columns import gather_quantiles
+from covercast.learners.fallback import FALLBACK
 from covercast.learners.prediction import Predictions, from_columns
 from covercast.learners.protocol import Learner, Request
 from covercast.panel.frames import a_few_rows, is_frame, numeric_column, to_pandas
@@ -68,8 +69,9 @@ def read_answer(answer: Any, request: Request, name: str) -> Predictions:
     wanted = request.to_frame()[[columns.id, columns.time]]
     series, named = keys.find(table[columns.id]), history.series
     rows = match_rows(wanted, table[np.isin(series, named)].reset_index(drop=True), name, every=False)
-    if (lacking := (rows < 0) & np.repeat(np.isin(named, series), horizon)).any() or (rows < 0).all():
-        where = a_few_rows(wanted, lacking if lacking.any() else rows < 0, list(wanted))
+    is_stray = len(table) > 0 and (rows < 0).all()
+    if (lacking := (rows < 0) & (np.repeat(np.isin(named, series), horizon) | is_stray)).any():
+        where = a_few_rows(wanted, lacking, list(wanted))
         raise InputError(f"{name} has no row for {where}. It takes the {horizon} periods after each series' last.")
     given = {columns.id, columns.time, columns.target, "cutoff", *columns.static, *columns.dynamic}
     models = [each for each in table if each not in given and pd.api.types.is_numeric_dtype(table[each])]
@@ -80,4 +82,10 @@ def read_answer(answer: Any, request: Request, name: str) -> Predictions:
         model: np.append(numeric_column(table, column, name), np.nan)[rows].reshape(-1, horizon)
         for model, column in gather_quantiles(table, models, (), trusted=True).items()
     }
-    return from_columns(paths)
+    predictions, is_established = from_columns(paths), 2 * history.sizes.max() >= history.panel.sizes.max()
+    for model, each in predictions.items():
+        if is_established and np.isnan(each.point).all():
+            raise InputError(f"{name} has no forecast in '{model}' from {history.sizes.max()} periods of history.")
+    return {
+        model: replace(each, state={FALLBACK: 1.0 * ~np.isfinite(each.point)}) for model, each in predictions.items()
+    }

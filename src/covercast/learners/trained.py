@@ -63,12 +63,13 @@ class FittedMLForecast(Frozen, Learner):
     @classmethod
     def of(cls, model: Any, panel: Panel) -> Self:
         ts, columns = model.ts, panel.keys.columns
+        self = cls(copy.deepcopy(model))
         present = {columns.id, columns.time, columns.target, *columns.static, *columns.dynamic}
-        if absent := [name for name in (ts.id_col, ts.time_col, ts.target_col) if name not in present]:
-            raise InputError(f"The MLForecast was trained with the columns {absent}. Give fit the same names.")
+        if absent := [name for name in (ts.id_col, ts.time_col, ts.target_col, *self._features) if name not in present]:
+            raise InputError(f"The MLForecast was trained with the columns {absent}. Give fit the same.")
         if varying := [name for name in ts.static_features_.columns if name in columns.dynamic]:
             raise InputError(f"The MLForecast has {varying} as static features. Name them in static_features.")
-        return cls(copy.deepcopy(model))
+        return self
 
     @property
     def warm_up(self) -> int:  # type: ignore[override]
@@ -77,32 +78,31 @@ class FittedMLForecast(Frozen, Learner):
         return stacked.warm_up(self.model.ts)
 
     def predict(self, request: Request) -> Predictions:
-        # It keeps the history that it last forecast from.
-        model, keys = copy.copy(self.model), request.history.panel.keys
-        model.ts, features = copy.copy(model.ts), self.model.ts.features_order_
-        model.ts.weight_col, model.ts.static_features = None, self._static
-        if absent := [name for name in self._static if name not in (keys.columns.id, *keys.columns.static)]:
-            raise InputError(f"The MLForecast was trained with the static features {absent}, which df lacks.")
         # A series that is shorter than the lags would stop a model that takes no missing values.
         usable = np.flatnonzero(request.history.sizes >= self.warm_up)
         if not len(usable):
-            return {name: Prediction(np.full(request.wanted.shape, np.nan)) for name in model.models}
-        asked, dynamic = request.take(usable), [name for name in keys.columns.dynamic if name in features]
-        table = asked.history.to_frame()
-        table = table[
-            list(dict.fromkeys([keys.columns.id, keys.columns.time, keys.columns.target, *self._static, *dynamic]))
-        ]
-        future = keys.to_native(asked.to_frame()[[keys.columns.id, keys.columns.time, *dynamic]]) if dynamic else None
-        answer = model.predict(request.horizon, new_df=keys.to_native(table), X_df=future)
+            return {name: Prediction(np.full(request.wanted.shape, np.nan)) for name in self.model.models}
+        # It keeps the history that it last forecast from.
+        model, keys, asked = copy.copy(self.model), request.history.panel.keys, request.take(usable)
+        model.ts = ts = copy.copy(model.ts)
+        ts.weight_col, ts.static_features = (
+            None,
+            [name for name in self._features if name in ts.static_features_.columns],
+        )
+        dynamic = [name for name in self._features if name not in ts.static_features]
+        # It takes the order of its features from the frame.
+        columns = [ts.time_col, ts.target_col, *[ts.id_col] * (ts.id_col not in self._features), *self._features]
+        future = keys.to_native(asked.to_frame()[[ts.id_col, ts.time_col, *dynamic]]) if dynamic else None
+        answer = model.predict(request.horizon, new_df=keys.to_native(asked.history.to_frame()[columns]), X_df=future)
         return read_answer(answer, request, "The MLForecast's answer")
 
     def unwrapped(self) -> Any:
         return self.model
 
     @property
-    def _static(self) -> list[str]:
-        ts = self.model.ts
-        return [name for name in ts.static_features_.columns if name != ts.id_col or name in ts.features_order_]
+    def _features(self) -> list[str]:
+        """The columns of the frame that it was trained on, in their order."""
+        return [name for name in self.model.ts.features_order_ if name not in self.model.ts.features]
 
 
 def as_trained(learner: Trained, options: AdapterOptions, task: Task) -> TrainedLearner:

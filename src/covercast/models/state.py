@@ -143,7 +143,7 @@ def _warn_of_fallbacks(pairs: Backtest) -> None:
     for model, prediction in pairs.predictions.items():
         if len(series := pairs.series[fallbacks(prediction).any(axis=1)]):
             warnings.warn(
-                f"{model} failed on {len(series):,} series, whose forecasts are the fallback model's: "
+                f"{model} failed on {len(series):,} series, whose forecasts are a fallback's: "
                 f"{pairs.panel.keys.describe(series)}. Forecast.explain() marks their rows in 'fallback'.",
                 DataWarning,
                 stacklevel=caller_stacklevel(),
