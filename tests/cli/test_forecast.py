@@ -97,6 +97,24 @@ def test_the_users_own_learner(cli, monkeypatch):
     assert ("would have lowered" in run.err) == (run.summary["saved_by_combining"] > 0.02)
 
 
+@pytest.mark.parametrize("options", ["my_functions:mean --method tscqr", "my_functions:both --combine"])
+def test_a_function_orders_night_after_night(cli, sales, monkeypatch, options):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("my_functions.py").write_text(
+        "import pandas as pd\n"
+        "def mean(df, h, X_df=None):\n"
+        "    ends = df.groupby('item', observed=True).agg(date=('date', 'max'), m=('sales', 'mean')).reset_index()\n"
+        "    ends = ends.assign(**{'m-q-10': ends.m - ends.m**0.5, 'm-q-90': ends.m + ends.m**0.5})\n"
+        "    return pd.concat(ends.assign(date=ends.date + pd.Timedelta(k + 1, 'D')) for k in range(h))\n"
+        "both = ['auto', mean]\n"
+    )
+    sales[sales["date"] < "2024-03-30"].to_csv("history.csv", index=False)
+    cli(f"forecast history.csv --horizon 7 --learner {options} --service-level 90 --state state")
+    cli("update sales.csv --state state --orders orders.parquet")
+    # A week of the largest seller is Poisson, with a mean of 750.
+    assert 750 < pd.read_parquet("orders.parquet").set_index("item")["order"]["<b>"] < 900
+
+
 @pytest.mark.parametrize("method", list(MethodName)[1:])
 def test_every_method_runs_nightly(cli, sales, method):
     sales[sales["date"] < "2024-03-30"].to_csv("history.csv", index=False)

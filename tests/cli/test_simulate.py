@@ -59,7 +59,6 @@ def test_stores_a_known_feature_and_an_item_that_ended(cli, sales):
         ("--on-order 5", "nothing on order"),
         ("--horizon 3", "--horizon 4 or more"),
         ("--reviews 500", "lower --reviews"),
-        ("--method tscqr", "intervals only"),
         ("--curve sales.csv", "alter an input"),
     ],
 )

@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from covercast import ACI, InputError, StateError
+from covercast import ACI, ConformalForecaster, InputError, StateError
 from covercast.distributed import DistributedForecaster, WaitingPartitionWarning, routing, tasks
 
 CUT = pd.Timestamp("2024-05-20")
@@ -42,6 +42,18 @@ def test_files_stay_inside_the_folder_and_differ_without_case(cluster, tmp_path)
 def test_a_partition_without_rows_keeps_its_forecast(cluster, table):
     cluster.update(table[(table.ds == CUT) & (table.store == "north")]).update(table.iloc[:0])
     assert first_dates(cluster) == {"north": CUT + pd.Timedelta(1, "D"), "NORTH": CUT, "../South: 1/2": CUT}
+
+
+def test_a_function_runs_in_each_partition_and_is_not_changed(table, tmp_path):
+    def last_value(df, h):
+        ends = df.groupby("unique_id", observed=True).tail(1)[["unique_id", "ds", "y"]].rename(columns={"y": "m"})
+        return pd.concat(ends.assign(ds=ends.ds + pd.Timedelta(step + 1, "D")) for step in range(h))
+
+    cluster = DistributedForecaster(ConformalForecaster(last_value, 2), tmp_path, partition_by="store")
+    result = cluster.fit(table[table.ds < CUT]).update(table[table.ds == CUT]).predict_interval(50)
+    rows = result.merge(table[table.ds == CUT].drop(columns="ds"))
+    assert len(rows) == len(result) and (rows["m"] == rows["y"]).all()
+    assert not vars(last_value)
 
 
 def test_zero_filling_reaches_a_partition_without_sales(table, make_model, tmp_path):
