@@ -201,7 +201,7 @@ AMPLE_PATHS, AMPLE_TOTALS, SHORTAGE_POWER = 300, 600, 0.75
 """Shrinkage: the network's weights decay harder by this power of the shortfall from so many paths. Off: power 0."""
 HINDSIGHT_PATHS = 2.0
 """Hindsight: with this many paths, a network has to halve the loss to be believed. Off: 0."""
-YOUNG_QUANTILE, YOUNG_DOUBT, YOUNG_POWER = 0.1, 2, 0.5
+YOUNG_QUANTILE, YOUNG_DOUBT, YOUNG_POWER = 0.1, 2, 0.35
 """Youth: series younger than this quantile of the backtest's widen, by this power of their doubt. Off: power 0."""
 
 BLIND_POWER = 0.2

@@ -45,7 +45,7 @@ def test_youth_a_two_day_old_item_is_wider_and_its_total_more_so(is_total):
     cases = naive_cases(np.ones((1, 40)), [1, 29], is_total=is_total)
     young, grown = WidenedSpread(RawErrors(), least_age=20).locate(cases).scale
     periods = np.arange(1, 7) if is_total else np.ones(6)
-    np.testing.assert_allclose(young, np.sqrt(2 * (1 + periods / 2) / (1.1 * (1 + periods / 20))))
+    np.testing.assert_allclose(young, (2 * (1 + periods / 2) / (1.1 * (1 + periods / 20))) ** 0.35)
     assert (grown == 1).all()
 
 

@@ -1,5 +1,6 @@
 """The orders that dirty sales lead to, against those from the same sales when clean."""
 
+import re
 import warnings
 
 import numpy as np
@@ -384,3 +385,12 @@ def test_a_table_of_closures_equals_the_column():
     for keys in (["ds"], ["unique_id", "ds"]):
         found = fit(df.drop(columns="shut"), linear(), roles={"closures": df[df["shut"]][keys]})
         pd.testing.assert_frame_equal(found.predict_interval(), expected)
+
+
+def test_a_new_item_does_not_take_the_tail_of_dormant_ones():
+    rates = np.geomspace(0.005, 20, 80)[:, None] * np.exp(rng(7).normal(0, 1, (80, 4)).repeat(50, axis=1))
+    df = long_frame(rng(8).poisson(rates))
+    new = df.tail(2).assign(unique_id="new", y=[6, 0])
+    total = ConformalForecaster("auto", 10).fit(df).update(new).predict_distribution(ids=["new"]).total()
+    band, n_bands = map(int, re.search(r"band (\d) of (\d)", total.explain()["pool"].item()).groups())
+    assert band > n_bands / 2

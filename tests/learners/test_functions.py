@@ -1,5 +1,9 @@
 """A function as a learner, and what becomes of a learner's quantiles."""
 
+import importlib
+import inspect
+import sys
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -141,3 +145,29 @@ def test_a_series_that_the_function_leaves_out_gets_its_recent_mean_and_a_label(
     with pytest.warns(DataWarning, match="m failed on 1 series.*young"):
         why = model.predict_distribution(h=1).explain()
     assert why.loc[why["fallback"], ["unique_id", "m"]].values.tolist() == [["young", pytest.approx(young["y"].mean())]]
+
+
+def test_a_third_parameter_of_its_own_keeps_its_default_and_ids_are_plain():
+    def windowed(df, h, window=14):
+        assert window == 14 and df["unique_id"].dtype == object
+        return recent_mean(df, h)
+
+    df = sales(8, 90, features=True).astype({"unique_id": "category"})
+    result = fitted(df, windowed).predict_interval(X_df=split(sales(8, 94, features=True), 4)[1])
+    np.testing.assert_allclose(
+        result["m"][::4], df.groupby("unique_id", observed=True)["y"].apply(lambda y: y[-14:].mean())
+    )
+
+
+def test_a_function_that_changes_under_a_saved_model_is_noticed(tmp_path, monkeypatch):
+    def define(column):
+        source = inspect.getsource(recent_mean).replace(" m=", f" {column}=")
+        (tmp_path / "edited.py").write_text(f"import pandas as pd\n{source}")
+        monkeypatch.delitem(sys.modules, "edited", raising=False)
+        return importlib.import_module("edited").recent_mean
+
+    monkeypatch.syspath_prepend(tmp_path)
+    fitted(DF, define("m")).save(tmp_path)
+    define("renamed")
+    with pytest.warns(DataWarning, match="edited since fit"), pytest.raises(InputError, match=r"now \['renamed'\]"):
+        ConformalForecaster.load(tmp_path).predict_interval()

@@ -71,6 +71,8 @@ def test_lists_that_are_refused():
         fitted(PAST, [linear(), "auto"])
     with pytest.raises(InputError, match="Two of the learners have a model named 'm'"):
         fitted(PAST, [linear(), boosted()], combine=True)
+    with pytest.raises(InputError, match="must return one model"):
+        fitted(split(KNOWN, 4)[0], ["auto", lambda df, h: knowing("m", 1)(df, h).assign(n=28)], combine=True)
     with pytest.raises(InputError, match="at least one"):
         ConformalForecaster([], 3, combine=True).fit(PAST)
 
@@ -150,3 +152,11 @@ def test_a_fallbacks_rows_are_labelled():
     with pytest.warns(DataWarning, match="Naive failed on 1 series.*s003"):
         forecast = model.predict_distribution()
     assert forecast.total().explain()["fallback"].tolist() == [False, False, False, True]
+
+
+def test_an_mlforecast_that_has_lost_its_training_dates_is_asked_for_them():
+    own = boosted().fit(EARLY, static_features=["store"])
+    own.predict(4, new_df=PAST, X_df=COMING.drop(columns=["y", "store"]))
+    with pytest.raises(InputError, match="needs until="):
+        fitted(PAST, Trained(own))
+    assert fitted(PAST, Trained(own, EARLY["ds"].max())).backtest_.to_frame()["ds"].min() > EARLY["ds"].max()

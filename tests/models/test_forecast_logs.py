@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from panels import KEYS, long_frame, split
 from seeds import rng
 
-from covercast import ACI, MSCP, Calibrator, InputError
+from covercast import ACI, MSCP, Calibrator, DataWarning, InputError
 
 DAY, HORIZON, SHAPE = pd.Timedelta(1, "D"), 3, (20, 120)
 STORMS = rng(1).random(SHAPE) < 0.2
@@ -128,9 +128,40 @@ def test_a_refused_update_changes_nothing():
     for arguments, message in [
         ((), "needs forecasts, history or both"),
         ((points[KEYS],), "neither the columns"),
+        ((log.rename(columns={"m": "y"}),), "neither the columns"),
+        ((points.rename(columns={"m": "renamed"}).assign(y=np.nan),), "neither the columns"),
         ((points.assign(m=np.nan), later), "missing or infinite"),
         ((points.assign(cutoff=TODAY - 9 * DAY), later), "horizon"),
     ]:
         with pytest.raises(InputError, match=message):
             calibrator.update(*arguments)
     assert pickle.dumps(calibrator) == before
+
+
+def test_a_column_that_is_blank_until_the_outcome_is_no_feature():
+    log, history, points = as_of(TODAY)
+    history = history.assign(revenue=3 * history["y"])
+    log = log.merge(history, how="left")
+    calibrator, clean = Calibrator().fit(log, history), Calibrator().fit(*as_of(TODAY)[:2])
+    assert_frame_equal(calibrator.predict_interval(points.assign(revenue=np.nan)), clean.predict_interval(points))
+    assert_frame_equal(calibrator.backtest_intervals(), clean.backtest_intervals())
+
+
+def test_an_export_without_its_zeros_is_refused_or_filled():
+    counts = long_frame(np.column_stack([np.ones(20), rng(3).poisson(0.7, (20, 119))]))
+    (log, history, points), night = as_of(TODAY, counts), counts[counts["ds"] == TODAY + DAY]
+    log, points = log.assign(m=0.7), as_of(TODAY + DAY)[2].assign(m=0.7)
+    with pytest.raises(InputError, match='gaps="zero"'):
+        Calibrator().fit(log, history.query("y > 0"))
+    filled = Calibrator(gaps="zero").fit(log, history.query("y > 0")).update(night.query("y > 0"))
+    expected = Calibrator().fit(log, history).update(night)
+    assert_frame_equal(filled.predict_interval(points), expected.predict_interval(points))
+
+
+def test_a_log_that_is_sent_again_does_not_undo_a_correction():
+    log, history, _ = as_of(TODAY)
+    log = log.merge(history, how="left")
+    calibrator = Calibrator().fit(log, history).update(history=history[history["ds"] == TODAY].assign(y=111.0))
+    with pytest.warns(DataWarning, match="To correct an actual, pass it in history"):
+        rows = calibrator.update(log).backtest_.to_frame()
+    assert (rows.loc[rows["ds"] == TODAY, "y"] == 111).all()

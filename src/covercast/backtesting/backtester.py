@@ -135,6 +135,7 @@ class Backtester(Frozen):
             return held
 
         if parts := self._predict(request, waiting, tqdm(disable=True)):
+            check_same_models(previous.predictions, parts[0])
             result = replace(result, predictions=map_arrays(filled, result.predictions, *parts))
         return result, np.where(result.origin < stale_from[result.series], result.positions_in(previous), -1)
 
@@ -166,6 +167,13 @@ class Backtester(Frozen):
             parts.append(predict_or_average(self.learner, request.take(part)))
             bar.update(len(part))
         return parts
+
+
+def check_same_models(fitted: Predictions, now: Predictions) -> None:
+    if not set(fitted) <= set(now):
+        raise InputError(
+            f"The learner forecast {list(fitted)} in fit, but now {list(now)}. Change it back, or fit again."
+        )
 
 
 def _stacked(*parts: Floats) -> Floats:

@@ -230,7 +230,8 @@ def _check_room(panel: Panel, span: int, available: int, warm_up: int, unseen: f
     if span > unseen:
         raise InputError(
             f"The learner has already seen all but the last {max(unseen, 0):g} periods, and a backtest takes {span} "
-            "that it has not. Add later history, or use a shorter horizon or fewer windows."
+            "that it has not. Add later history, or use a shorter horizon or fewer windows. If its training ended "
+            "earlier, say when with Trained(model, until=...)."
         )
     if span > available:
         longest = (panel.end - panel.launch).max() + 1

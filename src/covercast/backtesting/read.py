@@ -8,22 +8,27 @@ import numpy as np
 import pandas as pd
 
 from covercast.backtesting.result import Backtest
-from covercast.core.arrays import Bools, Floats, Ints, ranges, run_index
+from covercast.core.arrays import Bools, Ints, ranges, run_index
 from covercast.core.columns import canonical, parse_bound
 from covercast.core.levels import check_count, check_forecast_size
 from covercast.errors import InputError
 from covercast.learners.columns import MEDIAN, as_bounds, bookkeeping, gather_quantiles, quantile_columns
-from covercast.learners.prediction import Prediction, from_columns, map_arrays
+from covercast.learners.prediction import from_columns
 from covercast.limits import MAX_HORIZON
 from covercast.panel.assemble import Observations, assemble
 from covercast.panel.calendar import distinct_times
 from covercast.panel.frames import Columns, Frame, holds_dates, is_polars, numeric_column, to_pandas
 from covercast.panel.frequency import frequency_of
-from covercast.panel.marks import CLOSED_NAMES, STOCKOUT_COLUMN
+from covercast.panel.marks import ABSENT, CLOSED_NAMES, STOCKOUT_COLUMN
 from covercast.panel.panel import Panel
 from covercast.panel.read import admit_series, checked_targets, extend_panel, read_panel
 
 _LOG = "the cross-validation frame"
+# Nixtla rounds targets to float32.
+ROUNDING = 1e-5
+# A feature that is filled in on a smaller share of rows is an event, whose blanks mean none.
+_RARE = 0.1
+_FEW_GAPS = 0.01
 
 
 def read_cross_validation(
@@ -34,6 +39,7 @@ def read_cross_validation(
     models: Sequence[str] | None,
     freq: Any,
     as_named: Collection[str] = (),
+    gaps: str | None = None,
 ) -> Backtest:
     """A backtest from a log of forecasts with their cutoffs. Any targets in it stand in for history that is missing.
 
@@ -63,7 +69,7 @@ def read_cross_validation(
     if not models:
         raise InputError("The cross-validation frame has no forecast column.")
     statics = [column for column in extra if column not in models]
-    observed = _observed(table[[*keys, names.target, *statics, *[flag] * (flag in table)]], names)
+    observed = observed_rows(table[[*keys, names.target, *statics, *[flag] * (flag in table)]], names)
     times = [distinct_times(column)[1] for column in (table[names.time], table["cutoff"], past[names.time])]
     freq = freq or frequency_of(times[0].append(times[1:]))
     if history is None:
@@ -73,7 +79,10 @@ def read_cross_validation(
     else:
         for column in set(groups).intersection(statics).difference(past):
             past[column] = past[names.id].map(table.groupby(names.id, observed=True)[column].first())
-        given = _usable(read_panel(past, names, freq, None, "missing", "history")).using(statics)
+        given = _usable(read_panel(past, names, freq, None, "zero" if gaps == "zero" else "missing", "history"))
+        given = given.using(known_ahead(given, table))
+        if gaps is None:
+            _check_zeros_are_there(given)
         panel = extend_panel(given, observed, "missing", _LOG)
         _check_agreement(given, panel)
     native = replace(panel.keys.columns, polars=is_polars(frame), dates=holds_dates(frame, names.time))
@@ -83,41 +92,30 @@ def read_cross_validation(
     return read_forecasts(panel, table, list(sources), _LOG)[0]
 
 
-def with_log(fitted: Backtest, panel: Panel, frame: Frame, needed: Sequence[str]) -> Backtest:
-    """The backtest on a later panel, with a log's forecasts and targets. A forecast made again replaces the old one."""
+def with_history(panel: Panel, history: Frame, gaps: str | None, name: str = "history") -> Panel:
+    return extend_panel(panel, history, "zero" if gaps == "zero" else "missing", name, needs_features=False)
+
+
+def known_ahead(panel: Panel, forecasts: pd.DataFrame) -> tuple[str, ...]:
+    """The history's features that forecasts come with. One that they leave blank, such as revenue, is an outcome."""
     columns = panel.keys.columns
-    table = read_point_table(frame, fitted, "forecasts")
-    if not {*fitted.models} & {*table}:
-        if columns.target not in table:
-            raise InputError(f"forecasts has neither the columns {list(needed)}, nor actuals in '{columns.target}'.")
-        return replace(fitted, panel=extend_panel(panel, frame, "missing", "forecasts"))
-    to_pandas(table, "forecasts", [columns.id, columns.time, *needed])
-    if table.empty:
-        return replace(fitted, panel=panel)
-    # Its steps count from the history as it was before its own targets came.
-    new = read_forecasts(panel, table, [name for name in fitted.models if name in table], "forecasts", fitted.horizon)[
-        0
-    ]
-    panel = new.panel
-    if columns.target in table:
-        panel = extend_panel(panel, _observed(table, columns), "missing", "forecasts")
-    at = new.positions_in(fitted)
-    added, size = np.flatnonzero(at < 0), len(fitted)
-    at[added] = size + np.arange(len(added))
-
-    def merged(old: Floats, values: Floats) -> Floats:
-        out = np.concatenate([old, np.full((len(added), fitted.horizon), np.nan)])
-        out[at] = np.where(is_given, values, out[at])
-        return out
-
-    is_given = ~np.isnan(next(iter(new.predictions.values())).point)
-    blank = Prediction(np.full(is_given.shape, np.nan))
-    predictions = map_arrays(merged, fitted.predictions, dict.fromkeys(fitted.predictions, blank) | new.predictions)
-    series, origin = np.append(fitted.series, new.series[added]), np.append(fitted.origin, new.origin[added])
-    return Backtest(panel, series, origin, predictions).sorted()
+    shared = [name for name in sorted((*columns.dynamic, *columns.spare), key=str) if name in forecasts]
+    return tuple(
+        name for name in shared if forecasts[name].notna().all() or panel.features[name].notna().mean() < _RARE
+    )
 
 
-def _observed(table: pd.DataFrame, names: Columns) -> pd.DataFrame:
+def _check_zeros_are_there(panel: Panel) -> None:
+    """Small counts with gaps and not one zero are an export of sales. As unknowns, the gaps would inflate orders."""
+    y, absent = panel.y[np.isfinite(panel.y)], panel.marked(ABSENT)
+    if absent.mean() > _FEW_GAPS and (y % 1 == 0).all() and (y == 1).any() and not (y == 0).any():
+        raise InputError(
+            f"history has no zeros, and lacks {absent.sum():,} dates inside its series. Pass "
+            'Calibrator(gaps="zero") if those had no sale, or gaps="unknown" if they were not recorded.'
+        )
+
+
+def observed_rows(table: pd.DataFrame, names: Columns) -> pd.DataFrame:
     """Each outcome once. A blank is a date that had not come when the row was written, and erases nothing."""
     return table[table[names.target].notna()].drop_duplicates([names.id, names.time, names.target])
 
@@ -162,8 +160,7 @@ def _with_text_names(table: pd.DataFrame) -> pd.DataFrame:
 def _check_agreement(history: Panel, merged: Panel) -> None:
     series, periods = run_index(history.sizes), ranges(history.start, history.sizes)
     theirs = merged.y[merged.rows(np.arange(len(history.keys)), history.start, history.sizes)]
-    # Nixtla rounds targets to float32.
-    differs = np.abs(theirs - history.y) > 1e-5 * np.abs(history.y)
+    differs = np.abs(theirs - history.y) > ROUNDING * np.abs(history.y)
     if differs.any():
         raise InputError(
             f"history and the cross-validation frame disagree on '{history.keys.columns.target}' at "

@@ -43,8 +43,8 @@ _WORDING = {
     r"^steps must": "--lead-time must",
     r"\bn_reviews\b": "--reviews",
     r"use newsvendor": "pass --review-period 0",
-    r"\bX_df\b": "the --future file",
-    r"(?<![\w/.'])df\b(?![./'])": "the sales file",
+    r"(?<!, h, )\bX_df\b": "the --future file",
+    r"(?<![\w/.'])df\b(?![./']|, h,)": "the sales file",
     r"leave it out of static_features.*": "leave it out of --static.",
 }
 
@@ -57,4 +57,5 @@ def explain(error: Exception) -> tuple[Exit, str]:
             for pattern, wording in _WORDING.items():
                 message = re.sub(pattern, wording, message)
             return code, message
-    return Exit.UNEXPECTED, f"{type(error).__name__}: {message} (--verbose shows where)"
+    notes = "".join(f" {note}" for note in getattr(error, "__notes__", ()))
+    return Exit.UNEXPECTED, f"{type(error).__name__}: {message} (--verbose shows where){notes}"

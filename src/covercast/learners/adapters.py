@@ -146,7 +146,7 @@ def with_earlier_fit(
     if not (kind_of(learner) == "MLForecast" and hasattr(learner, "models_") and is_frame(df)):
         return options, static_features
     ts, given = learner.ts, options.fit
-    earlier = {"dropna": ts.dropna, "as_numpy": ts.as_numpy, "weight_col": ts.weight_col}
+    earlier = {"dropna": getattr(ts, "dropna", True), "as_numpy": ts.as_numpy, "weight_col": ts.weight_col}
     if ts.weight_col and "weight_col" not in given and ts.weight_col not in df.columns:
         raise InputError(
             f"The MLForecast was fitted with weight_col={ts.weight_col!r}, which df lacks. Add that column, or pass "

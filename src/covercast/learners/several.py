@@ -50,6 +50,9 @@ class Several(Frozen, Learner):
         found: Predictions = {}
         for learner in self.learners:
             answer = predict_or_average(learner, request)
+            # Any numbers in a function's frame pass for a model, and would go into a mean.
+            if len(answer) > 1 and isinstance(self, Committee) and hasattr(learner, "function"):
+                raise InputError(f"In a list, a function must return one model, not {list(answer)}. Drop the others.")
             if twice := sorted(set(answer) & set(found)):
                 raise InputError(f"Two of the learners have a model named {twice[0]!r}. Rename one.")
             found |= answer

@@ -24,7 +24,8 @@ class Trained:
 
     Args:
         model: a fitted MLForecast, AutoMLForecast, StatsForecast or NeuralForecast; a function; or a `Learner`.
-        until: the last time that it was trained on. Nixtla's models remember theirs.
+        until: the last time that it was trained on. Nixtla's models remember theirs, but an MLForecast moves it in
+            `update`, and loses it in `predict(new_df=...)`.
         freq: the data's frequency, for dates too sparse to show it. By default it is the model's, or is inferred.
 
     Examples:
@@ -118,10 +119,14 @@ def as_trained(learner: Trained, options: AdapterOptions, task: Task) -> Trained
         members, dates = [adapt(model, options, task)], getattr(model, "last_dates", None)
     if kind == "StatsForecast":
         members = [_with_fitted_models(members[0], model, task.panel)]
-    seen = [*([] if dates is None else [pd.Series(dates).max()]), *([] if learner.until is None else [learner.until])]
-    if not seen:
-        raise InputError("Trained needs until=, the last time that the model was trained on.")
-    return TrainedLearner(members, task.latest(seen))
+    # After predict(new_df=...), an MLForecast has that frame's dates, and lacks what only training sets.
+    if kind in ("MLForecast", "AutoMLForecast") and not hasattr(models[0].ts, "dropna"):
+        dates = None
+    if learner.until is None and dates is None:
+        raise InputError(
+            "Trained needs until=, the last time that the model was trained on, which it does not remember."
+        )
+    return TrainedLearner(members, task.latest([pd.Series(dates).max() if learner.until is None else learner.until]))
 
 
 _FITTED = {"MLForecast": "models_", "AutoMLForecast": "models_", "StatsForecast": "fitted_", "NeuralForecast": "uids"}

@@ -8,8 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from covercast.backtesting.log import with_log
 from covercast.backtesting.plan import origins_to_keep
-from covercast.backtesting.read import read_cross_validation, read_forecasts, read_point_table, with_log
+from covercast.backtesting.read import (
+    known_ahead,
+    read_cross_validation,
+    read_forecasts,
+    read_point_table,
+    with_history,
+)
 from covercast.backtesting.result import Backtest
 from covercast.calibration.calibration import Calibration
 from covercast.core.arrays import Ints
@@ -28,7 +35,6 @@ from covercast.panel.keys import appended
 from covercast.panel.knowledge.exceptions import warn_of_gross
 from covercast.panel.lookup import match_rows
 from covercast.panel.marks import closures_in
-from covercast.panel.read import extend_panel
 from covercast.panel.target import Target
 
 
@@ -42,6 +48,8 @@ class Calibrator(Calibrated):
         discrete: as in `ConformalForecaster`.
         minimum: as in `ConformalForecaster`.
         maximum: as in `ConformalForecaster`.
+        gaps: what dates that `history` lacks mean: "zero" for no sale, or "unknown". By default they are unknown, but a
+            history of counts that lacks dates and has no zeros is refused.
         clean: as in `ConformalForecaster`. The forecasts themselves are never changed.
         random_state: the seed of every random choice.
 
@@ -60,6 +68,7 @@ class Calibrator(Calibrated):
     discrete: bool | str = "auto"
     minimum: float | str | None = "auto"
     maximum: float | None = None
+    gaps: str | None = None
     clean: bool = True
     random_state: int = 0
 
@@ -112,19 +121,21 @@ class Calibrator(Calibrated):
         """
         specification, target = specification_of(self.method), Target(self.discrete, self.minimum, self.maximum)
         combine = combines(self.combine)
+        if self.gaps not in (None, "zero", "unknown"):
+            raise InputError(f'gaps must be "zero", "unknown" or None, not {self.gaps!r}.')
         if specification.changes_training:
             raise InputError("EnbPI and weighted_refit train a learner, so they need a ConformalForecaster.")
         backtest = backtest_or_cv_frame
         if isinstance(backtest, Backtest):
             panel = backtest.panel.using(backtest.panel.keys.columns.dynamic)
             if history is not None:
-                panel = extend_panel(expecting(panel, history, stockout_col), history, "missing", "history")
+                panel = with_history(expecting(panel, history, stockout_col), history, self.gaps)
             backtest = replace(backtest, panel=panel)
         else:
             names = Columns(id_col, time_col, target_col, stockout=stockout_col)
             bounds = [column for pair in (specification.intervals or {}).values() for column in pair]
             groups = specification.groups(names)
-            backtest = read_cross_validation(backtest, history, names, groups, models, freq, bounds)
+            backtest = read_cross_validation(backtest, history, names, groups, models, freq, bounds, self.gaps)
         backtest = replace(backtest, panel=replace(backtest.panel, cleans=check_flag(self.clean, "clean")))
         warn_of_gross(backtest.panel)
         n_origins = len(np.unique(backtest.origin))
@@ -136,7 +147,8 @@ class Calibrator(Calibrated):
     ) -> Self:
         """Take new forecasts, new actuals or both. Each forecast is scored once its actual has come.
 
-        Rows already seen are harmless, and a restated one replaces the old. If it is refused, nothing changes.
+        Rows already seen are harmless. A restated forecast replaces the old one, as does an actual in `history`.
+        If it is refused, nothing changes.
 
         Args:
             forecasts: new rows of the log, as in `fit`. Without `cutoff`, steps count as in `predict_interval`. A frame
@@ -168,9 +180,11 @@ class Calibrator(Calibrated):
             raise InputError("update needs forecasts, history or both.")
         flagged = history if history is not None and stockout_col in history.columns else forecasts
         panel = expecting(before.panel, history if flagged is None else flagged, stockout_col)
-        panel = panel if history is None else extend_panel(panel, history, "missing", "history")
+        panel = panel if history is None else with_history(panel, history, self.gaps)
         needed = [name for each in calibrations for name in _needed(each)]
-        backtest = replace(before, panel=panel) if forecasts is None else with_log(before, panel, forecasts, needed)
+        backtest = (
+            replace(before, panel=panel) if forecasts is None else with_log(before, panel, forecasts, needed, self.gaps)
+        )
         kept, window = _unchanged(before, backtest), calibrations[0].specification.window
         window = window or max(calibrations[0].window, origins_to_keep(len(backtest.panel.keys), backtest.horizon))
         carried = within_window([replace(each, window=window).updated(backtest, kept) for each in calibrations])
@@ -275,7 +289,7 @@ class Calibrator(Calibrated):
         backtest = calibrations[0].backtest
         columns, needed = backtest.panel.keys.columns, [name for each in calibrations for name in each.columns()]
         to_pandas(table, "point_df", needed)
-        panel = backtest.panel if history is None else extend_panel(backtest.panel, history, "missing", "history")
+        panel = backtest.panel if history is None else with_history(backtest.panel, history, self.gaps)
         columns = replace(columns, polars=is_polars(point_df), dates=holds_dates(point_df, columns.time))
         panel = panel.relabelled(replace(panel.keys, columns=columns))
         pairs, pair, step = read_forecasts(panel, table, needed, "point_df", backtest.horizon)
@@ -299,8 +313,7 @@ def _needed(calibration: Calibration) -> list[str]:
 
 def _suited(calibration: Calibration, table: pd.DataFrame) -> Calibration:
     """Calibrated on what these forecasts come with, since scores that knew more would make the intervals too narrow."""
-    columns = calibration.backtest.panel.keys.columns
-    features = tuple(name for name in sorted((*columns.dynamic, *columns.spare), key=str) if name in table)
+    features = known_ahead(calibration.backtest.panel, table)
     return calibration.knowing(features, {*calibration.columns()} <= {*table, *_needed(calibration)})
 
 

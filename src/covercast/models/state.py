@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from covercast.backtesting.backtester import Backtester
+from covercast.backtesting.backtester import Backtester, check_same_models
 from covercast.backtesting.plan import Plan, Sample, origins_for
 from covercast.backtesting.result import Backtest
 from covercast.backtesting.staleness import freshened
@@ -71,6 +71,7 @@ class FittedState(Frozen):
         padded = (np.arange(len(series))[:, None] * h + np.minimum(np.arange(horizon), h - 1)).ravel()
         features = extras[list(panel.keys.columns.dynamic)].iloc[padded]
         pairs = self.backtester.forecast(panel, series, h, features)
+        check_same_models(self.backtest.predictions, pairs.predictions)
         _warn_of_fallbacks(pairs)
         if (closed := closures_in(extras, panel.keys.columns, name)) is not None:
             pairs = replace(pairs, planned_closures=(closed == 1)[padded].reshape(len(series), horizon))

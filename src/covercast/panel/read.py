@@ -85,10 +85,10 @@ def read_panel(
     return replace(panel, keys=replace(keys, ranks=ranks))
 
 
-def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df") -> Panel:
+def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df", needs_features: bool = True) -> Panel:
     """The panel with new and restated rows, and new series, merged in."""
     columns = panel.keys.columns
-    needed = [] if gaps == "missing" else columns.by_row
+    needed = columns.by_row if needs_features and gaps != "missing" else []
     table = to_pandas(df, name, [columns.id, columns.time, columns.target, *needed])
     if table.empty:
         return panel

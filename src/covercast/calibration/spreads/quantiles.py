@@ -8,6 +8,7 @@ import numpy as np
 from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
+from covercast.calibration.spreads.widened import is_new
 from covercast.core.arrays import Floats, row_mean
 
 
@@ -57,6 +58,8 @@ def _own_tails(cases: Cases, located: LocationScale) -> Floats:
     """(2, P, H) below and above. A total takes only its size from them, since a sum is less skewed than its steps."""
     if cases.step_tails is None:
         return np.full((2, *cases.point.shape), np.nan)
+    # A new series is widened for its youth later, and the learner's own doubt would count it twice.
+    tails = np.where(is_new(cases), np.nan, cases.step_tails)
     if not cases.is_total:
-        return cases.step_tails
-    return cases.accumulate(cases.step_tails.mean(axis=0)) * np.array(located.tails) / located.scale
+        return tails
+    return cases.accumulate(tails.mean(axis=0)) * np.array(located.tails) / located.scale

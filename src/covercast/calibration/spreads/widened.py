@@ -7,7 +7,7 @@ import numpy as np
 from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Bools, Floats
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,9 @@ class WidenedSpread(SpreadModel):
         )
         if not np.any(cases.discrete):
             return located
+        # A few values cannot show that a seller is lumpy, and the tails of lumpy ones would come on top of its youth.
+        as_poisson = np.sqrt(np.abs(located.location)) * (is_new(cases) & cases.is_count)
+        located = replace(located, stratum=np.maximum(located.stratum, as_poisson))
         # Demand that a count has never come near is at least as unsure as a Poisson count, however quiet it was.
         unseen = cases.step_point - 2 * np.nan_to_num(np.fmax.reduce(cases.history, axis=1, keepdims=True)) - 1
         least = np.sqrt(cases.accumulate(np.maximum(unseen, 0) * cases.discrete))
@@ -58,6 +61,11 @@ def in_whole_units(located: LocationScale, cases: Cases) -> LocationScale:
     """
     scale = np.maximum(located.scale, tuning.LEAST_COUNT_SPREAD * cases.is_count)
     return replace(located, scale=scale, stratum=located.stratum * located.scale / scale)
+
+
+def is_new(cases: Cases) -> Bools:
+    """(P, 1) whether a series is too young for its values to say how it varies."""
+    return _ages(cases) < tuning.TREND_WIDTH
 
 
 def _ages(cases: Cases) -> Floats:
