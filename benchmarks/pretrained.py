@@ -81,7 +81,7 @@ def main():
     parser = arena.panel_options(__doc__)
     parser.add_argument("model")
     parser.add_argument("--series", type=int, default=100)
-    parser.add_argument("--origins", type=int, default=2, help="the latest test origins of each panel")
+    parser.add_argument("--origins", type=int, default=3, help="the latest test origins of each panel")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
 

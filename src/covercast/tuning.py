@@ -178,7 +178,7 @@ PATHS_TOGETHER = 3
 """Series that move together still differ in ways that can be learned: for training, they count this much more."""
 CHOICE_LEVELS, CHOICE_CAP = (0.5, 0.9), 0.995
 """The two are compared by the loss of these intervals, capped at this quantile."""
-QUANTILE_SHARES, QUANTILE_OFFSET = (0.5, 0.0, 0.9), 0.1
+QUANTILE_SHARES, QUANTILE_OFFSET = (0.5, 0.0, 0.9), 0.3
 """A learner's own quantiles have the first share of the spread, unless another proves better; `TSCQR` takes the last.
 Their tails get this much of the learned ones first, since they may have no width."""
 REGRESSOR_FLOOR = 0.1

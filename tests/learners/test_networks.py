@@ -64,6 +64,8 @@ def test_chronos_2_reads_features_as_its_own_frames_give_them(tmp_path):
 def test_a_folder_without_a_model_is_named(tmp_path):
     with pytest.raises(InputError, match="cannot be loaded as a Chronos model"):
         fitted(PLAIN, Chronos(tmp_path))
+    with pytest.raises(InputError, match="neither a folder nor a model"):
+        fitted(PLAIN, Chronos(tmp_path / "absent"))
 
 
 def network(h=4, **options):

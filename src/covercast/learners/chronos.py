@@ -106,15 +106,22 @@ def _library() -> Any:
     return chronos
 
 
+@cache
 def _commit(model: str, revision: str | None) -> str:
+    """The hub is asked once in a process, so that refits and simulations keep to the same weights."""
     _library()
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
-        # The hub's cache keeps each file in a folder named after its commit.
-        return os.path.basename(os.path.dirname(hf_hub_download(model, "config.json", revision=revision)))
+        file = hf_hub_download(model, "config.json", revision=revision)
     except Exception as error:
-        raise InputError(f"{model!r} is neither a folder nor a model that the hub gives: {error}") from error
+        # A night's orders need not wait for the hub.
+        if isinstance(error, ValueError) or not isinstance(
+            file := try_to_load_from_cache(model, "config.json", revision=revision), str
+        ):
+            raise InputError(f"{model!r} is neither a folder nor a model that the hub gives: {error}") from error
+    # The hub's cache keeps each file in a folder named after its commit.
+    return os.path.basename(os.path.dirname(file))
 
 
 @cache
