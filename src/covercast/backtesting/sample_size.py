@@ -12,7 +12,8 @@ def disjoint_paths(cases: Cases, known: Bools) -> float:
     horizon = known.shape[1]
     ids, code = np.unique(cases.series, return_inverse=True)
     outcome = (cases.origin[:, None] + np.arange(horizon)) * len(ids) + code[:, None]
-    return len(np.unique(outcome[known])) / horizon
+    # With counts, np.unique sorts. Its hash table is many times as slow on such regular keys.
+    return len(np.unique_counts(outcome[known]).values) / horizon
 
 
 def independent_paths(cases: Cases, scores: Floats, groups: int = 1) -> float:
