@@ -99,6 +99,16 @@ class Cases:
         """(M, P, H) how far each of several learners is from `point`."""
         return np.zeros((0, *self.point.shape)) if self.step_members is None else self.accumulate(self.step_members)
 
+    @cached_property
+    def ages(self) -> Floats:
+        """(P, 1) how many periods of history each pair has, counting none as one."""
+        return np.maximum(np.isfinite(self.history).sum(axis=1, keepdims=True), 1.0)
+
+    @property
+    def is_new(self) -> Bools:
+        """(P, 1) whether a series is too young for its values to say how it varies."""
+        return self.ages < tuning.TREND_WIDTH
+
     @property
     def is_count(self) -> Bools:
         return np.broadcast_to(self.discrete, (len(self.series), 1))

@@ -14,7 +14,6 @@ from covercast.errors import DataWarning, InputError, caller_stacklevel
 from covercast.learners.prediction import Prediction, map_arrays
 from covercast.panel.frames import Frame, numeric_column, to_pandas
 from covercast.panel.panel import Panel
-from covercast.panel.read import extend_panel
 
 
 def with_log(fitted: Backtest, panel: Panel, frame: Frame, needed: Sequence[str], gaps: str | None) -> Backtest:
@@ -33,12 +32,11 @@ def with_log(fitted: Backtest, panel: Panel, frame: Frame, needed: Sequence[str]
     if table.empty:
         return replace(fitted, panel=panel)
     # Its steps count from the history as it was before its own targets came.
-    new = read_forecasts(panel, table, [name for name in fitted.models if name in table], "forecasts", fitted.horizon)[
-        0
-    ]
+    given = [name for name in fitted.models if name in table]
+    new = read_forecasts(panel, table, given, "forecasts", fitted.horizon)[0]
     panel = new.panel
     if columns.target in table:
-        panel = extend_panel(panel, _news(panel, observed_rows(table, columns)), "missing", "forecasts")
+        panel = with_history(panel, _news(panel, observed_rows(table, columns)), "unknown", "forecasts")
     at = new.positions_in(fitted)
     added, size = np.flatnonzero(at < 0), len(fitted)
     at[added] = size + np.arange(len(added))

@@ -29,6 +29,8 @@ _FEWEST_SERIES = 30
 _FULL_GROUPS = 3
 # A slow learner's backtest costs so many forecasts of the panel, if that is enough; one for sums, so many times that.
 _SLOW_FORECASTS, _FEWEST_SLOW_PAIRS, _SLOW_ORIGINS, _SLOW_DENSE = 2, 1_500, 60, 4
+# Each night it forecasts one series in so many again, to keep the scores current.
+_SLOW_NIGHTLY = 4
 _TRAINING_ROWS = 500_000
 # A local learner pays a fit for each series sampled, but one series' overlapping errors say little.
 _LOCAL_SERIES, _LOCAL_SHARE = 500, 0.25
@@ -199,7 +201,8 @@ def plan_calibration(
         budget = max(_SLOW_FORECASTS * n_series, _FEWEST_SLOW_PAIRS)
         pairs, dense = min(pairs, budget / len(origins)), min(dense, _SLOW_DENSE * budget / _ORIGINS)
         # With features, a forecast is made again each night until all its steps have theirs.
-        nightly = min(nightly, max(_FEWEST_SERIES, n_series / (horizon if panel.keys.columns.dynamic else _SLOW_DENSE)))
+        one_in = horizon if panel.keys.columns.dynamic else _SLOW_NIGHTLY
+        nightly = min(nightly, max(_FEWEST_SERIES, n_series / one_in))
     kept = origins_to_keep(min(nightly, n_series) if sampled else n_series, horizon)
     share = float(np.clip(_LOCAL_SERIES / n_series, _LOCAL_SHARE, 1)) if local else 1.0
     return Plan(

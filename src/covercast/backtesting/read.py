@@ -83,7 +83,7 @@ def read_cross_validation(
         given = given.using(known_ahead(given, table))
         if gaps is None:
             _check_zeros_are_there(given)
-        panel = extend_panel(given, observed, "missing", _LOG)
+        panel = with_history(given, observed, "unknown", _LOG)
         _check_agreement(given, panel)
     native = replace(panel.keys.columns, polars=is_polars(frame), dates=holds_dates(frame, names.time))
     panel = replace(panel, keys=replace(panel.keys, columns=native))

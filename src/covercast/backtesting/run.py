@@ -115,15 +115,13 @@ def prepare(
     check_count(horizon, "horizon", MAX_HORIZON)
     if input_size is not None:
         check_count(input_size, "input_size")
-    learner = checked_learner(learner)
-    options, static_features = with_earlier_fit(learner, df, options, static_features)
-    panel = panel_for(learner, df, options, names, static_features, gaps, clean, stockouts, closures)
+    learner, options, panel = read_for(learner, df, options, names, static_features, gaps, clean, stockouts, closures)
     check_forecast_size(len(panel.keys), horizon, "Shorten the horizon, or split the series as a cluster does.")
     task = Task(panel, horizon, len(df[names.time].unique()))
     return Backtester(adapt(learner, options, task), horizon, input_size), panel
 
 
-def panel_for(
+def read_for(
     learner: Any,
     df: Frame,
     options: AdapterOptions,
@@ -133,10 +131,12 @@ def panel_for(
     clean: bool,
     stockouts: Frame | None = None,
     closures: Frame | None = None,
-) -> Panel:
-    """The frame as a checked learner is to see it."""
+) -> tuple[Any, AdapterOptions, Panel]:
+    """The checked learner, its completed options, and the frame as it is to see it. Nothing is tuned or loaded."""
     if gaps not in ("error", "zero", "unknown"):
         raise InputError(f'gaps must be "error", "zero" or "unknown", not {gaps!r}.')
+    learner = checked_learner(learner)
+    options, static_features = with_earlier_fit(learner, df, options, static_features)
     # A column that was named as the closures is no feature.
     shows_closures = names.closed is None and reads_closures(learner)
     names = replace(names, weight=options.fit.get("weight_col"), shows_closures=shows_closures)
@@ -144,4 +144,4 @@ def panel_for(
     panel = with_closed_dates(with_stockouts(replace(panel, cleans=check_flag(clean, "clean")), stockouts), closures)
     if not panel.is_known.any():
         raise InputError("No row of df says anything of demand: all are blank, closed or out of stock.")
-    return panel
+    return learner, options, panel

@@ -1,9 +1,6 @@
 """Turn the training options into a learner, a method and a fitted model."""
 
 import logging
-import pkgutil
-import sys
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +8,12 @@ import pandas as pd
 
 import covercast
 from covercast import limits
+from covercast.cli.learner import allow_local_imports
 from covercast.cli.options import MethodName, Training
 from covercast.cli.state import State
 from covercast.core.levels import check_count
-from covercast.errors import InputError
-from covercast.learners import Auto, Chronos
-from covercast.learners.adapters import checked_learner, frequency_asked, with_frequency
-from covercast.learners.function import takes
+from covercast.learners import Auto
+from covercast.learners.adapters import frequency_asked, with_frequency
 from covercast.panel.calendar import Calendar
 from covercast.panel.frequency import frequency_of
 from covercast.panel.marks import STOCKOUT_COLUMN
@@ -29,7 +25,6 @@ from covercast.reading.spacing import Spacing
 log = logging.getLogger(__name__)
 
 MODEL = "model.zip"
-_CHRONOS = "chronos="
 
 
 def bar() -> bool | None:
@@ -42,38 +37,16 @@ def check_horizon(horizon: int) -> None:
     check_count(horizon, "--horizon", limits.MAX_HORIZON)
 
 
-def _allow_local_imports() -> None:
-    # A console script, unlike `python`, does not look for modules in the working folder.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-
-
 def load(state: State) -> covercast.ConformalForecaster:
     """The state's model. The user's own learner may refer to the module that it came from."""
     if state.notes["learner"] is not None:
-        _allow_local_imports()
+        allow_local_imports()
     return covercast.ConformalForecaster.load(state.get(MODEL))
-
-
-@cache
-def import_learner(reference: str, folder: Path) -> Any:
-    """The learner at `module:name` in a folder, or the one that a function there returns if it takes no history."""
-    if reference.startswith(_CHRONOS):
-        return Chronos(reference.removeprefix(_CHRONOS))
-    _allow_local_imports()
-    try:
-        found = pkgutil.resolve_name(reference)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(
-            f"--learner {reference} cannot be imported: {error}. Give module:name, such as models:learner"
-            " for `learner` in models.py, or chronos=amazon/chronos-2."
-        ) from error
-    return checked_learner(found() if callable(found) and takes(found) and not takes(found, "df", "h") else found)
 
 
 def choose_learner(training: Training, sales: pd.DataFrame, layout: Layout) -> Any:
     if training.learner:
-        learner = import_learner(training.learner, Path.cwd())
+        learner = training.own_learner
         return with_frequency(learner, layout.step) if layout.step and frequency_asked(learner) is None else learner
     freq = layout.step or covercast.infer_frequency(sales, id_col=layout.id, time_col=layout.time)
     log.info("Using LightGBM at the frequency %s.", freq)
@@ -117,11 +90,8 @@ def latest(sales: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 def read_history(training: Training, future: Path | None = None) -> tuple[pd.DataFrame, Layout]:
     """The lines of the sales file, and their layout."""
-    spacing = Spacing(
-        training.freq,
-        training.sum,
-        is_inferred=not training.learner or frequency_asked(import_learner(training.learner, Path.cwd())) is None,
-    )
+    is_inferred = not training.learner or frequency_asked(training.own_learner) is None
+    spacing = Spacing(training.freq, training.sum, is_inferred)
     return sales_files.read_history(
         *(training.sales, training.columns, training.dialect, spacing),
         blanks=training.gaps == "unknown",

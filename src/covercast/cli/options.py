@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -187,6 +188,13 @@ class Training:
 
     def __post_init__(self) -> None:
         self.columns.find_static = not self.learner
+
+    @cached_property
+    def own_learner(self) -> Any:
+        """What `--learner` names, built once. The import is late, so that `--help` need not wait for it."""
+        from covercast.cli.learner import import_learner
+
+        return import_learner(str(self.learner))
 
 
 @dataclass(kw_only=True)

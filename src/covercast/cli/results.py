@@ -23,9 +23,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Results:
-    """A forecast as any distribution and as a table, its orders and exceptions, and what lay behind them."""
+    """A forecast as a distribution and as a table, its orders and exceptions, and what lay behind them."""
 
-    distribution: covercast.Forecast | None
+    distribution: covercast.Forecast
     table: pd.DataFrame
     orders: pd.DataFrame | None
     exceptions: pd.DataFrame

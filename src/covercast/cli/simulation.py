@@ -1,7 +1,7 @@
 """Play the orders over past dates, and say what they would have done."""
 
+import copy
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,9 @@ def simulate_orders(
     items = terms.items(rows, layout)
     check_items(terms, items, layout)
     if not training.horizon:
-        training = replace(training, horizon=span(terms, items, calendar))
+        # A copy keeps the learner that has been built already.
+        training = copy.copy(training)
+        training.horizon = span(terms, items, calendar)
     models.check_horizon(training.horizon)
     check_lengths(terms, terms.items(models.latest(sales, layout), layout), calendar, training.horizon)
 

@@ -134,8 +134,8 @@ def _score_frame(
     for model, pairs in find_intervals(table).items():
         for value, pair in pairs.items():
             low, high = (numeric_column(table, name, "predictions") for name in pair)
-            if (np.isnan(low) | np.isnan(high)).any():
-                rows = a_few_rows(table, np.isnan(low) | np.isnan(high), [columns.id, columns.time])
+            if (missing := np.isnan(low) | np.isnan(high)).any():
+                rows = a_few_rows(table, missing, [columns.id, columns.time])
                 raise InputError(f"The columns {pair} are missing at {rows}.")
             found.setdefault(model, {})[value] = low, high
     crps = {model: _interpolated_crps(y, bounds) for model, bounds in found.items()}

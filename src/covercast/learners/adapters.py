@@ -138,11 +138,11 @@ def with_earlier_fit(
 ) -> tuple[AdapterOptions, Sequence[str] | None]:
     """The user's options and static features, completed by those that a fitted MLForecast remembers."""
     if kind_of(learner) == "Trained" and kind_of(learner.model) == "MLForecast" and hasattr(learner.model, "models_"):
-        # A feature that has not varied since training would pass for static.
-        own = learner.model.ts.static_features_.columns
-        return options, [
-            name for name in own[1:] if name in getattr(df, "columns", ())
-        ] if static_features is None else static_features
+        if static_features is None:
+            # A feature that has not varied since training would pass for static.
+            own = learner.model.ts.static_features_.columns[1:]
+            static_features = [name for name in own if name in getattr(df, "columns", ())]
+        return options, static_features
     if not (kind_of(learner) == "MLForecast" and hasattr(learner, "models_") and is_frame(df)):
         return options, static_features
     ts, given = learner.ts, options.fit

@@ -5,7 +5,8 @@ import inspect
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +15,10 @@ import pandas as pd
 from covercast.core.frozen import Frozen
 from covercast.errors import DataWarning, InputError, caller_stacklevel
 from covercast.learners.adapters import AdapterOptions
-from covercast.learners.columns import gather_quantiles
-from covercast.learners.fallback import FALLBACK
-from covercast.learners.prediction import Predictions, from_columns
+from covercast.learners.answers import read_answer
+from covercast.learners.prediction import Predictions
 from covercast.learners.protocol import Learner, Request
-from covercast.panel.frames import Columns, Frame, a_few_rows, is_frame, numeric_column, to_pandas
-from covercast.panel.lookup import match_rows
+from covercast.panel.frames import Columns, Frame
 
 
 def takes(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> bool:
@@ -56,7 +55,7 @@ class FunctionLearner(Frozen, Learner):
 
     def predict(self, request: Request) -> Predictions:
         keys, columns = request.history.panel.keys, request.history.columns
-        if self.digest and _digest(self.function) not in ("", self.digest):
+        if self._is_edited:
             message = "The learner's function has been edited since fit, so its past errors may not hold. Fit again."
             warnings.warn(message, DataWarning, stacklevel=caller_stacklevel())
         df = keys.to_native(_plain(request.history.to_frame(), columns))
@@ -68,6 +67,10 @@ class FunctionLearner(Frozen, Learner):
             error.add_note(f"The learner's function raised this, on {len(request):,} series with {list(df.columns)}.")
             raise
         return read_answer(answer, request, "The learner's answer")
+
+    @cached_property
+    def _is_edited(self) -> bool:
+        return bool(self.digest) and _digest(self.function) not in ("", self.digest)
 
     def _call(self, df: Frame, h: int, X_df: Frame | None) -> Any:
         parameters = inspect.signature(self.function).parameters
@@ -100,36 +103,3 @@ def _plain(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
     """With text as text. As categories, ids would bring in the series that a sample leaves out."""
     names = [*columns.text, *[columns.id] * (not columns.id_is_feature)]
     return table.assign(**{name: np.asarray(table[name]) for name in names if table[name].dtype == "category"})
-
-
-def read_answer(answer: Any, request: Request, name: str) -> Predictions:
-    """A long frame of forecasts, in any order. A series that it leaves out was too short for the learner."""
-    history, horizon = request.history, request.horizon
-    keys, columns = history.panel.keys, history.columns
-    if not is_frame(answer):
-        raise InputError(f"{name} must be a frame of the id, the time and the forecasts, not {type(answer).__name__}.")
-    table = to_pandas(answer, name, [columns.id, columns.time]).rename(columns=str)
-    table = table.assign(**{name: np.asarray(each) for name, each in table.items() if each.dtype == "category"})
-    wanted = request.to_frame()[[columns.id, columns.time]]
-    series, named = keys.find(table[columns.id]), history.series
-    rows = match_rows(wanted, table[np.isin(series, named)].reset_index(drop=True), name, every=False)
-    is_stray = len(table) > 0 and (rows < 0).all()
-    if (lacking := (rows < 0) & (np.repeat(np.isin(named, series), horizon) | is_stray)).any():
-        where = a_few_rows(wanted, lacking, list(wanted))
-        raise InputError(f"{name} has no row for {where}. It takes the {horizon} periods after each series' last.")
-    given = {columns.id, columns.time, columns.target, "cutoff", *columns.static, *columns.dynamic}
-    models = [each for each in table if each not in given and pd.api.types.is_numeric_dtype(table[each])]
-    if not models:
-        raise InputError(f"{name} has no column of forecasts beside {list(table)}. Name it after the model.")
-    table = table[np.isin(series, named)]
-    paths = {
-        model: np.append(numeric_column(table, column, name), np.nan)[rows].reshape(-1, horizon)
-        for model, column in gather_quantiles(table, models, (), trusted=True).items()
-    }
-    predictions, is_established = from_columns(paths), 2 * history.sizes.max() >= history.panel.sizes.max()
-    for model, each in predictions.items():
-        if is_established and np.isnan(each.point).all():
-            raise InputError(f"{name} has no forecast in '{model}' from {history.sizes.max()} periods of history.")
-    return {
-        model: replace(each, state={FALLBACK: 1.0 * ~np.isfinite(each.point)}) for model, each in predictions.items()
-    }

@@ -174,10 +174,8 @@ class MLLearner(Frozen, Learner):
         options = {
             "validate_data": False,
             **copy.deepcopy(dict(self.options.fit)),
-            "id_col": columns.id,
-            "time_col": columns.time,
-            "target_col": columns.target,
-            "static_features": [*([columns.id] if columns.id_is_feature else []), *columns.static],
+            **columns.keywords,
+            "static_features": columns.static_features,
         }
         if self.takes_weights and (weights := history.sample_weight()) is not None:
             table[_WEIGHT] = weights * (table.pop(columns.weight) if columns.weight else 1.0)

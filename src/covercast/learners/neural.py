@@ -11,7 +11,7 @@ import pandas as pd
 from covercast.core.frozen import Frozen
 from covercast.errors import InputError
 from covercast.learners.adapters import AdapterOptions, Task
-from covercast.learners.function import read_answer
+from covercast.learners.answers import read_answer
 from covercast.learners.prediction import Predictions
 from covercast.learners.protocol import History, Learner, Request
 
@@ -55,9 +55,8 @@ class NeuralLearner(Frozen, Learner):
         return max(0, *(getattr(each, "input_size", 0) for each in self.model.models))
 
     def fit(self, history: History, horizon: int) -> Self:
-        model, columns = copy.deepcopy(self.model), history.columns
-        names = {"id_col": columns.id, "time_col": columns.time, "target_col": columns.target}
-        model.fit(*self._frames(history), use_init_models=True, **names, **self.options)
+        model = copy.deepcopy(self.model)
+        model.fit(*self._frames(history), use_init_models=True, **history.columns.keywords, **self.options)
         return replace(self, model=model)
 
     def predict(self, request: Request) -> Predictions:

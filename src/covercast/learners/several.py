@@ -49,10 +49,7 @@ class Several(Frozen, Learner):
     def predict(self, request: Request) -> Predictions:
         found: Predictions = {}
         for learner in self.learners:
-            answer = predict_or_average(learner, request)
-            # Any numbers in a function's frame pass for a model, and would go into a mean.
-            if len(answer) > 1 and isinstance(self, Committee) and hasattr(learner, "function"):
-                raise InputError(f"In a list, a function must return one model, not {list(answer)}. Drop the others.")
+            answer = self._ask(learner, request)
             if twice := sorted(set(answer) & set(found)):
                 raise InputError(f"Two of the learners have a model named {twice[0]!r}. Rename one.")
             found |= answer
@@ -60,6 +57,9 @@ class Several(Frozen, Learner):
 
     def unwrapped(self) -> Any:
         return [each.unwrapped() for each in self.learners]
+
+    def _ask(self, learner: Learner, request: Request) -> Predictions:
+        return predict_or_average(learner, request)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,3 +74,10 @@ class Committee(Several):
         if tails := [each for each in map(tails_of, members.values()) if each is not None]:
             quantiles = {q: point + ndtri(q) * side for q, side in zip((0.1, 0.9), np.mean(tails, axis=0), strict=True)}
         return {COMBINED: Prediction(point, quantiles, members=members)}
+
+    def _ask(self, learner: Learner, request: Request) -> Predictions:
+        answer = super()._ask(learner, request)
+        # Any numbers in a function's frame pass for a model, and would go into the mean.
+        if len(answer) > 1 and hasattr(learner, "function"):
+            raise InputError(f"In a list, a function must return one model, not {list(answer)}. Drop the others.")
+        return answer

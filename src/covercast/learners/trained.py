@@ -11,7 +11,7 @@ import pandas as pd
 from covercast.core.frozen import Frozen
 from covercast.errors import InputError
 from covercast.learners.adapters import AdapterOptions, Task, adapt, kind_of
-from covercast.learners.function import read_answer
+from covercast.learners.answers import read_answer
 from covercast.learners.prediction import Prediction, Predictions
 from covercast.learners.protocol import History, Learner, Request
 from covercast.learners.several import Several
@@ -74,6 +74,7 @@ class FittedMLForecast(Frozen, Learner):
 
     @property
     def warm_up(self) -> int:  # type: ignore[override]
+        # It imports MLForecast, which takes a second.
         from covercast.learners import stacked
 
         return stacked.warm_up(self.model.ts)
@@ -86,10 +87,8 @@ class FittedMLForecast(Frozen, Learner):
         # It keeps the history that it last forecast from.
         model, keys, asked = copy.copy(self.model), request.history.panel.keys, request.take(usable)
         model.ts = ts = copy.copy(model.ts)
-        ts.weight_col, ts.static_features = (
-            None,
-            [name for name in self._features if name in ts.static_features_.columns],
-        )
+        ts.static_features = [name for name in self._features if name in ts.static_features_.columns]
+        ts.weight_col = None
         dynamic = [name for name in self._features if name not in ts.static_features]
         # It takes the order of its features from the frame.
         columns = [ts.time_col, ts.target_col, *[ts.id_col] * (ts.id_col not in self._features), *self._features]
@@ -114,14 +113,12 @@ def as_trained(learner: Trained, options: AdapterOptions, task: Task) -> Trained
     members: Sequence[Learner]
     if kind in ("MLForecast", "AutoMLForecast"):
         models = [model] if kind == "MLForecast" else list(model.models_.values())
-        members, dates = [FittedMLForecast.of(each, task.panel) for each in models], models[0].ts.last_dates
+        members = [FittedMLForecast.of(each, task.panel) for each in models]
+        # After predict(new_df=...), an MLForecast has that frame's dates, and lacks what only training sets.
+        dates = models[0].ts.last_dates if hasattr(models[0].ts, "dropna") else None
     else:
-        members, dates = [adapt(model, options, task)], getattr(model, "last_dates", None)
-    if kind == "StatsForecast":
-        members = [_with_fitted_models(members[0], model, task.panel)]
-    # After predict(new_df=...), an MLForecast has that frame's dates, and lacks what only training sets.
-    if kind in ("MLForecast", "AutoMLForecast") and not hasattr(models[0].ts, "dropna"):
-        dates = None
+        adapted, dates = adapt(model, options, task), getattr(model, "last_dates", None)
+        members = [_with_fitted_models(adapted, model, task.panel) if kind == "StatsForecast" else adapted]
     if learner.until is None and dates is None:
         raise InputError(
             "Trained needs until=, the last time that the model was trained on, which it does not remember."

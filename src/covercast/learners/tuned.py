@@ -33,11 +33,10 @@ def tune(learner: Any, options: AdapterOptions, task: Task) -> Several:
     # The shortest series would set the longest lags that the search may try.
     series = keys.order[2 * (sizes - held_out)[keys.order] >= sizes.max() - held_out]
     history = History(panel, series, np.minimum(panel.end, cut)[series])
-    auto, static = copy.copy(learner), [*[columns.id] * columns.id_is_feature, *columns.static]
-    auto.fit_config = lambda trial: {**learner.fit_config(trial), "static_features": static}
-    names = {"id_col": columns.id, "time_col": columns.time, "target_col": columns.target}
+    auto = copy.copy(learner)
+    auto.fit_config = lambda trial: {**learner.fit_config(trial), "static_features": columns.static_features}
     with ml_frames.explained(history):
-        auto.fit(keys.to_native(history.to_frame()), h=task.horizon, **names, **search)
+        auto.fit(keys.to_native(history.to_frame()), h=task.horizon, **columns.keywords, **search)
     learners = []
     for name, model in auto.models_.items():
         chosen = auto.results_[name].best_trial.user_attrs["config"]["mlf_fit_params"]

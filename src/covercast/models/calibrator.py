@@ -178,8 +178,8 @@ class Calibrator(Calibrated):
         before, calibrations = self.backtest_, self._calibrations
         if forecasts is None and history is None:
             raise InputError("update needs forecasts, history or both.")
-        flagged = history if history is not None and stockout_col in history.columns else forecasts
-        panel = expecting(before.panel, history if flagged is None else flagged, stockout_col)
+        in_history = forecasts is None or (history is not None and stockout_col in history.columns)
+        panel = expecting(before.panel, history if in_history else forecasts, stockout_col)
         panel = panel if history is None else with_history(panel, history, self.gaps)
         needed = [name for each in calibrations for name in _needed(each)]
         backtest = (

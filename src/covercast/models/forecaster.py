@@ -286,7 +286,6 @@ class ConformalForecaster(Calibrated):
             return evaluate_forecasts(forecasts, table, by, level, gaps=gaps)
         statics = {column: keys.static(column).array.take(series) for column in columns.static}
         intervals = points.intervals(self._calibrations, check_levels(level))
-        names = {"id_col": columns.id, "time_col": columns.time, "target_col": columns.target}
         return evaluate(
             intervals,
             table.assign(**statics),
@@ -294,7 +293,7 @@ class ConformalForecaster(Calibrated):
             level=None,
             stockout_col=columns.stockout if columns.stockout in table else None,
             gaps=gaps,
-            **names,
+            **columns.keywords,
         )
 
     def update(

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from tqdm.auto import tqdm
 
 from covercast.backtesting.result import Backtest
-from covercast.backtesting.run import panel_for
+from covercast.backtesting.run import read_for
 from covercast.core.arrays import Ints, row_mean
 from covercast.core.levels import check_count
 from covercast.errors import InputError
@@ -22,7 +22,7 @@ from covercast.inventory.replenishment import DEFAULT_TERMS
 from covercast.inventory.simulation import Simulation
 from covercast.inventory.stockroom import Stockroom, Trade
 from covercast.inventory.textbook import Textbook, memory_of
-from covercast.learners.adapters import AdapterOptions, checked_learner, with_earlier_fit
+from covercast.learners.adapters import AdapterOptions
 from covercast.models.calibrated import check_seed
 from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.frames import Columns, Frame, to_pandas
@@ -145,14 +145,12 @@ def _read(model: ConformalForecaster, df: Frame, options: dict[str, Any]) -> tup
             if option != "closed_col" or own.closed not in own.dynamic
         }
         named = {option: name for option, name in named.items() if name in present}
-        options = named | {"static_features": [*own.static, *[own.id] * own.id_is_feature]} | options
+        options = named | {"static_features": own.static_features} | options
     names = Columns(**{role: options[option] for option, role in _NAMES.items() if option in options})
     learners = {name: value for name, value in options.items() if name not in (*_NAMES, *_TABLES, "static_features")}
-    learner = checked_learner(model.learner)
-    fit, static = with_earlier_fit(learner, df, AdapterOptions(learners), options.get("static_features"))
-    panel = panel_for(learner, df, fit, names, static, model.gaps, model.clean, *map(options.get, _TABLES))
-    columns = panel.keys.columns
-    return panel, options | {"static_features": [*columns.static, *[columns.id] * columns.id_is_feature]}
+    asked = AdapterOptions(learners), names, options.get("static_features"), model.gaps, model.clean
+    panel = read_for(model.learner, df, *asked, *map(options.get, _TABLES))[-1]
+    return panel, options | {"static_features": panel.keys.columns.static_features}
 
 
 def _items_and_span(

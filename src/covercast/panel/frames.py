@@ -58,6 +58,16 @@ class Columns:
         return sorted(names, key=lambda name: places.get(name, len(places)))
 
     @property
+    def keywords(self) -> dict[str, str]:
+        """The id, time and target columns, as arguments for a `fit` of ours or of Nixtla's."""
+        return {"id_col": self.id, "time_col": self.time, "target_col": self.target}
+
+    @property
+    def static_features(self) -> list[str]:
+        """The static columns as a learner is told of them, with the id if that is one."""
+        return [*[self.id] * self.id_is_feature, *self.static]
+
+    @property
     def by_row(self) -> list[str]:
         """The columns besides the target that have a value in every row."""
         return [*self.dynamic, *self.spare, *([self.weight] if self.weight else [])]

@@ -88,7 +88,7 @@ def read_panel(
 def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df", needs_features: bool = True) -> Panel:
     """The panel with new and restated rows, and new series, merged in."""
     columns = panel.keys.columns
-    needed = columns.by_row if needs_features and gaps != "missing" else []
+    needed = columns.by_row if needs_features else []
     table = to_pandas(df, name, [columns.id, columns.time, columns.target, *needed])
     if table.empty:
         return panel
@@ -96,12 +96,10 @@ def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df", needs_fea
     check_features(panel, table, needed, name)
     keys, series = admit_series(panel.keys, table, name)
     periods = keys.periods(table, name)
-    features = table.assign(**_stored_features(panel, set(columns.by_row) - set(table), series, periods))[
-        columns.by_row
-    ]
-    return assemble(
-        keys, Observations(series, periods, y, features, *marks_in(table, columns, name)), gaps, name, panel
-    )
+    stored = _stored_features(panel, set(columns.by_row) - set(table), series, periods)
+    features = table.reindex(columns=columns.by_row).assign(**stored)
+    rows = Observations(series, periods, y, features, *marks_in(table, columns, name))
+    return assemble(keys, rows, gaps, name, panel)
 
 
 def _stored_features(panel: Panel, names: set[str], series: Ints, periods: Ints) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def best_spread(
     if cases.is_total:
         model = StepwiseTotal(model, PlainSpread.of(cases.steps()), plain.history.growth)
     if cases.step_tails is not None:
-        usual, *others = (QuantileSpread.of(model, located, cases, share) for share in tuning.QUANTILE_SHARES)
+        usual, *others = QuantileSpread.candidates(model, located, cases)
         model, alone = others[-1] if follows_quantiles else usual, located
         located = model.mixed(alone, cases)
         for other in others if can_choose and not follows_quantiles else ():

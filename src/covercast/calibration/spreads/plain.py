@@ -7,7 +7,7 @@ import numpy as np
 from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.calibration.spreads.history import HistorySpread
-from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
+from covercast.calibration.spreads.protocol import LocationScale, SpreadModel, WrappingSpread
 from covercast.combination.forecast_range import Expectation, ForecastRange
 from covercast.core.arrays import Floats, row_mean
 from covercast.core.sums import stretch
@@ -50,16 +50,11 @@ class PlainSpread(SpreadModel):
 
 
 @dataclass(frozen=True)
-class StepwiseTotal(SpreadModel):
+class StepwiseTotal(WrappingSpread):
     """A model of totals that believes single steps outside the range, such as closed days, which a sum would hide."""
 
-    model: SpreadModel
     steps: PlainSpread
     growth: float
-
-    @property
-    def description(self) -> str:
-        return self.model.description
 
     def locate(self, cases: Cases) -> LocationScale:
         usual, factor, unusual_error = self.steps.as_usual(cases.steps())

@@ -163,6 +163,24 @@ class SpreadModel:
 
 
 @dataclass(frozen=True)
+class WrappingSpread(SpreadModel):
+    """A change to another model's spread, which keeps that model's centre."""
+
+    model: SpreadModel
+
+    @property
+    def description(self) -> str:
+        return self.model.description
+
+    @property
+    def has_baselines(self) -> bool:
+        return self.model.has_baselines
+
+    def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
+        return self.model.baseline_weights(cases)
+
+
+@dataclass(frozen=True)
 class RawErrors(SpreadModel):
     """No scale at all."""
 

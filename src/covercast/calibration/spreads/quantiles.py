@@ -7,13 +7,12 @@ import numpy as np
 
 from covercast import tuning
 from covercast.backtesting.cases import Cases
-from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
-from covercast.calibration.spreads.widened import is_new
+from covercast.calibration.spreads.protocol import LocationScale, SpreadModel, WrappingSpread
 from covercast.core.arrays import Floats, row_mean
 
 
 @dataclass(frozen=True)
-class QuantileSpread(SpreadModel):
+class QuantileSpread(WrappingSpread):
     """Each tail is a geometric mix of the learner's own and another model's, which stands alone where there is none.
 
     Attributes:
@@ -21,18 +20,19 @@ class QuantileSpread(SpreadModel):
         width: (H,) the usual size of the learner's tails over the model's, which the mix takes out.
     """
 
-    model: SpreadModel
     share: float
     width: Floats
 
     @classmethod
-    def of(cls, model: SpreadModel, located: LocationScale, cases: Cases, share: float) -> Self:
+    def candidates(cls, model: SpreadModel, located: LocationScale, cases: Cases) -> list[Self]:
+        """A mix at each share that the learner may have."""
         ratios = _own_tails(cases, located).mean(axis=0) / located.scale
         if not (known := np.isfinite(ratios)).any():
-            return cls(model, 0.0, np.ones(ratios.shape[1]))
+            return [cls(model, 0.0, np.ones(ratios.shape[1]))] * len(tuning.QUANTILE_SHARES)
         ratios = np.minimum(ratios, np.quantile(ratios[known], 1 - tuning.WILD_SHARE))
         width = row_mean(ratios.T)
-        return cls(model, share, np.where(width > 0, width, np.nanmean(ratios) or 1.0))
+        width = np.where(width > 0, width, np.nanmean(ratios) or 1.0)
+        return [cls(model, share, width) for share in tuning.QUANTILE_SHARES]
 
     @property
     def description(self) -> str:
@@ -46,20 +46,13 @@ class QuantileSpread(SpreadModel):
         ratios = np.nan_to_num(own / usual + tuning.QUANTILE_OFFSET, nan=1.0)
         return located.with_tails(*usual * ratios**self.share)
 
-    @property
-    def has_baselines(self) -> bool:
-        return self.model.has_baselines
-
-    def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
-        return self.model.baseline_weights(cases)
-
 
 def _own_tails(cases: Cases, located: LocationScale) -> Floats:
     """(2, P, H) below and above. A total takes only its size from them, since a sum is less skewed than its steps."""
     if cases.step_tails is None:
         return np.full((2, *cases.point.shape), np.nan)
     # A new series is widened for its youth later, and the learner's own doubt would count it twice.
-    tails = np.where(is_new(cases), np.nan, cases.step_tails)
+    tails = np.where(cases.is_new, np.nan, cases.step_tails)
     if not cases.is_total:
         return tails
     return cases.accumulate(tails.mean(axis=0)) * np.array(located.tails) / located.scale

@@ -6,24 +6,19 @@ import numpy as np
 
 from covercast import tuning
 from covercast.backtesting.cases import Cases
-from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
-from covercast.core.arrays import Bools, Floats
+from covercast.calibration.spreads.protocol import LocationScale, SpreadModel, WrappingSpread
+from covercast.core.arrays import Floats
 
 
 @dataclass(frozen=True)
-class WidenedSpread(SpreadModel):
+class WidenedSpread(WrappingSpread):
     """A model, widened for what its backtest seldom held: series younger than `least_age`, gaps, and launches."""
 
-    model: SpreadModel
     least_age: float
 
     @classmethod
     def of(cls, model: SpreadModel, cases: Cases) -> WidenedSpread:
-        return cls(model, float(np.quantile(_ages(cases), tuning.YOUNG_QUANTILE)))
-
-    @property
-    def description(self) -> str:
-        return self.model.description
+        return cls(model, float(np.quantile(cases.ages, tuning.YOUNG_QUANTILE)))
 
     def locate(self, cases: Cases) -> LocationScale:
         def doubt(age: Floats | float) -> Floats:
@@ -35,24 +30,17 @@ class WidenedSpread(SpreadModel):
         unseen_for = np.isfinite(cases.history[:, ::-1]).argmax(axis=1, keepdims=True)
         blind = (1 + unseen_for / tuning.TREND_WIDTH) ** tuning.BLIND_POWER
         located = replace(
-            located, scale=located.scale * blind * np.maximum(doubt(_ages(cases)) / doubt(self.least_age), 1)
+            located, scale=located.scale * blind * np.maximum(doubt(cases.ages) / doubt(self.least_age), 1)
         )
         if not np.any(cases.discrete):
             return located
         # A few values cannot show that a seller is lumpy, and the tails of lumpy ones would come on top of its youth.
-        as_poisson = np.sqrt(np.abs(located.location)) * (is_new(cases) & cases.is_count)
+        as_poisson = np.sqrt(np.abs(located.location)) * (cases.is_new & cases.is_count)
         located = replace(located, stratum=np.maximum(located.stratum, as_poisson))
         # Demand that a count has never come near is at least as unsure as a Poisson count, however quiet it was.
         unseen = cases.step_point - 2 * np.nan_to_num(np.fmax.reduce(cases.history, axis=1, keepdims=True)) - 1
         least = np.sqrt(cases.accumulate(np.maximum(unseen, 0) * cases.discrete))
         return located.where(least == 0, located.with_tails(*np.maximum(located.tails, least)))
-
-    @property
-    def has_baselines(self) -> bool:
-        return self.model.has_baselines
-
-    def baseline_weights(self, cases: Cases) -> dict[str, Floats]:
-        return self.model.baseline_weights(cases)
 
 
 def in_whole_units(located: LocationScale, cases: Cases) -> LocationScale:
@@ -61,13 +49,3 @@ def in_whole_units(located: LocationScale, cases: Cases) -> LocationScale:
     """
     scale = np.maximum(located.scale, tuning.LEAST_COUNT_SPREAD * cases.is_count)
     return replace(located, scale=scale, stratum=located.stratum * located.scale / scale)
-
-
-def is_new(cases: Cases) -> Bools:
-    """(P, 1) whether a series is too young for its values to say how it varies."""
-    return _ages(cases) < tuning.TREND_WIDTH
-
-
-def _ages(cases: Cases) -> Floats:
-    """(P, 1) how many periods of history each pair has, counting none as one."""
-    return np.maximum(np.isfinite(cases.history).sum(axis=1, keepdims=True), 1.0)
