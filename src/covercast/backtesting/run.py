@@ -21,7 +21,7 @@ from covercast.learners.adapters import (
     with_earlier_fit,
 )
 from covercast.limits import MAX_HORIZON
-from covercast.panel.declarations import with_closed_dates, with_stockouts
+from covercast.panel.declarations import with_closed_dates, with_events, with_stockouts
 from covercast.panel.frames import Columns, Frame
 from covercast.panel.panel import Panel
 from covercast.panel.read import read_panel
@@ -42,6 +42,8 @@ def backtest(
     clean: bool = True,
     stockout_col: str | None = None,
     closed_col: str | None = None,
+    country: str | None = None,
+    events: Frame | None = None,
     id_col: str = "unique_id",
     time_col: str = "ds",
     target_col: str = "y",
@@ -67,6 +69,8 @@ def backtest(
         clean: as in `ConformalForecaster`.
         stockout_col: as in `ConformalForecaster.fit`.
         closed_col: as in `ConformalForecaster.fit`.
+        country: as in `ConformalForecaster`.
+        events: as in `ConformalForecaster.fit`.
         id_col: the id column.
         time_col: the time column.
         target_col: the target column.
@@ -89,7 +93,9 @@ def backtest(
     """
     options = AdapterOptions(learner_fit_options, n_jobs, as_cross_validation=True)
     names = Columns(id_col, time_col, target_col, stockout=stockout_col, closed=closed_col)
-    backtester, panel = prepare(learner, df, horizon, options, names, static_features, gaps, clean, input_size)
+    backtester, panel = prepare(
+        learner, df, horizon, options, names, static_features, gaps, clean, input_size, country=country, events=events
+    )
     if level is not None:
         backtester = replace(backtester, learner=backtester.learner.with_quantiles(check_levels(level)))
     origins = origins_for(backtester.learner, panel, horizon, n_windows, step_size)
@@ -110,12 +116,17 @@ def prepare(
     input_size: int | None = None,
     stockouts: Frame | None = None,
     closures: Frame | None = None,
+    *,
+    country: str | None = None,
+    events: Frame | None = None,
 ) -> tuple[Backtester, Panel]:
     """Check the options and the frame, and give the learner's backtester and the panel."""
     check_count(horizon, "horizon", MAX_HORIZON)
     if input_size is not None:
         check_count(input_size, "input_size")
-    learner, options, panel = read_for(learner, df, options, names, static_features, gaps, clean, stockouts, closures)
+    learner, options, panel = read_for(
+        learner, df, options, names, static_features, gaps, clean, stockouts, closures, country=country, events=events
+    )
     check_forecast_size(len(panel.keys), horizon, "Shorten the horizon, or split the series as a cluster does.")
     task = Task(panel, horizon, len(df[names.time].unique()))
     return Backtester(adapt(learner, options, task), horizon, input_size), panel
@@ -131,6 +142,9 @@ def read_for(
     clean: bool,
     stockouts: Frame | None = None,
     closures: Frame | None = None,
+    *,
+    country: str | None = None,
+    events: Frame | None = None,
 ) -> tuple[Any, AdapterOptions, Panel]:
     """The checked learner, its completed options, and the frame as it is to see it. Nothing is tuned or loaded."""
     if gaps not in ("error", "zero", "unknown"):
@@ -144,4 +158,4 @@ def read_for(
     panel = with_closed_dates(with_stockouts(replace(panel, cleans=check_flag(clean, "clean")), stockouts), closures)
     if not panel.is_known.any():
         raise InputError("No row of df says anything of demand: all are blank, closed or out of stock.")
-    return learner, options, panel
+    return learner, options, with_events(panel, events, country)

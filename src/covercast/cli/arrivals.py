@@ -25,6 +25,7 @@ def take_in(
     model: covercast.ConformalForecaster,
     sales: pd.DataFrame,
     stockouts: pd.DataFrame | None,
+    events: pd.DataFrame | None,
     layout: Layout,
     state: State,
 ) -> tuple[pd.DataFrame, dict[str, int], list[Doubt]]:
@@ -43,7 +44,11 @@ def take_in(
     if model.columns_.stockout and flag is None and stockouts is None:
         log.warning("No stock-outs came tonight, so these sales are taken as demand. Pass --stockouts if any ran out.")
     history = model.update(
-        _with_stored_statics(sales, latest, layout), flag, stockouts=stockouts, closures=closures.remembered(state)
+        _with_stored_statics(sales, latest, layout),
+        flag,
+        stockouts=stockouts,
+        closures=closures.remembered(state),
+        events=events,
     ).history()
     totals = ledger.date_totals(history, layout)
     arrived = totals.index[totals.ne(before.reindex(totals.index)).any(axis=1)]

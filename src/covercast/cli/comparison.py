@@ -44,7 +44,7 @@ def compare_methods(
 ) -> tuple[str, dict[str, Any]]:
     """Compare the methods. Returns what to print, and the same facts for a JSON summary."""
     models.check_horizon(training.horizon)
-    check_destinations([out] if out else [], [], [training.sales])
+    check_destinations([out] if out else [], [], [*filter(None, [training.sales, training.events])])
     methods, levels = methods or USUAL, check_levels(levels or LEVELS, "--level")
     lines, layout = models.read_history(training)
     sales = whole_periods(lines, layout)
@@ -58,11 +58,12 @@ def compare_methods(
         engines,
         combine=training.combine or "both",
         maximum=training.maximum,
+        country=training.country,
         level=levels,
         gaps=layout.gaps(training.gaps.value),
         clean=not training.no_clean,
         progress=models.bar(),
-        **models.fit_options(sales, layout),
+        **models.fit_options(training, sales, layout),
     )
     if out:
         with drafts() as batch:

@@ -35,6 +35,7 @@ from covercast.errors import InputError
 from covercast.evaluation.drift import drift_in
 from covercast.models.calibrated import saved_bytes
 from covercast.reading.dialect import Dialect
+from covercast.reading.events import read_events
 from covercast.reading.layout import Layout
 from covercast.reading.sales import read_later
 from covercast.reading.side_tables import read_future, read_new_items, read_stockouts
@@ -60,7 +61,7 @@ def forecast(
 ) -> Summary:
     """Fit on a history, write the results, and start a state folder if one is named."""
     models.check_horizon(training.horizon)
-    contents = _checked(contents, [training.sales, training.items, *side.paths], folder, to)
+    contents = _checked(contents, [training.sales, training.items, training.events, *side.paths], folder, to)
     future_file = Path(contents.future) if contents.future else None
     lines, layout = models.read_history(training, future_file)
     sales, (stockouts, new_items) = whole_periods(lines, layout), _side_tables(side, layout, training.dialect)
@@ -81,7 +82,8 @@ def forecast(
         elif state:
             ledger.take_up_issued(state, layout)
         model = models.build(training, sales, layout, method, contents.levels)
-        model.fit(sales, **models.fit_options(sales, layout), stockouts=stockouts, closures=closures.remembered(state))
+        options = models.fit_options(training, sales, layout)
+        model.fit(sales, **options, stockouts=stockouts, closures=closures.remembered(state))
         model = model if new_items is None else model.add_items(new_items)
         if state:
             if layout.summed_to:
@@ -109,14 +111,15 @@ def update(
     with locked_state(folder, wait) as state:
         tonight = contents.terms
         layout, dialect, contents = recall(state, night.dialect, contents)
-        contents = _checked(contents, [night.sales, night.items, *side.paths], folder, to)
+        contents = _checked(contents, [night.sales, night.items, night.events, *side.paths], folder, to)
         model, future_file = models.load(state), Path(contents.future) if contents.future else None
         calendar = model.backtest_.panel.keys.calendar
         keep_calendar(layout, calendar, Spacing(night.freq, night.sum))
         sales = read_later(night.sales, layout, dialect, night.items, future_file)
         (stockouts, new_items), future = _side_tables(side, layout, dialect), read_future(future_file, layout, dialect)
         terms = tonights_terms(state, read_terms(contents.terms, tonight, layout, dialect), tonight, contents, to)
-        totals, news, doubts = take_in(model, sales, stockouts, layout, state)
+        events = read_events(night.events, layout, dialect)
+        totals, news, doubts = take_in(model, sales, stockouts, events, layout, state)
         model = model if new_items is None else model.add_items(new_items)
         log.info("Read %s rows from %s. New or changed dates: %d.", f"{len(sales):,}", night.sales, news["new_dates"])
         if layout.dynamic:

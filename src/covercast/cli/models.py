@@ -18,6 +18,7 @@ from covercast.panel.calendar import Calendar
 from covercast.panel.frequency import frequency_of
 from covercast.panel.marks import STOCKOUT_COLUMN
 from covercast.reading import sales as sales_files
+from covercast.reading.events import read_events
 from covercast.reading.flags import CLOSED
 from covercast.reading.layout import Layout
 from covercast.reading.spacing import Spacing
@@ -72,9 +73,10 @@ def flag_roles(sales: pd.DataFrame, layout: Layout) -> dict[str, Any]:
     }
 
 
-def fit_options(sales: pd.DataFrame, layout: Layout) -> dict[str, Any]:
-    """The library's arguments for the role of each column."""
-    return {"static_features": layout.static, **layout.roles, **flag_roles(sales, layout)}
+def fit_options(training: Training, sales: pd.DataFrame, layout: Layout) -> dict[str, Any]:
+    """The library's arguments for the role of each column, and the events."""
+    events = read_events(training.events, layout, training.dialect)
+    return {"static_features": layout.static, **layout.roles, **flag_roles(sales, layout), "events": events}
 
 
 def calendar_of(sales: pd.DataFrame, layout: Layout) -> Calendar:
@@ -113,4 +115,5 @@ def build(
         gaps=layout.gaps(training.gaps.value),
         clean=not training.no_clean,
         progress=bar(),
+        country=training.country,
     )

@@ -96,6 +96,9 @@ Sum = Annotated[bool, option("--sum", help="Add up several rows for an item and 
 ItemsFile = Annotated[
     Path | None, option(metavar="FILE", help="A table by item of static features, such as department.")
 ]
+EventsFile = Annotated[
+    Path | None, option(metavar="FILE", help="Your own events for all items, past and future: date and event.")
+]
 Wait = Annotated[float, option(metavar="SECONDS", min=0, help="How long to wait for another run.", show_default=True)]
 
 
@@ -179,6 +182,10 @@ class Training:
     ] = None
     sum: Sum = False
     items: ItemsFile = None
+    country: Annotated[
+        str | None, option(metavar="CODE", help="Whose holidays the sales follow, such as US or DE-BW.")
+    ] = None
+    events: EventsFile = None
     gaps: Annotated[
         GapRule, option(help="What missing dates mean: `zero` for no sale, `unknown` for no record.", show_default=True)
     ] = GapRule.error
@@ -216,6 +223,7 @@ class Night:
     ] = None
     sum: Sum = False
     items: ItemsFile = None
+    events: EventsFile = None
     dialect: DialectOptions
 
 

@@ -38,7 +38,8 @@ def simulate_orders(
     training: Training, stockouts: Path | None, method: MethodName, given: Given, playback: Playback
 ) -> tuple[str, dict[str, Any]]:
     """Simulate, and write the results. Returns what to print, and the same facts for a JSON summary."""
-    inputs = [Path(file) for file in (training.sales, stockouts, *given.values()) if isinstance(file, str | Path)]
+    files = (training.sales, training.events, stockouts, *given.values())
+    inputs = [Path(file) for file in files if isinstance(file, str | Path)]
     tables = [path for path in (playback.out, playback.curve) if path]
     check_destinations(tables, [playback.report] if playback.report else [], inputs)
     lines, layout = models.read_history(training)
@@ -62,7 +63,7 @@ def simulate_orders(
         n_reviews=playback.reviews,
         retrain_every=playback.retrain_every,
         **arguments(terms, items, layout, calendar, sales[layout.time].max()),
-        **models.fit_options(sales, layout),
+        **models.fit_options(training, sales, layout),
         stockouts=ran_out,
     )
     with drafts() as batch:

@@ -21,7 +21,8 @@ from covercast.learners.adapters import checked_learner, frequency_asked, with_f
 from covercast.models.calibrated import check_seed, combines
 from covercast.models.forecaster import ConformalForecaster
 from covercast.panel.calendar import distinct_times
-from covercast.panel.frames import is_frame, numeric_column, to_pandas
+from covercast.panel.countries import checked_country
+from covercast.panel.frames import Frame, is_frame, numeric_column, to_pandas
 from covercast.panel.frequency import frequency_of
 from covercast.panel.knowledge.exceptions import EXCEPTION_COLUMNS
 from covercast.storage.store import absolute
@@ -129,6 +130,7 @@ class DistributedForecaster:
         *,
         stockout_col: str | None = None,
         closed_col: str | None = None,
+        events: Frame | None = None,
         **learner_fit_options: Any,
     ) -> Self:
         """Fit every partition, in place of whatever state the folder held.
@@ -142,6 +144,7 @@ class DistributedForecaster:
             target_col: the target column.
             stockout_col: as in `ConformalForecaster.fit`.
             closed_col: as in `ConformalForecaster.fit`.
+            events: as in `ConformalForecaster.fit`: a pandas or Polars table, which every partition gets.
             **learner_fit_options: as in `ConformalForecaster.fit`.
 
         Returns:
@@ -185,6 +188,7 @@ class DistributedForecaster:
                 learner, frequency_of(distinct_times(routing.distinct(engine, frame, time_col))[1])
             )
         settled = {"learner": learner, "random_state": check_seed(self.model.random_state), "progress": False}
+        settled["country"] = None if self.model.country is None else checked_country(self.model.country)
         state = ClusterState(self._path)
         state.load()
         state.notes = {
@@ -196,9 +200,11 @@ class DistributedForecaster:
             "columns": columns,
             "partitions": {},
         }
-        return self._advance(engine, state, frame)
+        return self._advance(engine, state, frame, events=events)
 
-    def update(self, df: Any, retrain: bool = False, stockout_col: str | None = None) -> Self:
+    def update(
+        self, df: Any, retrain: bool = False, stockout_col: str | None = None, *, events: Frame | None = None
+    ) -> Self:
         """Take new actuals, as `ConformalForecaster.update` does.
 
         A partition without rows keeps its state. A new one is fitted as soon as it has enough history.
@@ -207,6 +213,7 @@ class DistributedForecaster:
             df: a long frame of the new rows, with any partition column.
             retrain: whether to train the learners again too.
             stockout_col: as in `ConformalForecaster.update`.
+            events: as in `ConformalForecaster.update`. Partitions without rows get them too.
 
         Returns:
             This forecaster, updated.
@@ -227,7 +234,7 @@ class DistributedForecaster:
         ]
         frame = routing.on_engine(engine, df, "df", [*required, *filter(None, [stockout_col])])
         routing.check_key_types(frame.schema, required[:3])
-        return self._advance(engine, state, frame, retrain)
+        return self._advance(engine, state, frame, retrain, events)
 
     def retrain(self) -> Self:
         """Train each partition's learner on all its history so far.
@@ -444,12 +451,16 @@ class DistributedForecaster:
             self._last_engine = routing.engine_for(None, frames)
         return self._last_engine
 
-    def _advance(self, engine: Any, state: ClusterState, frame: Any, retrain: bool = False) -> Self:
+    def _advance(
+        self, engine: Any, state: ClusterState, frame: Any, retrain: bool = False, events: Frame | None = None
+    ) -> Self:
+        if events is not None:
+            state.add_events(events)
         index = state.notes
         fills = frame is not None and index["model"]["gaps"] != "error"
         times = routing.distinct(engine, frame, index["fit"]["time_col"]) if fills else None
         level = min([_USUAL_LEVEL, *(entry["max_level"] for entry in state.fitted.values())])
-        task = tasks.Advance(state, times, retrain, level if index["partitions"] else 0)
+        task = tasks.Advance(state, times, retrain, level if index["partitions"] else 0, events is not None)
         reports = tasks.reports_of(engine, state, {} if frame is None else {"df": frame}, task)
         if errors := {name: report["error"] for name, report in reports.items() if "error" in report}:
             raise InputError(f"Nothing was changed. {tasks.first_of(errors)}")

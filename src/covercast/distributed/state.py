@@ -12,6 +12,8 @@ import pyarrow as pa
 
 from covercast.distributed.routing import Partitioning
 from covercast.errors import StateError
+from covercast.panel.events import Events
+from covercast.panel.frames import Columns, Frame
 from covercast.storage.store import Store
 
 
@@ -43,6 +45,16 @@ class ClusterState(Store):
     def keys(self) -> Any:
         """The schema of any partition column, the id and the time, in that order."""
         return fugue.Schema(self.notes["keys"])
+
+    @property
+    def events(self) -> pd.DataFrame | None:
+        """All the user's events so far, which a partition that joins later needs too."""
+        return self.notes["events"].table(self.keys.names[-1]) if "events" in self.notes else None
+
+    def add_events(self, events: Frame) -> None:
+        time = self.keys.fields[-1]
+        known = self.notes.get("events", Events())
+        self.notes["events"] = known.updated(events, Columns(self.id_col, time.name), getattr(time.type, "tz", None))
 
     @property
     def partitioning(self) -> Partitioning:

@@ -57,12 +57,14 @@ class Advance:
     Attributes:
         times: where gaps are filled, the whole frame's times, which a partition with no row then cannot see.
         min_level: the level that a new partition's scores must support before it is put to use.
+        new_events: whether the state's events have just been added to.
     """
 
     state: ClusterState
     times: pd.Series | None
     retrain: bool = False
     min_level: float = 0
+    new_events: bool = False
 
     def __call__(self, partition: str, tables: Tables) -> pd.DataFrame:
         rows = tables.get("df", pd.DataFrame())
@@ -70,7 +72,7 @@ class Advance:
         try:
             if entry is None or entry["waiting"]:
                 report = self._start(partition, rows, entry)
-            elif len(rows) or self.retrain or self.times is not None:
+            elif len(rows) or self.retrain or self.new_events or self.times is not None:
                 report = entry | self._carry_on(partition, rows)
             else:
                 report = entry | {"file": self.state.files[partition]}
@@ -100,7 +102,7 @@ class Advance:
         table = table.reindex(columns=list(dict.fromkeys([*self.state.notes["columns"], *flags])))
         try:
             with warnings.catch_warnings(action="ignore", category=DataWarning):
-                level = float(model.fit(table, **options).summary()["max_level"].min())
+                level = float(model.fit(table, events=self.state.events, **options).summary()["max_level"].min())
             waiting = "" if level >= self.min_level else f"Its scores support levels only up to {level:.3g}."
         except InputError as error:
             # Faulty rows are refused here. Sound ones that cannot be fitted wait for more history.
@@ -120,10 +122,11 @@ class Advance:
     def _carry_on(self, partition: str, rows: pd.DataFrame) -> dict[str, Any]:
         model = ConformalForecaster.load(self.state.path_of(partition))
         before, flag = model.backtest_.panel, self._names.stockout
+        events = self.state.events if self.new_events else None
         with warnings.catch_warnings(action="ignore", category=DataWarning):
             if len(rows):
-                model.update(rows, flag if flag in rows else None)
-            model.update(self._closing_rows(model.history(last=1)))
+                model.update(rows, flag if flag in rows else None, events=events)
+            model.update(self._closing_rows(model.history(last=1)), events=events)
         report = self._save(partition, saved_bytes(model.retrain() if self.retrain else model), model.history(last=1))
         return report | {"notice": gross_notice(model.backtest_.panel, before)}
 

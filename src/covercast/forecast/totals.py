@@ -144,7 +144,7 @@ class Groups:
         np.minimum.at(start, group, source.start[series])
         np.minimum.at(end, group, source.end[series])
         offsets = offsets_of(np.maximum(end - start + 1, 0))
-        empty = Panel(self.keys, start, offsets, np.zeros(0), pd.DataFrame())
+        empty = Panel(self.keys, start, offsets, np.zeros(0), pd.DataFrame(), events=source.events)
         sizes = np.maximum(end[group] - source.start[series] + 1, 0)
         rows, into = (
             source.rows(series, source.start[series], sizes),

@@ -51,6 +51,8 @@ def compare(
     clean: bool = True,
     stockout_col: str | None = None,
     closed_col: str | None = None,
+    country: str | None = None,
+    events: Frame | None = None,
     id_col: str = "unique_id",
     time_col: str = "ds",
     target_col: str = "y",
@@ -83,6 +85,8 @@ def compare(
         clean: as in `backtest`.
         stockout_col: as in `backtest`.
         closed_col: as in `backtest`.
+        country: as in `backtest`.
+        events: as in `backtest`.
         id_col: as in `backtest`.
         time_col: as in `backtest`.
         target_col: as in `backtest`.
@@ -119,7 +123,9 @@ def compare(
     twinned = [] if always else list(named) if combine == "both" else list(named)[: is_default and combine is None]
     options = AdapterOptions(learner_fit_options, n_jobs)
     names = Columns(id_col, time_col, target_col, stockout=stockout_col, closed=closed_col)
-    plain, panel = prepare(learner, df, horizon, options, names, static_features, gaps, clean)
+    plain, panel = prepare(
+        learner, df, horizon, options, names, static_features, gaps, clean, country=country, events=events
+    )
     bounds = sorted({value for each in specifications.values() for value in each.quantile_levels})
     plain = replace(plain, learner=plain.learner.with_quantiles(bounds)) if bounds else plain
     origins = origins_for(plain.learner, panel, horizon, n_windows, step_size)

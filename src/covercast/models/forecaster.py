@@ -24,7 +24,7 @@ from covercast.learners.prediction import from_columns
 from covercast.methods.method import Method, specification_of
 from covercast.models.calibrated import Calibrated, calibrate, check_seed, combines
 from covercast.models.state import FittedState
-from covercast.panel.declarations import expecting, with_closed_dates, with_stockouts
+from covercast.panel.declarations import expecting, with_closed_dates, with_events, with_stockouts
 from covercast.panel.frames import Columns, Frame, to_pandas
 from covercast.panel.knowledge.exceptions import warn_of_gross
 from covercast.panel.new_items import with_new_items
@@ -60,6 +60,7 @@ class ConformalForecaster(Calibrated):
         random_state: the seed of every random choice.
         progress: whether to show a bar; by default on a terminal or in a notebook.
         input_size: the periods in a sliding training window. By default the window expands.
+        country: whose holidays the series follow: a code such as "US", or with a subdivision "DE-BW".
 
     Examples:
         >>> from covercast import ConformalForecaster
@@ -87,6 +88,7 @@ class ConformalForecaster(Calibrated):
     random_state: int = 0
     progress: bool | None = None
     input_size: int | None = None
+    country: str | None = None
 
     _saved_as = "forecaster"
 
@@ -102,6 +104,7 @@ class ConformalForecaster(Calibrated):
         stockouts: Frame | None = None,
         closed_col: str | None = None,
         closures: Frame | None = None,
+        events: Frame | None = None,
         **learner_fit_options: Any,
     ) -> Self:
         """Backtest the learner, calibrate on its errors, and train it on all the history.
@@ -118,6 +121,8 @@ class ConformalForecaster(Calibrated):
             closed_col: a column that is true on days with no demand, here and in `X_df`. By default a feature named
                 `closed` or `is_closed`, or the opposite of `open` or `is_open`.
             closures: a table of past dates that were closed, for the ids beside them or for all series.
+            events: a table of the time and an `event` name, with a row for each day, past or future. They hold for all
+                series.
             **learner_fit_options: passed to `MLForecast.fit`, such as `max_horizon` or `weight_col`. `"auto"` takes
                 only `weight_col`, an AutoMLForecast the options of its search, and a NeuralForecast `val_size`.
 
@@ -154,6 +159,8 @@ class ConformalForecaster(Calibrated):
             self.input_size,
             stockouts,
             closures,
+            country=self.country,
+            events=events,
         )
         backtester = specification.configure(backtester, seed)
         learner = backtester.learner
@@ -303,6 +310,7 @@ class ConformalForecaster(Calibrated):
         *,
         stockouts: Frame | None = None,
         closures: Frame | None = None,
+        events: Frame | None = None,
     ) -> Self:
         """Take new actuals: score the forecasts that have come due, adapt, and move the origin.
 
@@ -314,6 +322,7 @@ class ConformalForecaster(Calibrated):
             stockout_col: as in `fit`; by default the one last named, if `df` has it.
             stockouts: as in `fit`. It may flag earlier dates too.
             closures: as in `fit`.
+            events: as in `fit`. It replaces all the days of the names that it holds, and other names are kept.
 
         Returns:
             This forecaster, updated.
@@ -334,7 +343,7 @@ class ConformalForecaster(Calibrated):
             Timestamp('2017-12-02 00:00:00')
         """
         state = self._state
-        panel = extend_panel(expecting(state.panel, df, stockout_col), df, state.gaps)
+        panel = with_events(extend_panel(expecting(state.panel, df, stockout_col), df, state.gaps), events)
         updated = state.updated(with_closed_dates(with_stockouts(panel, stockouts, state.panel), closures))
         warn_of_gross(updated.panel, state.panel)
         self.state_ = updated

@@ -63,7 +63,7 @@ def simulate(
 
     Args:
         model: a forecaster with one model, whose horizon spans the lead time and review period. It is never changed.
-            If it is fitted, the names and roles of its columns are the default.
+            If it is fitted, the names and roles of its columns, and its events, are the default.
         df: the history, as `fit` takes it.
         lead_time: as in `replenish`. An uncertain one is drawn for each order, alike for all policies.
         review_period: as in `replenish`.
@@ -146,10 +146,14 @@ def _read(model: ConformalForecaster, df: Frame, options: dict[str, Any]) -> tup
         }
         named = {option: name for option, name in named.items() if name in present}
         options = named | {"static_features": own.static_features} | options
+        if (events := model.backtest_.panel.events) is not None:
+            options = {"events": events.table(options.get("time_col", Columns.time))} | options
     names = Columns(**{role: options[option] for option, role in _NAMES.items() if option in options})
-    learners = {name: value for name, value in options.items() if name not in (*_NAMES, *_TABLES, "static_features")}
+    ours = (*_NAMES, *_TABLES, "static_features", "events")
+    learners = {name: value for name, value in options.items() if name not in ours}
     asked = AdapterOptions(learners), names, options.get("static_features"), model.gaps, model.clean
-    panel = read_for(model.learner, df, *asked, *map(options.get, _TABLES))[-1]
+    tables = map(options.get, _TABLES)
+    panel = read_for(model.learner, df, *asked, *tables, country=model.country, events=options.get("events"))[-1]
     return panel, options | {"static_features": panel.keys.columns.static_features}
 
 

@@ -1,6 +1,6 @@
 """Lay rows out as series without gaps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -70,7 +70,8 @@ def assemble(keys: Keys, rows: Observations, gaps: str, name: str, base: Panel |
     marks = _marks(rows, base, replaced)
     marks = absent * ABSENT if marks is None else np.where(absent, ABSENT, marks[source])
     table = pd.DataFrame(features, index=pd.RangeIndex(len(y)), copy=False)
-    panel = Panel(keys, start, offsets, y, table, marks if marks.any() else None, base is not None and base.cleans)
+    panel = Panel(keys, start, offsets, y, table, marks if marks.any() else None)
+    panel = panel if base is None else replace(panel, cleans=base.cleans, events=base.events)
     if absent.any():
         _fill(panel, absent, _before_first_row(panel, rows, awaited), gaps, name)
     if base is not None and gaps == "error":

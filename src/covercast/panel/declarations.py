@@ -1,4 +1,4 @@
-"""Stock-outs and closures that come apart from the sales: under another name, or in a table of their own."""
+"""Stock-outs, closures and events that come apart from the sales: under another name, or in a table of their own."""
 
 from dataclasses import replace
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from covercast.core.arrays import ranges
 from covercast.errors import InputError
+from covercast.panel.countries import checked_country
+from covercast.panel.events import Events
 from covercast.panel.frames import Frame, to_pandas
 from covercast.panel.marks import CLOSED, IN_STOCK, STOCKOUT, STOCKOUT_COLUMN, checked_flags
 from covercast.panel.panel import Panel
@@ -76,3 +78,19 @@ def with_closed_dates(panel: Panel, closures: Frame | None) -> Panel:
     marks = np.zeros(len(panel.y), np.uint8) if panel.marks is None else panel.marks.copy()
     marks[rows[~(panel.y[rows] > 0)]] |= CLOSED
     return replace(panel, marks=marks)
+
+
+def with_events(panel: Panel, events: Frame | None, country: str | None = None) -> Panel:
+    """The panel with a country's holidays, and with a table's days in place of those that its names had."""
+    if events is None and country is None:
+        return panel
+    columns, calendar = panel.keys.columns, panel.keys.calendar
+    if calendar.days is None:
+        raise InputError(
+            f"A country and events need dates, but column '{columns.time}' holds integers. Give dates there, or mark "
+            "the events in a known-future feature."
+        )
+    known = panel.events or Events()
+    known = known if country is None else replace(known, country=checked_country(country))
+    known = known if events is None else known.updated(events, columns, getattr(calendar.anchor.dtype, "tz", None))
+    return replace(panel, events=known if known.country or known.days else None)

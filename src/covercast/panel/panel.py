@@ -10,6 +10,7 @@ import pandas as pd
 
 from covercast.core.arrays import Bools, Floats, Ints, offsets_of, ranges
 from covercast.core.frozen import Frozen
+from covercast.panel.events import Events
 from covercast.panel.frames import as_numbers
 from covercast.panel.keys import Keys
 from covercast.panel.knowledge.cells import Knowledge
@@ -28,6 +29,7 @@ class Panel(Frozen):
         features: the known-future features and weights, row for row with `y`.
         marks: stock-outs, closures and dates without a row, row for row; or None.
         cleans: whether spikes and absurd runs of zeros are looked for.
+        events: the holidays and the user's own events, or None if there are neither.
     """
 
     keys: Keys
@@ -37,6 +39,7 @@ class Panel(Frozen):
     features: pd.DataFrame
     marks: Marks | None = None
     cleans: bool = False
+    events: Events | None = None
 
     @cached_property
     def sizes(self) -> Ints:

@@ -70,7 +70,7 @@ def _from_1(tree: Any) -> Any:
         options["learner"] = Record("auto", {"freq": learner["template"].freq})
     calibrations = fitted.fields["calibrations"] if isinstance(fitted, Record) else fitted
     options["combine"] = calibrations[0].fields["combine"] if calibrations else _is_learned(options["method"])
-    options |= {"maximum": None, "clean": True}
+    options |= {"maximum": None, "clean": True} | ({"country": None} if "learner" in options else {})
     return {"kind": "forecaster" if "learner" in options else "calibrator", "options": options, "fitted": fitted}
 
 
@@ -84,7 +84,7 @@ def _record_from_1(old: Record) -> Any:
             new |= {"id_is_feature": False, "order": (new["id"], *new["static"], *new["dynamic"])}
             new |= {"stockout": None, "closed": None, "shows_closures": False, "spare": ()}
         case "panel":
-            new |= {"marks": None, "cleans": True}
+            new |= {"marks": None, "cleans": True, "events": None}
         case "keys":
             new |= {"ranks": {}, "predecessors": {}}
         case "sample":
