@@ -278,3 +278,17 @@ def test_a_stray_row_takes_no_orders_from_the_others(cli, sales):
     cli(f"{FORECAST} --service-level 90 --stock stock.csv --on-hand 0 --review-period 0")
     orders = pd.read_parquet("orders.parquet").set_index("item")["order"]
     assert orders["001"] == 0 < orders["NA"]
+
+
+def test_compare_ranks_the_forecasters_unless_methods_are_named(cli):
+    run = cli("compare sales.csv --horizon 2 --level 80 --json")
+    assert {row["model"] for row in run.summary["ranking"]} == {"auto", "seasonal naive"}
+    assert run.summary["verdict"] in run.err and f"--method {run.summary['recommended']}" in run.err
+    assert "ranking" not in cli("compare sales.csv --horizon 2 --methods mscp --json").summary
+
+
+def test_a_nightly_report_reuses_the_ranking(cli, monkeypatch):
+    cli("forecast sales.csv --horizon 2 --state state --report first.html")
+    monkeypatch.delattr("covercast.report.ranking._rank")
+    cli("update sales.csv --state state --report next.html")
+    assert "Seasonal naive" in Path("next.html").read_text(encoding="utf-8")

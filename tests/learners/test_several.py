@@ -79,7 +79,7 @@ def test_lists_that_are_refused():
 
 def test_compare_and_simulate_take_a_list():
     learners, df = [linear(), StatsForecast([Naive()], "D")], sales(4, 120)
-    assert set(compare(learners, df, 3, level=80)["model"]) == {"combined"}
+    assert set(compare(learners, df, 3, level=80).query("forecaster == 'yours'")["model"]) == {"combined"}
     model = ConformalForecaster(learners, 4, combine=True)
     assert simulate(model, df, lead_time=1, review_period=3, fill_rate=90, n_reviews=4) is not None
 

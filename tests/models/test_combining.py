@@ -68,7 +68,8 @@ def test_compare_says_what_combining_would_have_saved():
     assert combined < wrapped
     alone = compare(NAIVE, SALES, 4, {"plain": MSCP()}, combine=True, level=80)
     pd.testing.assert_series_equal(alone["interval_score"], pd.Series([combined], name="interval_score"))
-    assert compare(NAIVE, SALES, 4, level=80)["method"][:2].tolist() == ["MSCP()", "MSCP(), combined"]
+    ranked = compare(NAIVE, SALES, 4, combine="both", level=80).query("forecaster == 'yours'")
+    assert ranked["method"].tolist() == ["MSCP(), combined", "MSCP()"]
 
 
 @pytest.mark.parametrize(("combine", "words"), [(False, "would have lowered"), (True, "combines the learner")])

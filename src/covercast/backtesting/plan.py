@@ -140,6 +140,18 @@ class Sample(Frozen):
         return hashed_uniform(panel.keys.hashes[series], origin + (self.seed << 20))
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChosenPairs(Sample):
+    """The very pairs of another backtest."""
+
+    series: Ints
+    origin: Ints
+
+    def pairs_at(self, panel: Panel, origins: Ints) -> tuple[Ints, Ints]:
+        chosen = np.isin(self.origin, origins)
+        return self.series[chosen], self.origin[chosen]
+
+
 @dataclass(frozen=True, eq=False)
 class Plan(Frozen):
     """A calibration's backtest.
@@ -198,7 +210,7 @@ def plan_calibration(
     nightly = max(pairs, _NIGHTLY_CELLS / horizon, _FEWEST_SERIES)
     dense = _DENSE_CELLS / (_ORIGINS * horizon)
     if slow:
-        budget = max(_SLOW_FORECASTS * n_series, _FEWEST_SLOW_PAIRS)
+        budget = slow_budget(n_series)
         pairs, dense = min(pairs, budget / len(origins)), min(dense, _SLOW_DENSE * budget / _ORIGINS)
         # With features, a forecast is made again each night until all its steps have theirs.
         one_in = horizon if panel.keys.columns.dynamic else _SLOW_NIGHTLY
@@ -212,6 +224,11 @@ def plan_calibration(
         replace(kind, pairs=dense, groups=(), series_share=0.0 if local else 1.0),
         len(origins) if in_sample else max(len(origins), kept),
     )
+
+
+def slow_budget(n_series: int) -> int:
+    """The pairs that one backtest may ask of a slow learner."""
+    return max(_SLOW_FORECASTS * n_series, _FEWEST_SLOW_PAIRS)
 
 
 def origins_to_keep(pairs: float, horizon: int) -> int:

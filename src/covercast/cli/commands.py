@@ -144,18 +144,19 @@ def compare(
             metavar="NAME,...",
             read=lambda name: MethodName(name.lower()),
             takes=_METHODS,
-            help=f"Any of {_METHODS}.  [default: all but tscqr and enbpi, which train more models]",
+            help=f"Any of {_METHODS}. Scores these, with no ranking."
+            "  [default: all but tscqr and enbpi, which train more models]",
         ),
     ],
     levels: options.Levels,
     dynamic: options.Dynamic,
     out: Annotated[
-        Path | None, option("--out", "-o", metavar="FILE", help="Write the table of scores here too.")
+        Path | None, option("--out", "-o", metavar="FILE", help="Write the methods' scores here too.")
     ] = None,
     *,
     verbosity: options.Verbosity,
 ) -> None:
-    """Say which method to use on this data, scored out of sample."""
+    """Rank the learner, the default and a naive forecast, and say which method to use."""
     with run("compare", verbosity) as summary:
         from covercast.cli.comparison import compare_methods
 

@@ -1,6 +1,7 @@
-"""Score the calibration methods on the user's data, and recommend one."""
+"""Rank the forecasters and score the calibration methods on the user's data, and recommend a method."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from covercast.cli.options import LEVELS, MethodName, Training
 from covercast.cli.writing import write_table
 from covercast.core.levels import check_levels
 from covercast.evaluation.drift import tolerated_miss_rate
+from covercast.evaluation.ranking import WORTHWHILE
 from covercast.reading.summing import whole_periods
 from covercast.storage.atomic import drafts
 
@@ -20,8 +22,7 @@ log = logging.getLogger(__name__)
 
 # These share the learner's one backtest; the others train more models.
 USUAL = [MethodName.mscp, MethodName.nexcp, MethodName.aci, MethodName.pid]
-# A smaller gain on one backtest is noise, and no reason to leave the default.
-WORTHWHILE = 0.02
+_RANKING = ["rank", "forecaster", "model", "loss", "relative_loss", "mae", "level", "coverage", "n"]
 
 
 def recommend(scores: pd.DataFrame) -> tuple[str, str]:
@@ -45,18 +46,16 @@ def compare_methods(
     """Compare the methods. Returns what to print, and the same facts for a JSON summary."""
     models.check_horizon(training.horizon)
     check_destinations([out] if out else [], [], [*filter(None, [training.sales, training.events])])
-    methods, levels = methods or USUAL, check_levels(levels or LEVELS, "--level")
+    levels = check_levels(levels or LEVELS, "--level")
     lines, layout = models.read_history(training)
     sales = whole_periods(lines, layout)
     learner = models.choose_learner(training, sales, layout)
-    engines = {method.value: models.engine(method, levels, training) for method in methods}
-    log.info("Scoring %s.", ", ".join(engines))
-    scores = covercast.compare(
+    engines = {method.value: models.engine(method, levels, training) for method in methods or USUAL}
+    compare = partial(
+        covercast.compare,
         learner,
         sales,
         training.horizon,
-        engines,
-        combine=training.combine or "both",
         maximum=training.maximum,
         country=training.country,
         level=levels,
@@ -65,13 +64,21 @@ def compare_methods(
         progress=models.bar(),
         **models.fit_options(training, sales, layout),
     )
+    log.info("Scoring %s.", ", ".join(engines))
+    scores = compare(methods=engines, combine=training.combine or "both")
+    parts, facts = [], dict[str, Any]()
+    if not methods:
+        log.info("Ranking the forecasters.")
+        ranking = compare(combine=training.combine)
+        facts = {"ranking": ranking[_RANKING].to_dict("records"), "verdict": ranking["verdict"].iloc[0]}
+        parts = [_as_text(ranking[_RANKING]), facts["verdict"]]
     if out:
         with drafts() as batch:
             write_table(scores, batch.add(out))
     # Orders come from a learner's first model.
     first = scores[scores["model"] == scores["model"].iloc[0]]
     best, reason = recommend(first[first["method"].isin(engines)])
-    advice, facts = f"Use --method {best}: {reason}.", dict[str, Any](recommended=best)
+    advice, facts["recommended"] = f"Use --method {best}: {reason}.", best
     if "saved_by_combining" in first:
         shares = first["saved_by_combining"][first["method"] == f"{best}, combined"]
         saved = facts["saved_by_combining"] = float(shares.fillna(0).mean())
@@ -80,6 +87,9 @@ def compare_methods(
         else:
             advice += " --combine would not have helped."
     shown = scores[["method", "model", "level", "coverage", "width", "interval_score", "n"]]
-    formats = {"level": "{:g}%".format, "coverage": "{:.1%}".format}
-    table = shown.to_string(index=False, formatters=formats, float_format="{:.4g}".format)
-    return f"{table}\n\n{advice}", facts | {"scores": shown.to_dict("records")}
+    return "\n\n".join([*parts, _as_text(shown), advice]), facts | {"scores": shown.to_dict("records")}
+
+
+def _as_text(table: pd.DataFrame) -> str:
+    formats = {"level": "{:g}%".format, "coverage": "{:.1%}".format, "relative_loss": "{:.2f}".format}
+    return str(table.to_string(index=False, formatters=formats, float_format="{:.4g}".format))

@@ -26,7 +26,7 @@ from covercast.cli.options import (
 )
 from covercast.cli.ordering.terms import GivenTerms, read_terms
 from covercast.cli.ordering.tonight import check_against_sales, stock_notes, tonights_terms, wanted_terms
-from covercast.cli.results import predict, write_results
+from covercast.cli.results import RANKING, predict, write_results
 from covercast.cli.state import LINES, State, locked_state
 from covercast.cli.undo import keep_for_undo
 from covercast.cli.writing import to_parquet, write_table
@@ -92,7 +92,7 @@ def forecast(
                 # The dates that were filled in are actuals too, and flags bear on their scores.
                 sales = model.history()
                 totals = ledger.date_totals(sales, layout)
-            state.notes |= {"learner": training.learner, "trained": str(totals.index[-1])}
+            state.notes |= {"learner": training.learner, "trained": str(totals.index[-1]), RANKING: {}}
             ledger.score(state, layout, sales, totals.index)
         del sales, lines
         return _issue(model, layout, training.dialect, contents, future, terms, to, state, totals)
@@ -181,7 +181,7 @@ def _issue(
     results = predict(model, layout, contents, future, terms)
     last = totals.index[-1]
     with drafts() as batch:
-        write_results(batch, model, results, layout, contents, to)
+        write_results(batch, model, results, layout, contents, to, state.notes if state else {})
         if state:
             if to.scores:
                 write_table(ledger.read_scores(state), batch.add(to.scores))

@@ -20,6 +20,8 @@ from covercast.storage.atomic import Drafts
 
 log = logging.getLogger(__name__)
 
+RANKING = "ranking"
+
 
 @dataclass(frozen=True)
 class Results:
@@ -115,8 +117,9 @@ def write_results(
     layout: Layout,
     contents: Contents,
     to: Destinations,
+    notes: dict[str, Any],
 ) -> None:
-    """Draft the forecast, the orders, the exceptions and the report."""
+    """Draft the forecast, the orders, the exceptions and the report, whose ranking is kept in `notes`."""
     write_table(layout.with_keys(on_own_weekdays(results.table, layout)), batch.add(to.forecast_or_default()))
     if results.orders is not None:
         write_table(layout.with_keys(results.orders), batch.add(to.orders_or_default()))
@@ -128,4 +131,5 @@ def write_results(
 
         page = batch.add(to.report)
         orders = {"orders": results.orders, "open_orders": results.open_orders}
-        write_report(model, page, forecast=results.distribution, level=contents.levels, **orders)
+        cache = notes.setdefault(RANKING, {})
+        write_report(model, page, forecast=results.distribution, level=contents.levels, cache=cache, **orders)

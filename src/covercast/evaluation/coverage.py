@@ -82,6 +82,19 @@ class CoverageRecord:
         whole, block = variance_of_mean(len(self.times)), variance_of_mean(len(self.times) / self.n_blocks)
         return whole * (self.n_blocks - 1) / (block - whole) if self.n_blocks > 1 else 1.0
 
+    @cached_property
+    def block(self) -> Ints:
+        """Each row's block of dates."""
+        return self.date * self.n_blocks // len(self.times)
+
+    def margin(self, values: Floats) -> float:
+        """How far luck could have moved the mean of a value for each row, at 95%. One block alone cannot tell."""
+        if self.n_blocks < 2:
+            return np.inf
+        sums = np.bincount(self.block, values - values.mean())
+        variance = (sums**2).sum() / len(values) ** 2 * self.n_blocks / (self.n_blocks - 1)
+        return float(stats.t.isf(_TAIL, self.n_blocks - 1) * np.sqrt(variance * self.overlap))
+
     def finite(self, level: float) -> Bools:
         """The rows with two finite bounds. The others cover by saying nothing, so no figure counts them."""
         low, high = self.intervals.bounds(level)
@@ -105,7 +118,7 @@ class CoverageRecord:
         size, rows = int(group.max()) + 1, self.counted(level)
         low, high = (bound[rows] for bound in self.intervals.bounds(level))
         y, group, series, date = self.y[rows], group[rows], self.series[rows], self.date[rows]
-        block = date * self.n_blocks // len(self.times)
+        block = self.block[rows]
         cell, shape = group * self.n_blocks + block, (size, self.n_blocks)
         counts = np.bincount(cell, minlength=size * self.n_blocks).reshape(shape)
         hits = np.bincount(cell[self.covered(level)[rows]], minlength=counts.size).reshape(shape)

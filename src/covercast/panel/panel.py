@@ -185,9 +185,9 @@ class Panel(Frozen):
         }
         return self.keys.table(owner, ranges(first, sizes), answers)
 
-    def as_given(self, last: int | None = None) -> pd.DataFrame:
-        """Each series' last periods, or all, with the user's columns and flags."""
-        series, columns = self.keys.order, self.keys.columns
+    def as_given(self, last: int | None = None, series: Ints | None = None) -> pd.DataFrame:
+        """The last periods, or all, of these series or of all, with the user's columns and flags."""
+        series, columns = self.keys.order if series is None else series, self.keys.columns
         first = (self.start if last is None else np.maximum(self.start, self.end - last + 1))[series]
         marks = None if self.marks is None else self.marks[self.rows(series, first, self.end[series] - first + 1)]
         table = with_flags(self.table(series, first, self.end[series]), marks, columns)

@@ -26,6 +26,7 @@ from covercast.report.item_data import item_data
 from covercast.report.orders import OrderList
 from covercast.report.policies import simulation_section
 from covercast.report.projection import Projection
+from covercast.report.ranking import ranking_section
 from covercast.storage.atomic import write_bytes
 
 _SCRIPTS = ("search.js", "chart.js", "reasons.js", "items.js")
@@ -42,11 +43,13 @@ def write_report(
     level: ArrayLike = (80, 95),
     actuals: Frame | None = None,
     title: str | None = None,
+    cache: dict[str, Any] | None = None,
 ) -> Path:
     """Write one HTML page that says how far a model's intervals can be trusted, and what to order.
 
-    Any item opens to its history, its forecast, and its projected stock and the reasons for its order. The page needs
-    no other file and no network. It replaces an older one whole, or not at all.
+    A forecaster is ranked against `"auto"` and a naive forecast, as in `compare`. Any item opens to its history, its
+    forecast, and its projected stock and the reasons for its order. The page needs no other file and no network. It
+    replaces an older one whole, or not at all.
 
     Args:
         model: a fitted `ConformalForecaster` or `Calibrator`. With a `simulation` it may be None or unfitted, for a
@@ -60,6 +63,8 @@ def write_report(
         level: the levels to judge, in percent. Slices and the worst items use the highest with finite bounds.
         actuals: what happened on the forecast's dates, whole or in part, as a second test.
         title: the page's heading.
+        cache: for one model's nightly reports, a dict that starts empty and keeps the ranking as JSON values. The
+            ranking is then made again only after 14 new periods or a `retrain`.
 
     Returns:
         The path.
@@ -93,6 +98,8 @@ def write_report(
         if open_orders is not None and not (ordered and ordered.repeats):
             raise InputError("open_orders goes with the result of replenish. Pass that as orders.")
         contents = _contents(model, forecast, ordered, open_orders, levels, actuals)
+        if isinstance(model, ConformalForecaster):
+            contents["ranking"] = ranking_section(model, levels, {} if cache is None else cache)
         page = _render("report.html", title=title or "Forecast report", simulation=played, **contents)
     write_bytes(path.resolve(), page.encode())
     return path
@@ -127,6 +134,7 @@ def _contents(
         "by_model": by_model,
         "latest": latest,
         "top": top,
+        "ranking": None,
         "slices": tables.slices(record, panel, volume, top),
         "worst": worst,
         "items": item_data(panel, volume, coming, levels[0], orders, projection),
