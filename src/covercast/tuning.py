@@ -62,6 +62,74 @@ is added before a log, in median levels, and the folds that keep an item out of 
 STAND_IN_LAUNCHES = 2000
 """Windows of established items that stand in for launches, where those are too few."""
 
+# Drivers: seasons, events and responses to features. Saved drivers depend on the regressors.
+
+VINTAGES = (0.8, 0.65, 0.5, 1 / 3, 1 / 6, 0)
+"""Drivers are learned as of these shares of the usual series' length before the end."""
+DRIVER_DAYS, DRIVER_PERIODS = 1130, (72, 1200)
+"""Each reads a little over three years, within this range of periods."""
+RELEVANT_MEMORIES = 1.5
+"""A longer history counts as this many times that, for vintages and for the backtest."""
+DRIVER_CELLS, FEATURE_COST, PRIOR_SERIES, MOST_GROUPINGS = 1_000_000, 0.25, 150, 3
+"""A large panel is sampled to so many cells, with a feature as this share of one; the series that a prior needs; and
+the most static columns that make groups."""
+CYCLES_SEEN, MOST_HARMONICS = {"week": 3, "month": 3, "year": 0.85}, {"week": 3, "month": 7, "year": 52}
+"""How much of a cycle the history must hold before it is modelled, and its finest detail."""
+EVENT_SPELLS = (
+    *((0, 0, 2), (-1, -1, 1), (1, 1, 1), (-2, -2, 0.5), (2, 2, 0.5)),
+    *((-3, -1, 0.7), (-7, -1, 0.7), (-14, -1, 0.3), (1, 7, 0.4)),
+)
+"""The spells around an event that each have an effect: the first day, the last, and the effect's usual size."""
+FIRST_NOISE, LEAST_NOISES, SHORT_MEMORY = (0.3, 0.02, 0.003, 1e-7), (1e-4, 0, 0, 0), 0.1
+"""The first guess at each kind of noise, its least, and the squared frequency below which a short memory is flat."""
+PRIOR_ROUNDS, USUAL_SIGNAL, MOST_SIGNAL = 6, (0.5, 0.15), 100
+"""The rounds in which priors are fitted; where nothing tells, an effect's variance over its estimate's, for a group
+and for one series; and the most that it is then taken to be."""
+LEVERAGE_SHARE = 0.9
+"""Past errors are enlarged for this share of what the drivers took from them."""
+LOG_LIFT, LOG_EFFECT_RANGE = 0.1, (-5, 4)
+"""The share of the expected demand that is added before a log, and the range of the log of a factor."""
+MOST_LABELS, DIP_DAYS, FEATURE_REACH = 9, 7, (1.5, 10)
+"""The categories of a feature that get a response; how long one lingers; and how many times its largest move is
+believed, where effects multiply and where they add."""
+RESPONSE_DAYS, RESPONSE_PERIODS = 56, 13
+"""Responses are measured against a moving level of so many days, and at least so many periods."""
+RESPONSE_VARIANCE, RESPONSE_NOISE, RESPONSE_ROUNDS, OWN_ROUNDS = 0.003, 0.01, 4, 2
+"""One series' worth of belief in how much responses differ, and in noise; the steps to fit all, and one series."""
+ADDITIVE_LOSS = 0.9
+"""Effects add, in place of multiplying, if that leaves no more than this share of the error."""
+FEAST_DOUBT, HOLIDAY_DOUBT = ((-7, 1, 0.15), (-3, 0, 0.15), (-7, 7, 0.05)), ((-3, 1, 0.05), (0, 0, 0.15))
+"""The doubt, as the log of a factor, in spells around a great feast or a user's event that was never seen; and around
+any other holiday. Off: no spell has a size."""
+REPEAT_DOUBT, SHARP_HARMONIC = 0.4, 8
+"""An event's effect may be off by this share over the times it was seen, as may the year's harmonics from this on."""
+
+# The trees of "auto". Saved trees depend on their inputs.
+
+TREE_WINDOW_BY_SEASON, TREE_WINDOW, TREE_SEASONS = {7: 112, 24: 504, 52: 60}, 48, 4
+"""The periods that they read; at other frequencies so many periods or seasons, whichever is longer."""
+TREE_HALF_LIVES, TREE_STRETCH = (0.7, 2, 6, 18, 60), (1, 3)
+"""The memories of the levels, whose middle three make the base; and how much longer they are in a long window."""
+TREE_LAGS, TREE_CYCLES, TREE_PATTERN_HALF_LIVES = 3, 8, (1, 4)
+"""The latest values and cycles that are read, and the memories of the patterns in those cycles."""
+LEAST_UNIT, COUNT_UNIT = 0.01, 0.2
+"""Added to the mean change to make the unit of the target: a share of the level, and of one for a count."""
+TREE_ROWS, STEPS_A_PAIR = 36_000, 4
+"""The rows that are trained on, and how many of them come from one origin of a series."""
+HUBER, WILD_TARGET = 1.0, 15
+"""The error, in units, past which a steady seller's outcome pulls no harder; and the most that any counts as."""
+N_TREES = 70
+"""Few and small: larger models learn the shocks of the dates that they saw, and do worse."""
+TREES = {
+    "learning_rate": 0.1,
+    "num_leaves": 14,
+    "feature_fraction": 0.5,
+    "lambda_l2": 50,
+    "min_data_in_leaf": 100,
+    "max_bin": 63,
+}
+"""LightGBM's settings."""
+
 # The history that a case holds
 
 WINDOW_BY_SEASON = {7: 182, 12: 66, 24: 504}
@@ -74,8 +142,6 @@ LONG_WINDOW = 400
 """A longer window holds short periods, such as hours, and takes the second of each pair of half-lives below."""
 NEGATIVE_LIFT, HIGHEST_LEVEL = 50, 200
 """How far above zero a history that goes negative is lifted, and down to what level a higher one is brought."""
-MOST_HALVINGS = 40
-"""Older weights are zero."""
 
 # A stale backtest
 

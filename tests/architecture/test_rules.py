@@ -17,6 +17,10 @@ TUNED = [
         for name in ("endings", "kinds", "likeness", "silences", "smoothing", "windows")
     ),
     *(SOURCE / f"backtesting/{name}.py" for name in ("cases", "sample_size", "volatility")),
+    *(
+        SOURCE / f"panel/drivers/{name}.py"
+        for name in ("demand", "encoding", "model", "regression", "responses", "seasons", "vintage")
+    ),
     SOURCE / "calibration/strata.py",
 ]
 # Names for what is not a matter of tuning: positions, the calendar, the size of a chunk, the width of a hash.

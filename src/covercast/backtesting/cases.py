@@ -9,6 +9,7 @@ import numpy as np
 from covercast import tuning
 from covercast.backtesting.result import Backtest
 from covercast.core.arrays import Bools, Floats, Ints, running_sums
+from covercast.panel.drivers.model import Driven
 
 
 def window_length(season: int, horizon: int) -> int:
@@ -40,6 +41,7 @@ class Cases:
         step_tails: (2, P, H) how far the learner's own quantiles of each single step lie below and above its forecast,
             as the deviation of a normal law; NaN or None where it gave none.
         step_members: (M, P, H) how far each of several learners is from `step_point`, their mean; None for one learner.
+        driven: what seasons, events and features are known to do, or None (internal).
 
     Examples:
         >>> import numpy as np
@@ -65,6 +67,7 @@ class Cases:
     skipped: int = 0
     step_tails: Floats | None = None
     step_members: Floats | None = None
+    driven: Driven | None = None
 
     @classmethod
     def of(cls, pairs: Backtest, point: Floats, discrete: Bools, minimum: Floats, future: Floats | None = None) -> Self:
@@ -73,13 +76,15 @@ class Cases:
         # A forecast made after the history ends is sized by the last of it.
         last = np.minimum(pairs.origin, panel.end[pairs.series])
         history = panel.knowledge.evidence(pairs.series, last, length)
+        past = panel.feature_numbers(pairs.series, last - length + 1, length)
+        future = panel.feature_numbers(pairs.series, pairs.origin + 1, horizon) if future is None else future
         return cls(
             # Returns are no demand.
             np.maximum(history, np.where(minimum == 0, 0, -np.inf), out=history),
             point,
             pairs.step_actual,
-            panel.feature_numbers(pairs.series, last - length + 1, length),
-            panel.feature_numbers(pairs.series, pairs.origin + 1, horizon) if future is None else future,
+            past,
+            future,
             (panel.keys.hashes[pairs.series] >> np.uint64(12)).astype(np.int64),
             pairs.origin,
             panel.keys.calendar.season,
@@ -87,6 +92,7 @@ class Cases:
             minimum,
             pairs.is_total,
             skipped=pairs.skipped,
+            driven=None if panel.vintages is None else panel.drivers.of(pairs.series, last, past, future),
         )
 
     @cached_property
@@ -154,5 +160,6 @@ class Cases:
         }
         by_feature: dict[str, Any] = {name: each[:, rows] for name, each in layers.items() if each is not None}
         by_pair["minimum"] = np.broadcast_to(self.minimum, (len(self.series), 1))[rows]
+        by_pair["driven"] = self.driven and self.driven.take(rows)
         by_pair["discrete"] = self.is_count[rows]
         return replace(self, **by_pair, **by_feature, weights=None if self.weights is None else self.weights[rows])

@@ -10,6 +10,7 @@ from covercast.core.frozen import Frozen
 from covercast.core.levels import check_count
 from covercast.errors import InputError
 from covercast.learners.protocol import Learner
+from covercast.panel.drivers.model import relevant_span
 from covercast.panel.panel import Panel
 
 # Origins for a backtest of every series, or one where each origin costs a fit or a call.
@@ -70,6 +71,8 @@ def choose_origins(
     trainable = int(sizes.max()) - warm_up - 1
     unseen = math.inf if earliest is None else end - earliest
     room = int(min(max((length - warm_up) // 2, horizon), trainable, unseen))
+    if panel.vintages is not None:
+        room = min(room, max(2 * horizon, relevant_span(panel) // 2))
     if step_size is not None:
         check_count(step_size, "step_size")
     if n_windows is not None:

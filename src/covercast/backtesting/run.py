@@ -17,6 +17,7 @@ from covercast.learners.adapters import (
     adapt,
     checked_learner,
     frequency_asked,
+    has_auto,
     reads_closures,
     with_earlier_fit,
 )
@@ -128,6 +129,8 @@ def prepare(
         learner, df, options, names, static_features, gaps, clean, stockouts, closures, country=country, events=events
     )
     check_forecast_size(len(panel.keys), horizon, "Shorten the horizon, or split the series as a cluster does.")
+    if has_auto(learner) or panel.events is not None:
+        panel = panel.with_drivers(input_size)
     task = Task(panel, horizon, len(df[names.time].unique()))
     return Backtester(adapt(learner, options, task), horizon, input_size), panel
 

@@ -12,7 +12,7 @@ from covercast.cli.destinations import check_destinations
 from covercast.datasets import load_grocery
 from covercast.inventory.simulation import OURS
 from covercast.inventory.textbook import NORMAL
-from covercast.learners.auto import auto_forecaster
+from covercast.learners.recursive import recursive_forecaster
 from covercast.learners.relative import RelativeRegressor
 from covercast.report import write_report
 
@@ -34,7 +34,7 @@ def run_demo(report: Path) -> tuple[str, dict[str, Any]]:
     history, actuals = sales[sales["ds"] < HELD_OUT[0]], sales[sales["ds"].isin(HELD_OUT)]
     horizon = len(HELD_OUT)
 
-    log.info("Fitting LightGBM to %d grocery categories, and calibrating it.", history["unique_id"].nunique())
+    log.info("Forecasting %d grocery categories.", history["unique_id"].nunique())
     model = covercast.ConformalForecaster("auto", horizon).fit(history)
     forecast = model.predict_distribution()
     stock = history.groupby("unique_id").tail(DAYS_IN_STOCK).groupby("unique_id")["y"].sum()
@@ -42,8 +42,8 @@ def run_demo(report: Path) -> tuple[str, dict[str, Any]]:
         forecast, lead_time=LEAD_DAYS, review_period=REVIEW_DAYS, on_hand=stock, fill_rate=FILL_RATE
     )
 
-    log.info("Fitting it again with MLForecast's own intervals.")
-    learner = auto_forecaster(forecast.keys.calendar, history["ds"].nunique())
+    log.info("Fitting LightGBM in MLForecast, with its own intervals.")
+    learner = recursive_forecaster(forecast.keys.calendar, history["ds"].nunique())
     learner.models = {name: RelativeRegressor(regressor) for name, regressor in learner.models.items()}
     learner.fit(history, dropna=False, prediction_intervals=PredictionIntervals(h=horizon))
     intervals = {"covercast": forecast.interval(LEVELS), "MLForecast": learner.predict(horizon, level=LEVELS)}

@@ -6,7 +6,8 @@ import numpy as np
 
 from covercast import tuning
 from covercast.combination.seasons import seasonal_factors
-from covercast.combination.window import Singles, Window, fading, moving_average, ratio
+from covercast.combination.window import Singles, Window, moving_average, ratio
+from covercast.core.arrays import fading
 
 # The memories of the smoothed levels.
 SHORTEST, SHORT, MEDIUM, LONG, LONGEST = range(5)

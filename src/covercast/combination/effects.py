@@ -68,8 +68,10 @@ class Effects:
         return cls(spread, shared, np.clip(variance, *tuning.EFFECT_VARIANCE))
 
     def apply(self, cases: Cases, window: Window) -> tuple[Singles, Singles]:
-        """The (P, L + H) factor by which features move the target, and the (K, P, L + H) features."""
+        """The (P, L + H) factor by which the drivers, or else features, move the target; and the features."""
         features = (_deviations(cases) / self.spread[:, None, None]).astype(np.float32)
+        if cases.driven is not None:
+            return cases.driven.factor.astype(np.float32, copy=False), features
         if not len(features):
             return np.ones(features.shape[1:], np.float32), features
         gram, moment = _normal_equations(features, window)

@@ -20,8 +20,8 @@ from covercast.combination.baselines import (
 )
 from covercast.combination.effects import Effects
 from covercast.combination.seasons import find_cycle, shared_profile
-from covercast.combination.window import Singles, Window, fading, fading_sums, slot_sums
-from covercast.core.arrays import Floats
+from covercast.combination.window import Singles, Window, fading_sums, slot_sums
+from covercast.core.arrays import Floats, fading
 
 
 @dataclass(frozen=True)
@@ -146,14 +146,17 @@ class Featurizer:
         def so_far(single: Singles) -> Singles:
             return cases.accumulate(single) / periods if cases.is_total else single
 
-        window = Window.of(cases, self.dormant)
+        window, driven = Window.of(cases, self.dormant), cases.driven
+        shift = np.zeros(horizon) if driven is None else driven.shift[:, length:]
         effect, known_future = self.effects.apply(cases, window)
         shared = self.profile[(cases.origin[:, None] + 1 + np.arange(-length, horizon)) % self.cycle]
         baselines = make_baselines(window, effect, shared, self.cycle)
         usual, record = _track_record(window, baselines, self.cycle, horizon)
+        if driven is not None:
+            usual = np.divide(usual, 1 - tuning.LEVERAGE_SHARE * driven.leverage, dtype=np.float32)
         forecasts, blank = baselines.forecasts, ~window.seen.any(axis=1)
-        forecasts[:, blank] = window.to_units(cases.step_point)[blank]
-        forecasts = so_far(np.maximum(forecasts, window.to_units(cases.minimum)))
+        forecasts[:, blank] = window.to_units(cases.step_point - shift)[blank]
+        forecasts = so_far(np.maximum(forecasts, window.to_units(cases.minimum - shift)))
 
         centre = forecasts.mean(axis=0)
         forecasts -= centre
@@ -179,12 +182,14 @@ class Featurizer:
             *so_far(known_future[:, :, length:].clip(-tuning.MOST_DEVIATIONS, tuning.MOST_DEVIATIONS)),
             _log(centre / noise),
             _log(disagreement / noise),
+            # The backtest's earlier forecasts had less to learn their drivers from, and err more for it.
+            *([] if driven is None else [np.log(driven.n_seen)]),
         ]
         features = np.stack(np.broadcast_arrays(*columns), dtype=np.float32)
         return CellFeatures(
             features,
             forecasts / unit,
-            (window.zero + window.unit * centre) * periods,
+            (window.zero + window.unit * centre) * periods + cases.accumulate(shift),
             window.unit * unit * periods,
             window.unit * noise * periods,
             so_far(effect[:, length:]),

@@ -3,8 +3,8 @@
 import numpy as np
 
 from covercast import tuning
-from covercast.combination.window import Singles, Window, fading, ratio, slot_sums, slots
-from covercast.core.arrays import Ints
+from covercast.combination.window import Singles, Window, ratio, slot_sums, slots
+from covercast.core.arrays import Ints, fading
 
 
 def find_cycle(window: Window) -> int:

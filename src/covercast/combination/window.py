@@ -3,17 +3,17 @@
 Every average here is a ratio of two weighted sums, so gaps and short histories need no special case.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import lfilter
 
 from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.backtesting.volatility import volatility
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Floats, fading
 
 Singles = NDArray[np.float32]
 
@@ -36,7 +36,9 @@ class Window:
 
     @classmethod
     def of(cls, cases: Cases, dormant: float) -> Window:
-        """The window of each pair."""
+        """The window of each pair, without any shift by the drivers."""
+        if cases.driven is not None:
+            cases = replace(cases, history=cases.history - cases.driven.shift[:, : cases.history.shape[1]])
         unit = volatility(cases, dormant)[:, None]
         seen = np.isfinite(cases.history)
         lowest = np.fmin.reduce(cases.history, axis=1, keepdims=True)
@@ -58,13 +60,6 @@ def ratio(top: Singles, bottom: Singles, default: float = 0.0) -> Singles:
     """`top / bottom`, and `default` where the bottom is next to nothing."""
     usable = bottom > 1e-6
     return np.where(usable, top / np.where(usable, bottom, 1), default)
-
-
-def fading(length: int, half_lives: ArrayLike) -> Singles:
-    """Weights that are one on the last period and halve with age, one column per half-life."""
-    halvings = np.arange(length)[::-1, None] / np.atleast_1d(half_lives)
-    # Subnormal numbers are slow to multiply.
-    return np.where(halvings < tuning.MOST_HALVINGS, 0.5**halvings, 0).astype(np.float32)
 
 
 def fading_sums(values: Singles, half_life: float) -> Singles:

@@ -4,15 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
+Reals = NDArray[np.floating[Any]]
+"""In single precision where that is enough."""
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 NEVER = np.iinfo(np.int64).max // 4
 """A period later than any."""
 _CHUNK_VALUES = 2_000_000
+_MOST_HALVINGS = 40
 
 
 def offsets_of(sizes: Ints) -> Ints:
@@ -62,6 +65,13 @@ def row_mean(values: Floats) -> Floats:
     """The mean of each row's known values, or zero where there are none."""
     known = np.isfinite(values)
     return np.where(known, values, 0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
+
+
+def fading(length: int, half_lives: ArrayLike) -> NDArray[Any]:
+    """Weights that are one on the last period and halve with age, one column per half-life."""
+    halvings = np.arange(length)[::-1, None] / np.atleast_1d(half_lives)
+    # Subnormal numbers are slow to multiply.
+    return np.where(halvings < _MOST_HALVINGS, 0.5**halvings, 0).astype(np.float32)
 
 
 def in_chunks(function: Callable[[slice], Any], n: int, width: int) -> Any:

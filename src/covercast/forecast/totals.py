@@ -163,7 +163,8 @@ class Groups:
             column: np.bincount(into, source.numbers(source.features[column])[rows], len(y)) / np.maximum(count, 1)
             for column in self.keys.columns.dynamic
         }
-        return replace(empty, y=y, marks=marks, features=pd.DataFrame(features, index=pd.RangeIndex(len(y))))
+        panel = replace(empty, y=y, marks=marks, features=pd.DataFrame(features, index=pd.RangeIndex(len(y))))
+        return panel if source.vintages is None else panel.with_drivers()
 
     def points(self, calibration: Calibration) -> PointForecasts:
         """The summed point forecasts."""

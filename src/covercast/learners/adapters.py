@@ -23,7 +23,7 @@ _ADAPTERS = {
     "mlforecast.auto:AutoMLForecast": "covercast.learners.tuned:tune",
     "statsforecast:StatsForecast": "covercast.learners.stats:StatsLearner.wrap",
     "neuralforecast:NeuralForecast": "covercast.learners.neural:NeuralLearner.wrap",
-    "covercast.learners:Auto": "covercast.learners.auto:build",
+    "covercast.learners:Auto": "covercast.learners.direct:DirectLearner.build",
     "covercast.learners:Chronos": "covercast.learners.chronos:Chronos.pinned",
     "covercast.learners:Trained": "covercast.learners.trained:as_trained",
     "covercast.learners:Learner": "covercast.learners.adapters:_own",
@@ -34,11 +34,11 @@ _ADAPTERS = {
 
 @dataclass(frozen=True)
 class Auto:
-    """covercast's own forecaster, which `"auto"` stands for: one LightGBM model for all series, named `lgbm`.
+    """covercast's own forecaster, which `"auto"` stands for. Its model is named `lgbm`.
 
-    Its lags, averages and seasons follow from the frequency and the length of the history. It forecasts each
-    series' departure from its recent level in units of its recent spread, so small and large sellers share what it
-    learns. Of the fit options, it takes `weight_col`.
+    It learns seasons, events and responses to prices and promotions, which items borrow from their groups. One LightGBM
+    model for all series and steps then corrects each item's level under those. Of the fit options, it takes
+    `weight_col`.
 
     Args:
         freq: the data's frequency, for dates too sparse to show it. By default it is inferred.
@@ -131,6 +131,10 @@ def reads_closures(learner: Any) -> bool:
     return (
         any(map(reads_closures, learner)) if isinstance(learner, list) else kind_of(learner) not in ("Auto", "Chronos")
     )
+
+
+def has_auto(learner: Any) -> bool:
+    return any(map(has_auto, learner)) if isinstance(learner, list) else isinstance(learner, Auto)
 
 
 def with_earlier_fit(

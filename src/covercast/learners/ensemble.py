@@ -16,8 +16,10 @@ from utilsforecast.processing import to_numpy
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
 from covercast.learners.adapters import overrides
+from covercast.learners.direct import DirectLearner
 from covercast.learners.ml import MLLearner
 from covercast.learners.protocol import Learner
+from covercast.learners.recursive import recursive_learner
 from covercast.panel.panel import Panel
 
 # Enough blocks that members differ, however short the history.
@@ -34,6 +36,8 @@ class Bootstrap:
     def __call__(self, learner: Learner, random_state: int) -> Learner:
         if learner.scores_out_of_bag:
             return learner
+        if isinstance(learner, DirectLearner):
+            learner = recursive_learner(learner.options, learner.calendar, learner.n_times)
         if not isinstance(learner, MLLearner):
             raise InputError("EnbPI resamples a regressor's training rows, so it needs an MLForecast.")
         return EnsembleLearner(**learner.__getstate__(), bootstrap=self, random_state=random_state)

@@ -34,7 +34,8 @@ def predict_or_average(learner: Learner, request: Request) -> Predictions:
         return np.where(wanted, np.asarray(values, float), np.nan)
 
     def filled(values: Floats, cells: Bools, q: float = 0.5) -> Floats:
-        pairs = np.flatnonzero(cells.any(axis=1))
+        if not len(pairs := np.flatnonzero(cells.any(axis=1))):
+            return values
         recent = history.panel.knowledge.recent(history.series[pairs], history.last[pairs], _WINDOW)
         values[pairs] = np.where(cells[pairs], _normal_quantile(recent, q)[:, None], values[pairs])
         return values

@@ -22,7 +22,7 @@ from covercast.learners import ml_checks, ml_frames, one_origin, stacked, transf
 from covercast.learners.adapters import AdapterOptions, overrides
 from covercast.learners.prediction import Predictions, from_columns
 from covercast.learners.protocol import History, Learner, Request
-from covercast.learners.relative import RelativeRegressor
+from covercast.learners.relative import RelativeRegressor, check_names
 from covercast.learners.transforms import Span, differenced
 from covercast.panel.frames import Columns
 from covercast.panel.panel import Panel
@@ -168,6 +168,7 @@ class MLLearner(Frozen, Learner):
         coded = columns.id_is_feature or (self.is_batched and not self._fits_its_own_way)
         table = ml_frames.table(ml_frames.with_coded_ids(history) if coded else history, history.first)
         if self.relative:
+            check_names([*columns.static, *columns.dynamic], self.template.ts.transforms)
             # "auto" has no option that goes by position, so the order of a frame's columns need not reach it.
             names = [columns.id, columns.time, columns.target, *columns.static, *columns.by_row]
             table = pd.DataFrame({name: table[name] for name in names}, copy=False)

@@ -1,6 +1,7 @@
 """A regressor that sees every series on one scale."""
 
 import re
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,9 +10,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from covercast.core.arrays import Floats
+from covercast.errors import InputError
 
 MAX_TRAINING_ROWS = 1_500_000
 _PAST_VALUE = re.compile(r"lag\d+$|(seasonal_)?rolling_mean_lag\d")
+_OWN_WINDOW = re.compile(r"rolling_(mean|std)_lag1_")
+
+
+def check_names(features: Iterable[Any], own: Container[str]) -> None:
+    """The regressor finds its inputs by name."""
+    if taken := [name for name in map(str, features) if name in own or _OWN_WINDOW.match(name)]:
+        raise InputError(f'"auto" names its own features as {taken} are named. Rename or drop those columns.')
 
 
 @dataclass(eq=False, repr=False)

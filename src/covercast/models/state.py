@@ -99,15 +99,20 @@ class FittedState(Frozen):
         return [calibration.updated(backtest, source) for calibration in self.calibrations]
 
     def updated(self, panel: Panel) -> Self:
-        return replace(self, calibrations=within_window(self.carried_on(panel, self.plan.nightly)))
+        if first_events := panel.events is not None and panel.vintages is None:
+            panel = panel.with_drivers(self.backtester.input_size)
+        calibrations = within_window(self.carried_on(panel, self.plan.nightly))
+        return replace(self, calibrations=tuple(each.refitted() if first_events else each for each in calibrations))
 
     def retrained(self, may_refit: bool) -> Self:
-        backtester = self.backtester.trained(self.panel)
-        backtest = self.backtest
+        backtest = kept = self.backtest
+        if self.panel.vintages is not None:
+            backtest = kept = replace(kept, panel=self.panel.with_drivers(self.backtester.input_size))
+        backtester = self.backtester.trained(kept.panel)
         if may_refit and self.calibrations[0].is_old:
-            backtest = freshened(backtest, backtester, self.plan.sample, None)
+            backtest = freshened(kept, backtester, self.plan.sample, None)
         calibrations = tuple(
-            each.refreshed() if backtest is self.backtest else each.refitted(backtest=backtest)
+            replace(each, backtest=kept).refreshed() if backtest is kept else each.refitted(backtest=backtest)
             for each in self.calibrations
         )
         return replace(self, backtester=backtester, trained_until=self.panel.end, calibrations=calibrations)

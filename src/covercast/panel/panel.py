@@ -3,13 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from covercast.core.arrays import Bools, Floats, Ints, offsets_of, ranges
 from covercast.core.frozen import Frozen
+from covercast.panel.drivers.model import Drivers, fit_vintages
+from covercast.panel.drivers.vintage import Vintage
 from covercast.panel.events import Events
 from covercast.panel.frames import as_numbers
 from covercast.panel.keys import Keys
@@ -30,6 +32,7 @@ class Panel(Frozen):
         marks: stock-outs, closures and dates without a row, row for row; or None.
         cleans: whether spikes and absurd runs of zeros are looked for.
         events: the holidays and the user's own events, or None if there are neither.
+        vintages: what drives demand, as it was known on some dates; None if no forecast is to use that.
     """
 
     keys: Keys
@@ -40,6 +43,7 @@ class Panel(Frozen):
     marks: Marks | None = None
     cleans: bool = False
     events: Events | None = None
+    vintages: tuple[Vintage, ...] | None = None
 
     @cached_property
     def sizes(self) -> Ints:
@@ -80,6 +84,10 @@ class Panel(Frozen):
     @cached_property
     def knowledge(self) -> Knowledge:
         return Knowledge.of(self)
+
+    @cached_property
+    def drivers(self) -> Drivers:
+        return Drivers(self)
 
     @cached_property
     def likeness(self) -> Likeness:
@@ -198,13 +206,17 @@ class Panel(Frozen):
         sizes = np.clip(last - self.start + 1, 0, self.sizes)
         positions = ranges(self.offsets[:-1], sizes)
         marks, features = None if self.marks is None else self.marks[positions], self._features_at(positions)
-        return replace(self, offsets=offsets_of(sizes), y=self.y[positions], features=features, marks=marks)
+        vintages = self.vintages and tuple(each for each in self.vintages if each.cut <= last)
+        cells = {"offsets": offsets_of(sizes), "y": self.y[positions], "features": features, "marks": marks}
+        return replace(self, **cells, vintages=vintages)
+
+    def with_drivers(self, input_size: int | None = None) -> Self:
+        """With seasons, events and responses to features learned afresh, from no more than so many periods."""
+        return self._with_same_cells(vintages=fit_vintages(self, input_size))
 
     def relabelled(self, keys: Keys) -> Self:
-        """The same cells, with their ids or times in another form. What is known of them is not worked out again."""
-        panel = replace(self, keys=keys)
-        vars(panel).update(knowledge=self.knowledge, launch=self.launch)
-        return panel
+        """The same cells, with their ids or times in another form."""
+        return self._with_same_cells(keys=keys)
 
     def using(self, features: Collection[str]) -> Self:
         """With these known-future features in use, and the others spare. Weights and closures are no features here."""
@@ -213,6 +225,12 @@ class Panel(Frozen):
         dynamic, spare = (tuple(name for name in held if (name in features) is used) for used in (True, False))
         keys = replace(self.keys, columns=replace(columns, dynamic=dynamic, spare=spare, weight=None))
         return replace(self, keys=keys, features=self.features[[*dynamic, *spare]])
+
+    def _with_same_cells(self, **changes: Any) -> Self:
+        """What is known of the cells is not worked out again."""
+        panel = replace(self, **changes)
+        vars(panel).update(knowledge=self.knowledge, launch=self.launch)
+        return panel
 
     def _features_at(self, positions: Ints) -> pd.DataFrame:
         columns = {column: values.array.take(positions) for column, values in self.features.items()}

@@ -84,7 +84,7 @@ def _record_from_1(old: Record) -> Any:
             new |= {"id_is_feature": False, "order": (new["id"], *new["static"], *new["dynamic"])}
             new |= {"stockout": None, "closed": None, "shows_closures": False, "spare": ()}
         case "panel":
-            new |= {"marks": None, "cleans": True, "events": None}
+            new |= {"marks": None, "cleans": True, "events": None, "vintages": None}
         case "keys":
             new |= {"ranks": {}, "predecessors": {}}
         case "sample":

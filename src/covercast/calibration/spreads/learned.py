@@ -11,10 +11,12 @@ from covercast.backtesting.sample_size import date_spans, disjoint_paths, indepe
 from covercast.calibration.spreads.plain import PlainSpread, StepwiseTotal
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
 from covercast.calibration.spreads.quantiles import QuantileSpread
-from covercast.calibration.spreads.widened import WidenedSpread, in_whole_units
+from covercast.calibration.spreads.widened import WidenedSpread, around_events, in_whole_units
 from covercast.combination.mixing import Combination
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.metrics import pinball
+
+_TAILS = 0.5 + np.outer([-0.5, 0.5], tuning.CHOICE_LEVELS).reshape(-1, 1)
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def best_spread(
         for mixes in has_baselines:
             network = NetworkSpread(Combination.fit(cases, known, fold, paths, mixes, rng))
             held_out = network.locate(cases, fold)
-            if _clearly_better(held_out, located, cases.actual, known, span, paths_in(held_out)):
+            if _clearly_better(held_out, located, cases, span, paths_in(held_out), mixes):
                 model, located, margin = network, held_out, tuning.NETWORK_MARGIN
                 break
     if cases.is_total:
@@ -62,9 +64,9 @@ def best_spread(
         located = model.mixed(alone, cases)
         for other in others if can_choose and not follows_quantiles else ():
             held_out = other.mixed(alone, cases)
-            if _clearly_better(held_out, located, cases.actual, known, span, paths_in(held_out)):
+            if _clearly_better(held_out, located, cases, span, paths_in(held_out)):
                 model, located = other, held_out
-    located = in_whole_units(located, cases)
+    located = around_events(in_whole_units(located, cases), cases)
     scoring = replace(located, scale=located.scale / (1 + margin / max(paths_in(located), 1)))
     return WidenedSpread.of(model, cases), scoring
 
@@ -95,15 +97,18 @@ class NetworkSpread(SpreadModel):
 
 
 def _clearly_better(
-    learned: LocationScale, plain: LocationScale, actual: Floats, known: Bools, span: Ints, paths: float
+    learned: LocationScale, plain: LocationScale, cases: Cases, span: Ints, paths: float, mixes: bool = False
 ) -> bool:
     """Whether the learned spread loses less than the plain one by more than luck.
 
     The gain must exceed its standard error over spans of dates, plus what hindsight alone would find
     in so few independent `paths`: any one random walk seems to trend or to revert.
     """
+    known, loss = np.isfinite(cases.errors), _symmetric_loss
+    if mixes and paths >= tuning.PATHS_FOR_SIGNS:
+        learned, plain, loss = in_whole_units(learned, cases), in_whole_units(plain, cases), _issued_loss
     unit = (plain.scale + learned.scale)[known]
-    losses = np.array([_loss(located, actual, known) / unit for located in (plain, learned)])
+    losses = np.array([loss(located, cases, known) / unit for located in (plain, learned)])
     before, after = np.minimum(losses, np.quantile(losses, tuning.CHOICE_CAP))
     gains = np.bincount(span[known], before - after) / np.bincount(span[known])
     hindsight = before.mean() * tuning.HINDSIGHT_PATHS / (tuning.HINDSIGHT_PATHS + paths)
@@ -111,16 +116,25 @@ def _clearly_better(
     return bool(gains.mean() > luck)
 
 
-def _loss(located: LocationScale, actual: Floats, known: Bools) -> Floats:
+def _symmetric_loss(located: LocationScale, cases: Cases, known: Bools) -> Floats:
     """Each known cell's pinball loss, were all scores pooled.
 
     The intervals are symmetric, so that a stale learner earns nothing for a bias that refitting removes.
     """
-    levels = np.array(tuning.CHOICE_LEVELS)[:, None]
-    sizes = np.abs(located.scores(actual))[known]
-    bounds, scale, skew = np.quantile(sizes, levels), located.scale[known], located.arrays[-1][known]
-    errors = (actual - located.location)[known]
-    tail = (1 - levels) / 2
-    return (pinball(errors, bounds * scale * skew, 1 - tail) + pinball(errors, -bounds * scale / skew, tail)).sum(
-        axis=0
-    )
+    sizes = np.quantile(np.abs(located.scores(cases.actual))[known], tuning.CHOICE_LEVELS)
+    return _loss(np.append(-sizes, sizes)[:, None], located, cases, known)
+
+
+def _issued_loss(located: LocationScale, cases: Cases, known: Bools) -> Floats:
+    """The same with signed scores in strata. A mix stands near the median, which for slow sellers is far off centre."""
+    scores, order = located.scores(cases.actual)[known], np.argsort(located.stratum[known], kind="stable")
+    bounds = np.empty((len(_TAILS), len(scores)))
+    for cells in np.array_split(order, np.clip(len(order) // tuning.STRATUM_SIZE, 1, tuning.MOST_STRATA)):
+        bounds[:, cells] = np.quantile(scores[cells], _TAILS)
+    return _loss(bounds, located, cases, known)
+
+
+def _loss(bounds: Floats, located: LocationScale, cases: Cases, known: Bools) -> Floats:
+    below, above = (each[known] for each in located.tails)
+    errors = (cases.actual - located.location)[known]
+    return pinball(errors, bounds * np.where(bounds < 0, below, above), _TAILS).sum(axis=0)

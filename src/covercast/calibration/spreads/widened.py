@@ -12,7 +12,7 @@ from covercast.core.arrays import Floats
 
 @dataclass(frozen=True)
 class WidenedSpread(WrappingSpread):
-    """A model, widened for what its backtest seldom held: series younger than `least_age`, gaps, and launches."""
+    """A model, widened for what its backtest seldom held: series younger than `least_age`, gaps, events, launches."""
 
     least_age: float
 
@@ -25,7 +25,7 @@ class WidenedSpread(WrappingSpread):
             # A young series' volatility is unsure, and so is its level, whose error repeats in a total.
             return ((1 + tuning.YOUNG_DOUBT / age) * (1 + cases.periods / age)) ** tuning.YOUNG_POWER
 
-        located = in_whole_units(self.model.locate(cases), cases)
+        located = around_events(in_whole_units(self.model.locate(cases), cases), cases)
         # The level may have moved since demand was last seen.
         unseen_for = np.isfinite(cases.history[:, ::-1]).argmax(axis=1, keepdims=True)
         blind = (1 + unseen_for / tuning.TREND_WIDTH) ** tuning.BLIND_POWER
@@ -41,6 +41,15 @@ class WidenedSpread(WrappingSpread):
         unseen = cases.step_point - 2 * np.nan_to_num(np.fmax.reduce(cases.history, axis=1, keepdims=True)) - 1
         least = np.sqrt(cases.accumulate(np.maximum(unseen, 0) * cases.discrete))
         return located.where(least == 0, located.with_tails(*np.maximum(located.tails, least)))
+
+
+def around_events(located: LocationScale, cases: Cases) -> LocationScale:
+    """With room for events that the history holds seldom or never. Their error repeats from step to step."""
+    if cases.driven is None or not cases.driven.doubt.any():
+        return located
+    size, doubt = np.abs(cases.step_point), cases.driven.doubt
+    room = (cases.accumulate(size * np.abs(np.expm1(side * doubt))) for side in (-1, 1))
+    return located.with_tails(*(np.hypot(tail, more) for tail, more in zip(located.tails, room, strict=True)))
 
 
 def in_whole_units(located: LocationScale, cases: Cases) -> LocationScale:

@@ -1,6 +1,5 @@
-"""covercast's own forecaster: the features that suit a calendar, and one LightGBM model."""
+"""A recursive LightGBM with the lags that suit a calendar: what "auto" is where an MLForecast is needed."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,28 +7,21 @@ from lightgbm import LGBMRegressor
 from mlforecast import MLForecast
 from mlforecast.lag_transforms import RollingMean, RollingStd, SeasonalRollingMean
 
-from covercast.errors import InputError
-from covercast.learners.adapters import AdapterOptions, Auto, Task
+from covercast.learners.adapters import AdapterOptions
 from covercast.learners.ml import MLLearner
 from covercast.panel.calendar import Calendar
 
 # Past five minutes, a day is too many lags.
 _LONGEST_SEASON = 288
-_OWN_WINDOW = re.compile(r"rolling_(mean|std)_lag1_")
 
 
-def build(learner: Auto, options: AdapterOptions, task: Task) -> MLLearner:
-    options.check(["weight_col"], '"auto"')
+def recursive_learner(options: AdapterOptions, calendar: Calendar, n_times: int) -> MLLearner:
     # Rows that lack their longer lags are most of what a short history has.
     options = replace(options, fit={**options.fit, "dropna": False})
-    forecaster, columns = auto_forecaster(task.panel.keys.calendar, task.n_times), task.panel.keys.columns
-    features = map(str, (*columns.static, *columns.dynamic))
-    if taken := [name for name in features if name in forecaster.ts.transforms or _OWN_WINDOW.match(name)]:
-        raise InputError(f'"auto" names its own features as {taken} are named. Rename or drop those columns.')
-    return MLLearner(forecaster, options, relative=True)
+    return MLLearner(recursive_forecaster(calendar, n_times), options, relative=True)
 
 
-def auto_forecaster(calendar: Calendar, n_times: int) -> MLForecast:
+def recursive_forecaster(calendar: Calendar, n_times: int) -> MLForecast:
     """The features, with the seasons that so many times can show. Its model is for a `RelativeRegressor`."""
     seasons, windows, date_parts = _features(calendar)
     seasons = [season for season in seasons if 1.5 * season <= n_times]

@@ -1,0 +1,1 @@
+"""What moves demand in a way that is known beforehand: seasons, events, prices and promotions."""

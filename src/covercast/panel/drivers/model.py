@@ -1,0 +1,149 @@
+"""A panel's drivers, as each forecast could know them."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from covercast import tuning
+from covercast.core.arrays import NEVER, Ints, Reals, in_chunks
+from covercast.panel.drivers.dates import FEAST, Dates
+from covercast.panel.drivers.responses import effect_of
+from covercast.panel.drivers.vintage import Vintage, has_seasons
+
+if TYPE_CHECKING:
+    from covercast.panel.panel import Panel
+
+
+def _memory(panel: Panel) -> int:
+    return int(np.clip(panel.keys.calendar.periods_in(tuning.DRIVER_DAYS), *tuning.DRIVER_PERIODS))
+
+
+def relevant_span(panel: Panel) -> int:
+    """How many of the latest periods are learned and tested on. Seasons and noise were different long ago."""
+    return int(tuning.RELEVANT_MEMORIES * _memory(panel)) if has_seasons(panel) else NEVER
+
+
+def fit_vintages(panel: Panel, input_size: int | None = None) -> tuple[Vintage, ...]:
+    """Today's, and earlier ones, so that no forecast in training or in a backtest knows its outcome through them."""
+    end, most = int(panel.end.max()), _memory(panel)
+    span = min(np.median(panel.end - panel.launch + 1), relevant_span(panel))
+    cuts = sorted({end - int(np.ceil(share * span)) for share in tuning.VINTAGES})
+    return tuple(filter(None, (Vintage.fit(panel, cut, min(most, input_size or most)) for cut in cuts)))
+
+
+@dataclass(frozen=True)
+class Driven:
+    """What drivers do to P forecasts, over L past periods and H steps: `demand = level * factor + shift`.
+
+    Attributes:
+        factor: (P, L + H).
+        shift: (P, L + H), in the target's units.
+        doubt: (P, H) how far off each step may be, as a share of it, because an event has seldom or never been seen.
+        n_seen: (P, 1) the periods that the drivers were learned from.
+        leverage: (P, 1) the share of the history's noise that they took for a pattern, which flatters past errors.
+    """
+
+    factor: Reals
+    shift: Reals
+    doubt: Reals
+    n_seen: Reals
+    leverage: Reals
+
+    def take(self, rows: slice | Ints) -> Driven:
+        return Driven(self.factor[rows], self.shift[rows], self.doubt[rows], self.n_seen[rows], self.leverage[rows])
+
+
+@dataclass(frozen=True)
+class Drivers:
+    """The vintages of one panel, with each series' own effects worked out when they are first needed."""
+
+    panel: Panel
+    _own: dict[int, Reals] = field(default_factory=dict)
+
+    def of(self, series: Ints, origin: Ints, past: Reals, future: Reals) -> Driven:
+        """For forecasts from these origins, given their (K, P, L) past and (K, P, H) future features."""
+        panel, n_past, horizon = self.panel, past.shape[2], future.shape[2]
+        vintages, shape = panel.vintages or (), (len(series), n_past + horizon)
+        factor, shift = np.ones(shape, np.float32), np.zeros(shape if any(each.is_additive for each in vintages) else 1)
+        doubt = np.zeros((len(series), horizon), np.float32)
+        # A series that is a little behind the others has no later values for the newest vintage to give away.
+        as_of = np.where(origin >= panel.end[series], NEVER, origin)
+        latest = np.searchsorted([each.cut for each in vintages], as_of, side="right") - 1
+        for number in np.unique(latest):
+            rows, vintage = np.flatnonzero(latest == number), vintages[number] if number >= 0 else None
+            doubt[rows] = self._first_times(vintage, origin[rows], horizon)
+            if vintage is None:
+                continue
+            own, which = self._own_effects(number, series[rows])
+            effect, rare = self._calendar(vintage, own, which, origin[rows], n_past, horizon)
+            if (responses := vintage.responses) is not None:
+                effect += self._features(vintage, own[which, 1 : 1 + len(responses.variance)], past, future, rows)
+            effect = (effect - effect[:, :n_past].mean(axis=1, keepdims=True)) * own[which, :1]
+            if vintage.is_additive:
+                shift[rows] = effect
+            else:
+                factor[rows] = np.exp(effect.clip(*tuning.LOG_EFFECT_RANGE))
+                doubt[rows] = np.hypot(doubt[rows], rare * own[which, :1])
+        n_seen = np.array([*(each.length for each in vintages), 1.0])[latest, None]
+        leverage = np.array([*(each.seasons.leverage if each.seasons else 0.0 for each in vintages), 0.0])[latest, None]
+        return Driven(factor, np.broadcast_to(shift, shape), doubt, n_seen, leverage)
+
+    def _own_effects(self, number: int, series: Ints) -> tuple[Reals, Ints]:
+        """Those of the distinct series, and which of them each is."""
+        panel, (distinct, which) = self.panel, np.unique(series, return_inverse=True)
+        vintage, held = (panel.vintages or ())[number], self._own.get(number)
+        missing = distinct if held is None else distinct[np.isnan(held[distinct, 0])]
+        if len(missing):
+            width = vintage.length * (1 + 2 * len(panel.keys.columns.dynamic))
+            found = in_chunks(lambda at: vintage.own(panel, missing[at]).T, len(missing), width).T
+            held = self._own.setdefault(number, np.full((len(panel.keys), found.shape[1]), np.nan))
+            held[missing] = found
+        return self._own[number][distinct], which
+
+    def _calendar(
+        self, vintage: Vintage, own: Reals, which: Ints, origin: Ints, n_past: int, horizon: int
+    ) -> tuple[Reals, Reals]:
+        """(P, L + H) the calendar's effect, and (P, H) the doubt in the part of it that was seldom seen."""
+        if vintage.seasons is None:
+            return np.zeros((len(which), n_past + horizon), np.float32), np.zeros((len(which), horizon))
+        panel, start = self.panel, origin - origin.min()
+        dates = Dates(panel.keys.calendar, int(origin.min()) - n_past + 1, int(start.max()) + n_past + horizon)
+        blocks, years = vintage.blocks(panel, dates), vintage.length / panel.keys.calendar.periods_in(tuning.YEAR)
+        # A sharp peak in the year is an event that nobody has named.
+        is_sharp = [
+            wave.cycle == "year" and wave.harmonics[0] >= tuning.SHARP_HARMONIC for wave in vintage.waves(panel)
+        ]
+        rarity = [*np.divide(is_sharp, max(round(years), 1)), *(1 / n for n in vintage.events.values())]
+        columns = np.hstack(blocks).T
+        effects = own[:, -len(columns) :].astype(np.float32)
+        rare = (effects * np.repeat(rarity, [block.shape[1] for block in blocks]).astype(np.float32)) @ columns[
+            :, n_past:
+        ]
+        effect = sliding_window_view(effects @ columns, n_past + horizon, axis=1)[which, start]
+        return effect, tuning.REPEAT_DOUBT * np.abs(sliding_window_view(rare, horizon, axis=1)[which, start])
+
+    def _features(self, vintage: Vintage, responses: Reals, past: Reals, future: Reals, rows: Ints) -> Reals:
+        def effect(at: slice) -> Reals:
+            assert vintage.responses is not None
+            features = np.concatenate([past[:, rows[at]], future[:, rows[at]]], axis=2)
+            columns = vintage.responses.encoding.columns(features, past.shape[2])
+            return effect_of(responses[at], columns, vintage.is_additive).T
+
+        return in_chunks(effect, len(rows), responses.shape[1] * (past.shape[2] + future.shape[2])).T
+
+    def _first_times(self, vintage: Vintage | None, origin: Ints, horizon: int) -> Reals | float:
+        """(P, H) the doubt around the user's events and a country's holidays that the vintage has never seen."""
+        if (events := self.panel.events) is None:
+            return 0.0
+        start = origin - origin.min()
+        dates = Dates(self.panel.keys.calendar, int(origin.min()) + 1, int(start.max()) + horizon)
+        doubt = np.zeros(dates.length)
+        for name, days in dates.events(events).items():
+            is_declared = events.country is not None or name in events.days
+            if is_declared and name not in (vintage.events if vintage else ()):
+                is_great = name in events.days or FEAST.search(name)
+                spells = dates.around(days, tuning.FEAST_DOUBT if is_great else tuning.HOLIDAY_DOUBT)
+                doubt = np.maximum(doubt, spells.sum(axis=1))
+        return sliding_window_view(doubt, horizon)[start]

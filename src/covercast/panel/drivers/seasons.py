@@ -1,0 +1,89 @@
+"""Seasons and events: the whole panel's, then each group's departure from those, and then each series' own."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from covercast import tuning
+from covercast.core.arrays import Bools, Ints, Reals
+from covercast.core.frozen import Frozen
+from covercast.panel.drivers.demand import RelativeDemand, inherited, local_mean
+from covercast.panel.drivers.regression import Regression, spectrum
+
+
+@dataclass(frozen=True, eq=False)
+class Seasons(Frozen):
+    """Effects of the calendar's regressors.
+
+    A group counts as one series, its index, so a shock that all its members share is not mistaken for much evidence.
+
+    Attributes:
+        shared: for the panel and then for each grouping, (groups, columns) what belonging to a group adds.
+        prior: the `Regression`'s prior for what a series shows beyond that.
+        leverage: the share of a series' noise that all those effects take up.
+    """
+
+    shared: list[Reals]
+    prior: Reals
+    leverage: float
+
+    @classmethod
+    def fit(cls, demand: RelativeDemand, effect: Reals, regression: Regression, groups: list[Ints]) -> Self:
+        """From the demand that another `effect` leaves unexplained."""
+        (of_group, of_series), shared, leverage = tuning.USUAL_SIGNAL, [], 0.0
+        for group in groups if len(effect) > 1 else []:
+            spectra, noise = _spectra(demand, effect, group)
+            prior = _prior(regression, spectra, of_group)
+            shared.append(regression.effects(spectra, prior) * noise)
+            effect = effect + (shared[-1].astype(np.float32) @ regression.columns)[group]
+            leverage += (1 - leverage) * regression.leverage(prior) * len(np.unique(group)) / len(group)
+        prior = _prior(regression, _spectra(demand, effect)[0], of_series)
+        leverage += (1 - leverage) * regression.leverage(prior)
+        return cls(shared or [np.zeros((1, len(regression.columns)))], prior, leverage)
+
+    def of(self, demand: RelativeDemand, effect: Reals, regression: Regression, groups: list[Ints]) -> Reals:
+        """(n, columns) each series' effects."""
+        shared = inherited(self.shared, groups)
+        spectra, noise = _spectra(demand, effect + shared.astype(np.float32) @ regression.columns)
+        return shared + regression.effects(spectra, self.prior) * noise
+
+
+def _prior(regression: Regression, spectra: Reals, usual_signal: float) -> Reals:
+    telling = spectra[moves] if (moves := spectra.any(axis=1)).any() else spectra
+    return regression.prior_for(telling[:: 1 + len(telling) // tuning.PRIOR_SERIES], usual_signal)
+
+
+def _spectra(demand: RelativeDemand, effect: Reals, group: Ints | None = None) -> tuple[Reals, Reals]:
+    """The spectra of what the effect leaves unexplained of each series or group, over its (n, 1) noise."""
+    seen = demand.seen
+    actual, grain = demand.values, demand.grain * seen
+    expected = demand.expected(effect if demand.is_additive else effect.clip(*tuning.LOG_EFFECT_RANGE)) * seen
+    if group is not None:
+        # A steadier series has more say, but at most twice the usual.
+        steps = np.abs(np.diff(actual - expected, axis=1)) * seen[:, 1:] * seen[:, :-1]
+        variance = ((steps.sum(axis=1) + 1) / (seen.sum(axis=1) + 1)) ** 2
+        say = 1 / (variance + np.median(variance))
+        members = csr_array((say, (group, np.arange(len(group)))))
+        actual, expected, seen = (members @ each for each in (actual, expected, seen))
+        grain = (members * say) @ grain / np.maximum(seen, 1e-12)
+    if demand.is_additive:
+        excess = (actual - expected) / np.maximum(seen, 1e-12)
+    else:
+        lift = tuning.LOG_LIFT * expected + grain + 1e-12
+        excess = np.log((actual + lift) / (expected + lift)) * (1 + tuning.LOG_LIFT)
+    excess = _bridged(excess, known := seen > 0)
+    noise = np.sqrt((np.diff(excess, axis=1) ** 2).sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]
+    return spectrum(excess / np.where(noise > 1e-5, noise, np.inf)), noise
+
+
+def _bridged(values: Reals, known: Bools) -> Reals:
+    """Gaps hold the level of the periods before them, so that they show no pattern of their own."""
+    rows = np.flatnonzero(~known.all(axis=1))
+    known, weights = known[rows], known[rows].astype(np.float32)
+    level = local_mean(values[rows] * weights, weights, tuning.TREND_WIDTH + 1)
+    before = np.maximum.accumulate(np.where(known, np.arange(known.shape[1]), -1), axis=1)
+    nearest = np.where(before < 0, known.argmax(axis=1)[:, None], before)
+    values[rows] = np.where(known, values[rows], np.take_along_axis(level, nearest, axis=1))
+    return values
