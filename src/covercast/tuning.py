@@ -73,8 +73,10 @@ RELEVANT_MEMORIES = 1.5
 DRIVER_CELLS, FEATURE_COST, PRIOR_SERIES, MOST_GROUPINGS = 1_000_000, 0.25, 150, 3
 """A large panel is sampled to so many cells, with a feature as this share of one; the series that a prior needs; and
 the most static columns that make groups."""
-CYCLES_SEEN, MOST_HARMONICS = {"week": 3, "month": 3, "year": 0.85}, {"week": 3, "month": 7, "year": 52}
-"""How much of a cycle the history must hold before it is modelled, and its finest detail."""
+CYCLES_SEEN = {"week": 3, "month": 3, "year": 0.85, "52 weeks": 1.5}
+"""How much of a cycle the history must hold before it is modelled."""
+MOST_HARMONICS = {"week": 3, "month": 7, "year": 52, "52 weeks": 26}
+"""Its finest detail."""
 EVENT_SPELLS = (
     *((0, 0, 2), (-1, -1, 1), (1, 1, 1), (-2, -2, 0.5), (2, 2, 0.5)),
     *((-3, -1, 0.7), (-7, -1, 0.7), (-14, -1, 0.3), (1, 7, 0.4)),

@@ -7,6 +7,7 @@ import pytest
 import seeds
 from cases import naive_cases, weekly_sales
 
+from covercast.backtesting.cases import Cases
 from covercast.backtesting.sample_size import independent_paths
 from covercast.calibration.spreads.learned import LearnedSpread, _clearly_better
 from covercast.calibration.spreads.protocol import LocationScale, RawErrors
@@ -37,7 +38,9 @@ def test_hindsight_a_third_less_loss_is_believed_only_on_many_paths(paths, belie
     errors, span = np.tile(seeds.rng().normal(size=50), (9, 1)), np.repeat(np.arange(9)[:, None], 50, axis=1)
     ones = np.ones(errors.shape)
     learned, plain = (LocationScale(size * errors, ones, ones) for size in (2 / 3, 1))
-    assert _clearly_better(learned, plain, 0 * ones, ones > 0, span, paths) == believed
+    none, pairs = np.zeros((0, 9, 50)), np.arange(9)
+    cases = Cases(ones, ones, 0 * ones, none, none, pairs, pairs, season=1)
+    assert _clearly_better(learned, plain, cases, span, paths) == believed
 
 
 @pytest.mark.parametrize("is_total", [False, True])

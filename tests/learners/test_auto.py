@@ -89,6 +89,6 @@ def test_punctuation_in_a_features_name_and_a_date_column_change_nothing():
 
 
 @pytest.mark.parametrize("name", ["lag1", "rolling_mean_lag1_price"])
-def test_a_feature_named_as_one_of_its_own_is_refused(name):
+def test_under_enbpi_a_feature_named_as_one_of_its_own_is_refused(name):
     with pytest.raises(InputError, match=name):
-        ConformalForecaster("auto", 4).fit(sales(features=True).rename(columns={"price": name}))
+        ConformalForecaster("auto", 4, method=EnbPI(3)).fit(sales(features=True).rename(columns={"price": name}))

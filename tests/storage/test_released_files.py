@@ -107,8 +107,9 @@ def test_a_state_folder(tmp_path, monkeypatch):
 
 def test_a_state_folders_model_is_auto_and_can_be_fitted_afresh():
     model = ConformalForecaster.load(*(FIXTURES / "state").glob("model.*"))
-    expected = model.update(SECOND).retrain().predict_interval(X_df=SALES)["lgbm-raw"]
-    pd.testing.assert_series_equal(model.fit(model.history()).predict_interval(X_df=SALES)["lgbm-raw"], expected)
+    history = model.update(SECOND).retrain().history()
+    expected = ConformalForecaster("auto", model.horizon).fit(history).predict_interval(X_df=SALES)["lgbm-raw"]
+    pd.testing.assert_series_equal(model.fit(history).predict_interval(X_df=SALES)["lgbm-raw"], expected)
 
 
 def test_a_cluster_state_with_a_waiting_partition(tmp_path):

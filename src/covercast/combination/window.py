@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.backtesting.volatility import volatility
-from covercast.core.arrays import Floats, fading
+from covercast.core.arrays import Floats, Reals, fading
 
 Singles = NDArray[np.float32]
 
@@ -51,7 +51,7 @@ class Window:
         values = np.where(seen, (cases.history - zero) / unit, 0)
         return cls(values.astype(np.float32), seen.astype(np.float32), zero, unit)
 
-    def to_units(self, targets: Floats | float) -> Singles:
+    def to_units(self, targets: Reals | float) -> Singles:
         """Targets on the scale of `values`."""
         return ((targets - self.zero) / self.unit).astype(np.float32)
 

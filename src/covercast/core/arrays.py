@@ -61,7 +61,7 @@ def running_sums(steps: Floats, skipped: int = 0) -> Floats:
     return np.concatenate([np.full_like(steps[..., :skipped], np.nan), sums], axis=-1) if skipped else sums
 
 
-def row_mean(values: Floats) -> Floats:
+def row_mean(values: Reals) -> Floats:
     """The mean of each row's known values, or zero where there are none."""
     known = np.isfinite(values)
     return np.where(known, values, 0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)

@@ -18,7 +18,9 @@ FEAST = re.compile(
     r"Christmas|Easter|Good Friday|Thanksgiving|Eid|Diwali|Deepavali|Dussehra|Lunar New Year|Chinese New Year|"
     r"Korean New Year|Chuseok|Mid-Autumn|Songkran|Pesach|Passover|Rosh Hashanah|Nowruz|Midsummer"
 )
-_CYCLE_DAYS = {"week": 7, "month": 365 / 12, "year": 365}
+# Weekly figures may follow the year, or a trade calendar of whole weeks.
+_CYCLE_DAYS = {"week": 7, "month": 365 / 12, "year": 365, "52 weeks": 364}
+_DAY = np.timedelta64(1, "D")
 _NO_DAYS = np.zeros(0, "datetime64[D]")
 # A Monday starts its week, and any other day ends one, as in pandas.
 _LABELLED_BY_END = re.compile(r"\d*(W-(?!MON)|B?[MQY]E)")
@@ -36,7 +38,7 @@ def waves_for(days: float, n_periods: int) -> list[Wave]:
     """The harmonics that periods of so many days can show, of the cycles that so many periods hold."""
     waves = []
     for cycle, length in _CYCLE_DAYS.items():
-        if n_periods * days >= tuning.CYCLES_SEEN[cycle] * length:
+        if n_periods * days >= tuning.CYCLES_SEEN[cycle] * length and (cycle != "52 weeks" or round(days) == 7):
             # The weekdays that a month holds move its total, although it cannot show a week.
             shown = length if cycle == "week" and round(days) % length else length / days
             most = min(round(shown) // 2, tuning.MOST_HARMONICS[cycle])
@@ -57,6 +59,7 @@ class Dates:
         days = pd.DatetimeIndex(self._days[0])
         phases = {
             "week": days.dayofweek / _CYCLE_DAYS["week"],
+            "52 weeks": self._days[0].astype(np.int64) / _CYCLE_DAYS["52 weeks"] % 1,
             "month": (days.day - 1) / days.days_in_month,
             "year": (days.dayofyear - 1 - (days.is_leap_year & (days.month > 2))) / _CYCLE_DAYS["year"],
         }
@@ -65,14 +68,14 @@ class Dates:
 
     def events(self, events: Events | None) -> dict[str, Days]:
         """The events that reach these dates. With no country, Easter and Christmas are tried."""
-        reach = max(abs(day) for spell in tuning.EVENT_SPELLS for day in spell[:2])
+        reach = _DAY * max(abs(day) for spell in tuning.EVENT_SPELLS for day in spell[:2])
         first, last = self._days[0][0] - reach, self._days[0][-1] + reach
         declared = {} if events is None else events.between(first, last)
         if events is not None and events.country is not None:
             # What the feasts so far had in common is the best guess at the next.
             great = [days for name, days in declared.items() if FEAST.search(name)]
             return declared | ({"any feast": np.unique(np.concatenate(great))} if great else {})
-        starts = np.arange(first.astype("datetime64[Y]"), last.astype("datetime64[Y]") + 1)
+        starts = np.arange(first.astype("datetime64[Y]"), last.astype("datetime64[Y]") + np.timedelta64(1, "Y"))
         feasts = {
             "Christmas Day": [pd.Timestamp(f"{start}-12-25") for start in starts],
             "Easter Sunday": [pd.Timestamp(start) + pd.offsets.Easter() for start in starts],
@@ -83,8 +86,8 @@ class Dates:
         """(length, spells) the share of each period that is in each spell around an event, times that spell's size."""
         first, last, size = np.array(spells).T
         event, days = _NO_DAYS if event is None else event, self._days[0][:, None]
-        begun = np.searchsorted(event, days - first.astype(int), side="right")
-        over = np.searchsorted(event, days - last.astype(int))
+        begun = np.searchsorted(event, days - first.astype(int) * _DAY, side="right")
+        over = np.searchsorted(event, days - last.astype(int) * _DAY)
         return self._by_period(((begun > over) * size).astype(np.float32))
 
     def n_times(self, event: Days) -> int:
@@ -98,10 +101,10 @@ class Dates:
         calendar = self.calendar
         back = int(bool(_LABELLED_BY_END.match(calendar.offset.freqstr)))
         edges = calendar.times(self.first - back + np.arange(self.length + 1)).tz_localize(None)
-        days = edges.to_numpy().astype("datetime64[D]") + back
+        days = edges.to_numpy().astype("datetime64[D]")
         if (calendar.days or 0) < 2:
-            return days[back : back + self.length] - back, np.arange(self.length + 1)
-        return np.arange(days[0], days[-1]), (days - days[0]).astype(np.int64)
+            return days[back : back + self.length], np.arange(self.length + 1)
+        return days[0] + (back + np.arange((days[-1] - days[0]) // _DAY)) * _DAY, (days - days[0]).astype(np.int64)
 
     def _by_period(self, values: Reals) -> Reals:
         edges = self._days[1]

@@ -113,7 +113,8 @@ class Drivers:
         blocks, years = vintage.blocks(panel, dates), vintage.length / panel.keys.calendar.periods_in(tuning.YEAR)
         # A sharp peak in the year is an event that nobody has named.
         is_sharp = [
-            wave.cycle == "year" and wave.harmonics[0] >= tuning.SHARP_HARMONIC for wave in vintage.waves(panel)
+            wave.cycle in ("year", "52 weeks") and wave.harmonics[0] >= tuning.SHARP_HARMONIC
+            for wave in vintage.waves(panel)
         ]
         rarity = [*np.divide(is_sharp, max(round(years), 1)), *(1 / n for n in vintage.events.values())]
         columns = np.hstack(blocks).T

@@ -31,7 +31,8 @@ class Responses(Frozen):
     def fit(cls, demand: RelativeDemand, encoding: Encoding, columns: Reals, groups: list[Ints], width: int) -> Self:
         """By Fisher scoring on a quasi-likelihood, with a random effect for each group and series."""
         size = columns.shape[1]
-        shared, own = [np.zeros((group.max() + 1, size)) for group in groups], np.zeros(columns.shape[:2])
+        shared: list[Reals] = [np.zeros((group.max() + 1, size)) for group in groups]
+        own: Reals = np.zeros(columns.shape[:2])
         variances = np.full((len(groups) + 1, size), tuning.RESPONSE_VARIANCE)
         for _ in range(tuning.RESPONSE_ROUNDS):
             gram, moment = _evidence(demand, columns, own, width)

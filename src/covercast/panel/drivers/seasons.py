@@ -32,7 +32,7 @@ class Seasons(Frozen):
     @classmethod
     def fit(cls, demand: RelativeDemand, effect: Reals, regression: Regression, groups: list[Ints]) -> Self:
         """From the demand that another `effect` leaves unexplained."""
-        (of_group, of_series), shared, leverage = tuning.USUAL_SIGNAL, [], 0.0
+        (of_group, of_series), shared, leverage = tuning.USUAL_SIGNAL, list[Reals](), 0.0
         for group in groups if len(effect) > 1 else []:
             spectra, noise = _spectra(demand, effect, group)
             prior = _prior(regression, spectra, of_group)
@@ -69,7 +69,7 @@ def _spectra(demand: RelativeDemand, effect: Reals, group: Ints | None = None) -
         actual, expected, seen = (members @ each for each in (actual, expected, seen))
         grain = (members * say) @ grain / np.maximum(seen, 1e-12)
     if demand.is_additive:
-        excess = (actual - expected) / np.maximum(seen, 1e-12)
+        excess: Reals = (actual - expected) / np.maximum(seen, 1e-12)
     else:
         lift = tuning.LOG_LIFT * expected + grain + 1e-12
         excess = np.log((actual + lift) / (expected + lift)) * (1 + tuning.LOG_LIFT)

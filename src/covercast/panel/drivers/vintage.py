@@ -101,9 +101,8 @@ class Vintage(Frozen):
             linked, columns = demand.linked(is_additive), encoding.columns(features, self.length)
             responses = Responses.fit(linked, encoding, columns, groups, width)
             effect = effect_of(responses.of(linked, columns, groups), columns, is_additive)
-            loss = (np.abs(linked.values - linked.expected(effect, width)) * linked.seen).sum() / max(
-                linked.seen.sum(), 1
-            )
+            loss = float((np.abs(linked.values - linked.expected(effect, width)) * linked.seen).sum())
+            loss /= max(float(linked.seen.sum()), 1)
             if loss < least * tuning.ADDITIVE_LOSS:
                 best, least = (replace(self, is_additive=is_additive, responses=responses), effect), loss
         return best
