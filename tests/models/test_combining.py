@@ -68,8 +68,9 @@ def test_compare_says_what_combining_would_have_saved():
     assert combined < wrapped
     alone = compare(NAIVE, SALES, 4, {"plain": MSCP()}, combine=True, level=80)
     pd.testing.assert_series_equal(alone["interval_score"], pd.Series([combined], name="interval_score"))
-    ranked = compare(NAIVE, SALES, 4, combine="both", level=80).query("forecaster == 'yours'")
-    assert ranked["method"].tolist() == ["MSCP(), combined", "MSCP()"]
+    ranked = compare(NAIVE, SALES, 4, combine="both", level=80).set_index("method")["rank"].dropna()
+    assert ranked.index.tolist() == ["MSCP()", "MSCP(), combined", "auto", "naive"]
+    assert ranked["MSCP(), combined"] < ranked["MSCP()"]
 
 
 @pytest.mark.parametrize(("combine", "words"), [(False, "would have lowered"), (True, "combines the learner")])

@@ -11,11 +11,11 @@ import pytest
 from panels import fitted, linear, long_frame, sales, split
 from seeds import rng
 
-from covercast import MSCP, ConformalForecaster, DataWarning, EnbPI, compare
+from covercast import ACI, MSCP, PID, ConformalForecaster, DataWarning, EnbPI, NexCP, compare
 from covercast.evaluation.coverage import CoverageRecord
 from covercast.evaluation.intervals import read_intervals
 from covercast.learners import Learner, Prediction
-from covercast.models import contest
+from covercast.models import contest, holdout
 from covercast.panel.frames import Columns
 from covercast.report import charts, ranking, write_report
 
@@ -43,11 +43,43 @@ class Oracle(Learner):
 
 
 def ranked(learner, df=SALES, horizon=3, **options):
-    return compare(learner, df, horizon, level=80, **options).set_index("forecaster")
+    table = compare(learner, df, horizon, level=80, **options).dropna(subset="rank")
+    return table.sort_values("rank", kind="stable").set_index("forecaster")
 
 
 def section(model, cache=None):
     return ranking.ranking_section(model, [80.0], {} if cache is None else cache)
+
+
+@pytest.mark.parametrize(("kind", "by"), [(pd.DataFrame, None), (pl.from_pandas, "date"), (pl.from_pandas, "series")])
+def test_the_released_rows_come_first_and_then_the_rivals(kind, by):
+    df = kind(sales(4, 100).astype({"unique_id": "category"}))
+    found = compare(Repeat(), df, 3, by=by)
+    engines = compare(Repeat(), df, 3, [MSCP(), MSCP(scale="history"), NexCP(), ACI(), PID()], by=by)
+    if by:
+        assert found.select(engines.columns).schema == engines.schema and found["rank"].dtype == pl.Int64
+        assert found["loss"].null_count() == found["rank"].null_count() > 0
+        found, engines = found.to_pandas(), engines.to_pandas()
+    first, *others = engines["method"].unique()
+    assert found["method"].unique().tolist() == [first, "MSCP(), combined", *others, "auto", "naive"]
+    released = found[found["method"].isin(engines["method"])].iloc[:, : engines.shape[1]]
+    pd.testing.assert_frame_equal(released.reset_index(drop=True), engines, check_exact=True)
+    assert not found.loc[:, :"coverage"].iloc[:, :-1].duplicated().any()
+    is_ranked = found["method"].isin([first, "auto", "naive"])
+    assert found[["rank", "mae", "loss", "relative_loss"]].notna().eq(is_ranked, axis=0).all(axis=None)
+    assert found[["forecaster", "verdict"]].notna().all(axis=None)
+
+
+def test_the_ranking_reuses_the_engines_backtest_and_calibration(monkeypatch):
+    backtests, real = [], holdout.calibrate
+    monkeypatch.setattr(holdout, "calibrate", lambda *args: backtests.append(args[3]) or real(*args))
+    learner, asked, predict = Repeat(), [], Repeat.predict
+    monkeypatch.setattr(Repeat, "predict", lambda *args: asked.append(1) or predict(*args))
+    compare(learner, SALES, 3, [MSCP()])
+    once = len(asked)
+    backtests.clear()
+    compare(learner, SALES, 3)
+    assert len(asked) == 2 * once and sum("mine" in each.predictions for each in backtests) == 6
 
 
 def test_the_naive_forecast_is_last_week_wrapped_on_the_same_cells():
@@ -64,16 +96,18 @@ def test_the_naive_forecast_is_last_week_wrapped_on_the_same_cells():
 
 
 def test_a_clear_win_is_called_one():
-    table = ranked(Oracle())
-    assert table.index.tolist() == ["yours", "auto", "naive"]
+    """Only the oracle sees the coming noise, which is most of what anyone else gets wrong."""
+    table = ranked(Oracle(), long_frame(rng().normal(100, 10, (8, 140))))
+    assert table["rank"]["yours"] == 1
     gain = 1 - table["loss"]["yours"] / table["loss"]["auto"]
-    assert table["verdict"].iloc[0].startswith(f"Your model (Oracle) beats covercast's auto by {gain:.0%}; ")
+    assert table["verdict"].iloc[0].startswith(f"Your model (Oracle) beats covercast's auto by {gain:.0%}")
+    assert gain > 0.9
 
 
 @pytest.mark.parametrize("times", [None, range(120), pd.date_range("2000", periods=120, freq="W")])
 def test_auto_has_one_rival_which_on_a_random_walk_is_the_last_value(times):
     table = ranked("auto", long_frame(100 + rng().normal(size=(10, 120)).cumsum(axis=1), times))
-    assert table["model"].to_dict() == {"auto": "auto", "naive": "naive"}
+    assert table["model"].to_dict() == {"auto": "lgbm", "naive": "naive"}
 
 
 def test_a_shock_that_series_share_is_not_taken_for_many():
@@ -90,7 +124,7 @@ def test_groups_polars_weights_closures_and_stockouts():
     df = sales(4, 100, features=True).assign(w=1.0, closed=lambda t: t.ds == "2023-04-05", out=lambda t: t.y == 20)
     df = pl.from_pandas(df.assign(y=df.y.where(~df.closed, 0)))
     options = {"closed_col": "closed", "stockout_col": "out", "weight_col": "w"}
-    table = compare(linear("1d"), df, 3, by="step", **options).to_pandas()
+    table = compare(linear("1d"), df, 3, by="step", **options).drop_nulls("rank").to_pandas()
     assert len(table) == 3 * 2 * 3 and (table.groupby("step")["n"].nunique() == 1).all()
     assert (table.query("forecaster == 'naive'")["relative_loss"] == 1).all()
     assert len(section(ConformalForecaster(linear("1d"), 3).fit(df, **options))["rows"]) == 3
@@ -103,11 +137,10 @@ def test_rivals_keep_to_the_dates_that_a_trained_learner_has_not_seen():
     assert table["ds"].min() > pd.Timestamp("2023-05-01") and table.groupby("forecaster")["n"].sum().nunique() == 1
 
 
-def test_a_slow_learner_and_its_rivals_share_a_small_sample():
-    learner = Repeat()
+def test_a_slow_learner_keeps_the_engines_sample_and_its_rivals_share_it():
+    learner, df = Repeat(), sales(100, 70)
     learner.is_slow = True
-    counts = ranked(learner, sales(200, 70))["n"]
-    assert counts.nunique() == 1 and counts.iloc[0] < 1_500 * 3
+    assert set(ranked(learner, df)["n"]) == set(compare(learner, df, 3, [MSCP()])["n"])
 
 
 def test_a_rival_that_fails_is_left_out_and_user_text_stays_text(monkeypatch, tmp_path):

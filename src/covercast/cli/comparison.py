@@ -1,13 +1,11 @@
 """Rank the forecasters and score the calibration methods on the user's data, and recommend a method."""
 
 import logging
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-import covercast
 from covercast.cli import models
 from covercast.cli.destinations import check_destinations
 from covercast.cli.options import LEVELS, MethodName, Training
@@ -15,6 +13,7 @@ from covercast.cli.writing import write_table
 from covercast.core.levels import check_levels
 from covercast.evaluation.drift import tolerated_miss_rate
 from covercast.evaluation.ranking import WORTHWHILE
+from covercast.models.compare import Comparison
 from covercast.reading.summing import whole_periods
 from covercast.storage.atomic import drafts
 
@@ -51,11 +50,12 @@ def compare_methods(
     sales = whole_periods(lines, layout)
     learner = models.choose_learner(training, sales, layout)
     engines = {method.value: models.engine(method, levels, training) for method in methods or USUAL}
-    compare = partial(
-        covercast.compare,
+    comparison = Comparison(
         learner,
         sales,
         training.horizon,
+        engines,
+        combine=training.combine or "both",
         maximum=training.maximum,
         country=training.country,
         level=levels,
@@ -65,13 +65,14 @@ def compare_methods(
         **models.fit_options(training, sales, layout),
     )
     log.info("Scoring %s.", ", ".join(engines))
-    scores = compare(methods=engines, combine=training.combine or "both")
+    scores = comparison.scores()
     parts, facts = [], dict[str, Any]()
     if not methods:
         log.info("Ranking the forecasters.")
-        ranking = compare(combine=training.combine)
-        facts = {"ranking": ranking[_RANKING].to_dict("records"), "verdict": ranking["verdict"].iloc[0]}
-        parts = [_as_text(ranking[_RANKING]), facts["verdict"]]
+        ranking = comparison.ranking()
+        ranked = pd.concat(ranking.scores()).sort_values("rank", kind="stable")[_RANKING]
+        facts = {"ranking": ranked.to_dict("records"), "verdict": ranking.verdict}
+        parts = [_as_text(ranked), ranking.verdict]
     if out:
         with drafts() as batch:
             write_table(scores, batch.add(out))

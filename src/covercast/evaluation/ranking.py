@@ -114,8 +114,8 @@ class Ranking:
         """(contenders, cells) the absolute errors of the point forecasts."""
         return np.abs(self.cells[self.columns.target].to_numpy() - self.points)
 
-    def scores(self, by: By = None) -> pd.DataFrame:
-        """A row for each contender, level and group, from the best contender on."""
+    def scores(self, by: By = None) -> list[pd.DataFrame]:
+        """A table for each contender, with a row for each level and group."""
 
         def scored(bounds: Floats) -> pd.DataFrame:
             return evaluate(self._frame(bounds), by=by, **self.columns.keywords).drop(columns="model")
@@ -127,20 +127,18 @@ class Ranking:
         losses = list(map(means, self.losses))
         naive = np.nan if self._naive is None else losses[self._naive]
         parts = []
-        for k in self._order:
-            each, table = self.contenders[k], scored(self.bounds[k])
-            method = "MSCP()" + ", combined" * (each.kind == YOURS and each.calibration.combine)
-            first = {"rank": self._ranks[k], "forecaster": each.kind, "method": method, "model": each.model}
+        for k, each in enumerate(self.contenders):
+            table = scored(self.bounds[k])
+            first = {"rank": self._ranks[k], "forecaster": each.kind, "model": each.model}
             last: dict[str, Any] = {
                 "mae": means(self.errors[k]),
                 "loss": losses[k],
                 "relative_loss": relative(losses[k], naive),
             }
-            last |= {"verdict": self.verdict}
-            if taken := [name for name in table if name in first | last]:
+            if taken := [name for name in table if name in (*first, *last, "verdict")]:
                 raise InputError(f"Cannot score by {taken}, as the result has such a column of its own. Rename it.")
             parts.append(pd.DataFrame({**first, **table, **last}))
-        return pd.concat(parts, ignore_index=True)
+        return parts
 
     def summary(self) -> pd.DataFrame:
         """A row for each contender over all levels, from the best on, with a column such as `coverage_80` for each."""

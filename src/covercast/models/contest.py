@@ -62,11 +62,9 @@ def whose(learner: Any) -> str:
     return AUTO if isinstance(checked_learner(learner), Auto) else YOURS
 
 
-def contenders(
-    kind: str, backtest: Backtest, holdout: Holdout, combine: bool, out_of_bag: bool = False
-) -> list[Contender]:
+def contenders(kind: str, backtest: Backtest, holdout: Holdout, combine: bool) -> list[Contender]:
     """One for each model in a backtest, calibrated by the default method."""
-    return [Contender(kind, each) for each in holdout.calibrations(backtest, Specification(), combine, out_of_bag)]
+    return [Contender(kind, each) for each in holdout.calibrations(backtest, Specification(), combine)]
 
 
 def contest(
