@@ -40,7 +40,7 @@ def pipeline(name):
     return BaseChronosPipeline.from_pretrained(name)
 
 
-def own_quantiles(name, panel, train, future):
+def own_quantiles(name, panel, train, future, **options):
     features = panel.dynamic if "bolt" not in name else []
     answer = pipeline(name).predict_df(
         train[[*arena.KEYS, "y", *features]],
@@ -50,6 +50,7 @@ def own_quantiles(name, panel, train, future):
         target="y",
         prediction_length=panel.horizon,
         quantile_levels=sorted(BOUNDS.values()),
+        **options,
     )
     return answer[arena.KEYS].assign(**{column: answer[str(q)] for column, q in BOUNDS.items()})
 

@@ -66,7 +66,9 @@ class DirectLearner(Frozen, Learner):
 
         def rows(at: slice) -> Reals:
             some = pairs.take(np.arange(len(pairs))[at])
-            inputs = TreeInputs.of(some, panel.feature_numbers(some.series, first[at], horizon), steps[at])
+            # Trees would learn a response that was still unknown at an origin, and then add it to the known one.
+            future = panel.feature_numbers(some.series, first[at], horizon)
+            inputs = TreeInputs.of(some, future, steps[at], responses_at=int(history.last.max()))
             names[:] = inputs.columns
             outcome = np.take_along_axis(panel.knowledge.outcomes(some.series, first[at], horizon), steps[at], axis=1)
             target = (outcome - inputs.base) / np.where(inputs.unit > 0, inputs.unit, np.nan)

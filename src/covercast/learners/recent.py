@@ -35,13 +35,14 @@ class TreeInputs:
     selling: Reals
 
     @classmethod
-    def of(cls, history: History, future: Reals, steps: Ints) -> Self:
+    def of(cls, history: History, future: Reals, steps: Ints, responses_at: int | None = None) -> Self:
         """For these (P, steps) steps, counted from 0, given (K, P, H) future features."""
         panel, series, last = history.panel, history.series, history.last
         season = panel.keys.calendar.season
         length = window_for(season)
         past = panel.feature_numbers(series, last - length + 1, length)
-        driven, demand = panel.drivers.of(series, last, past, future), panel.knowledge.evidence(series, last, length)
+        driven = panel.drivers.of(series, last, past, future, responses_at)
+        demand = panel.knowledge.evidence(series, last, length)
         floor = np.where(is_signed(panel, series, last), -np.inf, 0)[:, None]
         seen = np.isfinite(demand) & (np.arange(length) >= length - history.sizes[:, None])
         demand = np.where(seen, np.maximum(demand, floor), np.nan)
@@ -69,7 +70,8 @@ class TreeInputs:
             "recent_noise": changes[:, 2, None] / unit,
             "level_over_noise": level / unit,
             "noise": np.log(unit),
-            "periods_seen": seen.sum(axis=1, keepdims=True),
+            # A larger count would tell the date, and the shocks of the last dates would pass for a rule.
+            "periods_seen": seen.sum(axis=1, keepdims=True).clip(max=tuning.TREND_WIDTH),
             "selling": selling,
             "since_last_sale": (np.abs(demand[:, ::-1]) > 0).argmax(axis=1)[:, None],
         }

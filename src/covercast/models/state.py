@@ -99,10 +99,12 @@ class FittedState(Frozen):
         return [calibration.updated(backtest, source) for calibration in self.calibrations]
 
     def updated(self, panel: Panel) -> Self:
-        if first_events := panel.events is not None and panel.vintages is None:
-            panel = panel.with_drivers(self.backtester.input_size)
         calibrations = within_window(self.carried_on(panel, self.plan.nightly))
-        return replace(self, calibrations=tuple(each.refitted() if first_events else each for each in calibrations))
+        if panel.events is not None and panel.vintages is None:
+            # The model's first events, which its spread has to be fitted for.
+            backtest = replace(calibrations[0].backtest, panel=panel.with_drivers(self.backtester.input_size))
+            calibrations = tuple(each.refitted(backtest=backtest) for each in calibrations)
+        return replace(self, calibrations=calibrations)
 
     def retrained(self, may_refit: bool) -> Self:
         backtest = kept = self.backtest

@@ -1,5 +1,6 @@
 """A panel's drivers, as each forecast could know them."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from covercast import tuning
 from covercast.core.arrays import NEVER, Ints, Reals, in_chunks
 from covercast.panel.drivers.dates import FEAST, Dates
+from covercast.panel.drivers.encoding import Encoding
 from covercast.panel.drivers.responses import effect_of
 from covercast.panel.drivers.vintage import Vintage, has_seasons
 
@@ -62,33 +64,40 @@ class Drivers:
     panel: Panel
     _own: dict[int, Reals] = field(default_factory=dict)
 
-    def of(self, series: Ints, origin: Ints, past: Reals, future: Reals) -> Driven:
-        """For forecasts from these origins, given their (K, P, L) past and (K, P, H) future features."""
+    def of(self, series: Ints, origin: Ints, past: Reals, future: Reals, responses_at: int | None = None) -> Driven:
+        """For forecasts from these origins, given their (K, P, L) past and (K, P, H) future features.
+
+        With `responses_at`, all have the responses to features that were known at that period.
+        """
         panel, n_past, horizon = self.panel, past.shape[2], future.shape[2]
         vintages, shape = panel.vintages or (), (len(series), n_past + horizon)
-        factor, shift = np.ones(shape, np.float32), np.zeros(shape if any(each.is_additive for each in vintages) else 1)
-        doubt = np.zeros((len(series), horizon), np.float32)
         # A series that is a little behind the others has no later values for the newest vintage to give away.
-        as_of = np.where(origin >= panel.end[series], NEVER, origin)
-        latest = np.searchsorted([each.cut for each in vintages], as_of, side="right") - 1
-        for number in np.unique(latest):
-            rows, vintage = np.flatnonzero(latest == number), vintages[number] if number >= 0 else None
+        latest = self._latest(np.where(origin >= panel.end[series], NEVER, origin))
+        effects: dict[bool, Reals] = defaultdict(lambda: np.zeros(shape, np.float32))
+        doubt = np.zeros((len(series), horizon), np.float32)
+        for number, rows in _by_vintage(latest):
+            vintage = vintages[number] if number >= 0 else None
             doubt[rows] = self._first_times(vintage, origin[rows], horizon)
-            if vintage is None:
-                continue
-            own, which = self._own_effects(number, series[rows])
-            effect, rare = self._calendar(vintage, own, which, origin[rows], n_past, horizon)
-            if (responses := vintage.responses) is not None:
-                effect += self._features(vintage, own[which, 1 : 1 + len(responses.variance)], past, future, rows)
-            effect = (effect - effect[:, :n_past].mean(axis=1, keepdims=True)) * own[which, :1]
-            if vintage.is_additive:
-                shift[rows] = effect
-            else:
-                factor[rows] = np.exp(effect.clip(*tuning.LOG_EFFECT_RANGE))
-                doubt[rows] = np.hypot(doubt[rows], rare * own[which, :1])
+            if vintage is not None and vintage.seasons is not None:
+                own, which = self._own_effects(number, series[rows])
+                effect, rare = self._calendar(vintage, own, which, origin[rows], n_past, horizon)
+                effects[vintage.is_additive][rows] += effect * own[which, :1]
+                doubt[rows] = np.hypot(doubt[rows], 0 if vintage.is_additive else rare * own[which, :1])
+        for number, rows in _by_vintage(latest if responses_at is None else self._latest(0 * origin + responses_at)):
+            if number >= 0 and (responses := vintages[number].responses) is not None:
+                (own, which), is_additive = self._own_effects(number, series[rows]), vintages[number].is_additive
+                sizes = own[which, 1 : 1 + len(responses.variance)]
+                effect = _of_features(responses.encoding, sizes, past, future, rows, is_additive)
+                effects[is_additive][rows] += effect * own[which, :1]
+        centred = {kind: each - each[:, :n_past].mean(axis=1, keepdims=True) for kind, each in effects.items()}
+        factor, shift = np.exp(np.clip(centred.get(False, 0.0), *tuning.LOG_EFFECT_RANGE)), centred.get(True, 0.0)
         n_seen = np.array([*(each.length for each in vintages), 1.0])[latest, None]
         leverage = np.array([*(each.seasons.leverage if each.seasons else 0.0 for each in vintages), 0.0])[latest, None]
-        return Driven(factor, np.broadcast_to(shift, shape), doubt, n_seen, leverage)
+        return Driven(np.broadcast_to(factor, shape), np.broadcast_to(shift, shape), doubt, n_seen, leverage)
+
+    def _latest(self, periods: Ints) -> Ints:
+        """The number of the newest vintage that was known at each period, or -1."""
+        return np.searchsorted([each.cut for each in self.panel.vintages or ()], periods, side="right") - 1
 
     def _own_effects(self, number: int, series: Ints) -> tuple[Reals, Ints]:
         """Those of the distinct series, and which of them each is."""
@@ -106,8 +115,6 @@ class Drivers:
         self, vintage: Vintage, own: Reals, which: Ints, origin: Ints, n_past: int, horizon: int
     ) -> tuple[Reals, Reals]:
         """(P, L + H) the calendar's effect, and (P, H) the doubt in the part of it that was seldom seen."""
-        if vintage.seasons is None:
-            return np.zeros((len(which), n_past + horizon), np.float32), np.zeros((len(which), horizon))
         panel, start = self.panel, origin - origin.min()
         dates = Dates(panel.keys.calendar, int(origin.min()) - n_past + 1, int(start.max()) + n_past + horizon)
         blocks, years = vintage.blocks(panel, dates), vintage.length / panel.keys.calendar.periods_in(tuning.YEAR)
@@ -125,15 +132,6 @@ class Drivers:
         effect = sliding_window_view(effects @ columns, n_past + horizon, axis=1)[which, start]
         return effect, tuning.REPEAT_DOUBT * np.abs(sliding_window_view(rare, horizon, axis=1)[which, start])
 
-    def _features(self, vintage: Vintage, responses: Reals, past: Reals, future: Reals, rows: Ints) -> Reals:
-        def effect(at: slice) -> Reals:
-            assert vintage.responses is not None
-            features = np.concatenate([past[:, rows[at]], future[:, rows[at]]], axis=2)
-            columns = vintage.responses.encoding.columns(features, past.shape[2])
-            return effect_of(responses[at], columns, vintage.is_additive).T
-
-        return in_chunks(effect, len(rows), responses.shape[1] * (past.shape[2] + future.shape[2])).T
-
     def _first_times(self, vintage: Vintage | None, origin: Ints, horizon: int) -> Reals | float:
         """(P, H) the doubt around the user's events and a country's holidays that the vintage has never seen."""
         if (events := self.panel.events) is None:
@@ -148,3 +146,19 @@ class Drivers:
                 spells = dates.around(days, tuning.FEAST_DOUBT if is_great else tuning.HOLIDAY_DOUBT)
                 doubt = np.maximum(doubt, spells.sum(axis=1))
         return sliding_window_view(doubt, horizon)[start]
+
+
+def _by_vintage(numbers: Ints) -> list[tuple[int, Ints]]:
+    return [(number, np.flatnonzero(numbers == number)) for number in np.unique(numbers).tolist()]
+
+
+def _of_features(
+    encoding: Encoding, responses: Reals, past: Reals, future: Reals, rows: Ints, is_additive: bool
+) -> Reals:
+    """(rows, L + H) the effect of these rows' features."""
+
+    def effect(at: slice) -> Reals:
+        features = np.concatenate([past[:, rows[at]], future[:, rows[at]]], axis=2)
+        return effect_of(responses[at], encoding.columns(features, past.shape[2]), is_additive).T
+
+    return in_chunks(effect, len(rows), responses.shape[1] * (past.shape[2] + future.shape[2])).T
