@@ -13,6 +13,7 @@ nav:
   - Getting started: index.md
   - Guide:
       - Data and evaluation: data.md
+      - covercast's own forecaster: auto.md
       - Your forecaster: models.md
       - Sales are not demand: demand.md
       - Horizon, step size and windows: windows.md

@@ -481,7 +481,7 @@ class ConformalForecaster(Calibrated):
     def learner_(self) -> Any:
         """The learner as it was last trained: a fitted MLForecast or StatsForecast, or your own `Learner`.
 
-        It is a copy, whose history ends where training did. `update` does not move it, and `retrain` does.
+        For `"auto"`, its `models_` are the LightGBM boosters. It is a copy, whose history ends where training did. `update` does not move it, and `retrain` does.
         """
         return copy.deepcopy(self._state.backtester.learner.unwrapped())
 
