@@ -87,6 +87,11 @@ FIRST_NOISE, LEAST_NOISES, SHORT_MEMORY = (0.3, 0.02, 0.003, 1e-7), (1e-4, 0, 0,
 PRIOR_ROUNDS, USUAL_SIGNAL, MOST_SIGNAL = 6, (0.5, 0.15), 100
 """The rounds in which priors are fitted; where nothing tells, an effect's variance over its estimate's, for a group
 and for one series; and the most that it is then taken to be."""
+SHIFT_DAYS, SHIFT_JUMPS = 28, 3
+"""A lasting shift is a jump between the means of so many days, this many times the usual one, after which no such mean
+is among the earlier ones."""
+STEADY_SHARE = 0.8
+"""An item out of season is expected back if a year ago it then sold on this share of periods."""
 LEVERAGE_SHARE = 0.9
 """Past errors are enlarged for this share of what the drivers took from them."""
 LOG_LIFT, LOG_EFFECT_RANGE = 0.1, (-5, 4)
@@ -94,6 +99,9 @@ LOG_LIFT, LOG_EFFECT_RANGE = 0.1, (-5, 4)
 MOST_LABELS, DIP_DAYS, FEATURE_REACH = 9, 7, (1.5, 10)
 """The categories of a feature that get a response; how long one lingers; and how many times its largest move is
 believed, where effects multiply and where they add."""
+SLIP_SHARE, SLIP_MOVES, SLIP_FACTOR = 0.01, 10, 4
+"""A feature's usual reach leaves out this share of its changes. A slip is so many times as far or, for an amount
+such as a price, beyond the reach that is believed and off by this factor."""
 RESPONSE_DAYS, RESPONSE_PERIODS = 56, 13
 """Responses are measured against a moving level of so many days, and at least so many periods."""
 RESPONSE_VARIANCE, RESPONSE_NOISE, RESPONSE_ROUNDS, OWN_ROUNDS = 0.003, 0.01, 4, 2

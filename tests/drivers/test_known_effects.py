@@ -6,7 +6,7 @@ import pytest
 import seeds
 from panels import KEYS, linear, long_frame, split
 
-from covercast import ConformalForecaster, backtest, newsvendor
+from covercast import ConformalForecaster, DataWarning, backtest, newsvendor
 
 N = 24
 
@@ -64,14 +64,57 @@ def test_an_items_first_promotion_lifts_it_as_it_does_its_group_and_a_dip_follow
     assert rows["ratio"].between(0.85, 1.15).all()
 
 
-def test_an_elasticity_holds_for_a_new_price_and_a_mistyped_one_is_not_believed():
+def priced(last_price, slip=1.0, at=-1):
     times = pd.date_range("2023-01-01", periods=120)
     price = seeds.rng().choice([0.8, 1, 1.2], (N, len(times)))
-    price[:, -2:] = [0.72, 0.01]
-    rows = over_truth(shop(times, price.clip(0.72) ** -2, price=price * np.arange(1, N + 1)[:, None]), 2)
-    new, mistyped = rows.groupby("ds")["ratio"].mean()
-    assert new == pytest.approx(1, abs=0.05)
-    assert mistyped < 1.2
+    price[:, -1] = last_price
+    typed = price * np.arange(1, N + 1)[:, None]
+    typed[:3, at] *= slip
+    return shop(times, price**-2, price=typed)
+
+
+def test_an_elasticity_holds_for_a_new_price():
+    assert over_truth(priced(0.72), 1)["ratio"].mean() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("slip", [0, 0.1, 100])
+@pytest.mark.parametrize("at", [-2, -30])
+def test_a_mistyped_price_in_the_history_changes_little(slip, at):
+    assert over_truth(priced(0.8, slip, at), 1)["ratio"].between(0.85, 1.15).all()
+
+
+def test_a_mistyped_price_in_the_plan_is_named_and_not_believed():
+    with pytest.warns(DataWarning, match=r"'price' of X_df .* \(s000, 2023-04-30\)"):
+        assert over_truth(priced(1, 0.1), 1)["ratio"].between(0.85, 1.15).all()
+
+
+@pytest.mark.parametrize("happened", ["outage", "outage of all", "launch", "doubling", "halving"])
+def test_what_happened_once_a_year_ago_is_no_season(happened):
+    times, factor = pd.date_range("2023-01-01", periods=430), np.ones((N, 430))
+    items, days, value = {
+        "outage": (slice(3), slice(52, 75), 0),
+        "outage of all": (slice(None), slice(25, 52), 0),
+        "launch": (slice(3), slice(52), 0),
+        "doubling": (slice(None), slice(52), 0.5),
+        "halving": (slice(None), slice(52), 2),
+    }[happened]
+    factor[items, days] = value
+    assert over_truth(shop(times, factor), 14)["ratio"].between(0.85, 1.15).all()
+
+
+def test_an_item_that_sells_only_in_summer_is_ordered_before_it_opens():
+    times = pd.date_range("2022-01-01", "2024-06-12")
+    factor = np.where(np.arange(N)[:, None] < 4, times.month.isin([6, 7, 8]), 1)
+    past, future = split(shop(times, factor), 14)
+    total = ConformalForecaster("auto", 14).fit(past.drop(columns="mean")).predict_distribution().total()
+    ratio = newsvendor(total, 19, 1)["order"].to_numpy() / future.groupby("unique_id")["mean"].sum()
+    assert ratio[:4].between(0.9, 2.5).all()
+
+
+def test_a_closure_that_recurs_is_a_season():
+    times = pd.date_range("2021-01-01", "2023-08-14")
+    rows = over_truth(shop(times, 1.0 * (times.month != 8)), 21).query("ds >= '2023-08-05'")
+    assert rows["lgbm"].mean() < 0.25 * 200
 
 
 def test_each_category_of_a_text_feature_has_its_own_effect():
@@ -119,7 +162,7 @@ def test_a_backtest_knows_nothing_of_later_sales(share):
     sales, cut = shop(times, 1 + promo, promo=promo * 1).drop(columns="mean"), times[int(share * len(times))]
     changed = sales.assign(y=np.where(sales["ds"] > cut, sales["y"].to_numpy()[::-1], sales["y"]))
     true, other = (
-        backtest("auto", df, 4, country="US").to_frame().set_index("cutoff").sort_index()[:cut]
+        backtest("auto", df, 4, country="US", n_windows=16).to_frame().set_index("cutoff").sort_index()[:cut]
         for df in (sales, changed)
     )
     assert len(true)

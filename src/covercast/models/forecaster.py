@@ -481,7 +481,8 @@ class ConformalForecaster(Calibrated):
     def learner_(self) -> Any:
         """The learner as it was last trained: a fitted MLForecast or StatsForecast, or your own `Learner`.
 
-        For `"auto"`, its `models_` are the LightGBM boosters. It is a copy, whose history ends where training did. `update` does not move it, and `retrain` does.
+        It is a copy, whose history ends where training did. `update` does not move it, and `retrain` does. That of
+        `"auto"` has its LightGBM boosters in `models_`.
         """
         return copy.deepcopy(self._state.backtester.learner.unwrapped())
 

@@ -14,7 +14,7 @@ from covercast.backtesting.plan import Plan, Sample, origins_for
 from covercast.backtesting.result import Backtest
 from covercast.backtesting.staleness import freshened
 from covercast.calibration.calibration import Calibration
-from covercast.core.arrays import Ints
+from covercast.core.arrays import Floats, Ints
 from covercast.core.frozen import Frozen
 from covercast.errors import DataWarning, InputError, caller_stacklevel
 from covercast.forecast.points import PointForecasts
@@ -77,6 +77,7 @@ class FittedState(Frozen):
             pairs = replace(pairs, planned_closures=(closed == 1)[padded].reshape(len(series), horizon))
         numbers = [panel.numbers(values) for _, values in features.items()]
         future = np.reshape(numbers, (len(numbers), len(series), horizon))
+        _warn_of_slips(pairs, future[..., :h], name)
         return PointForecasts(pairs, future, *np.divmod(np.arange(len(extras)), h), extras)
 
     def points_for(self, actuals: pd.DataFrame, series: Ints, name: str) -> PointForecasts:
@@ -145,6 +146,20 @@ def within_window(calibrations: Sequence[Calibration]) -> tuple[Calibration, ...
         return tuple(calibrations)
     backtest = backtest.take(kept)
     return tuple(calibration.updated(backtest, kept) for calibration in calibrations)
+
+
+def _warn_of_slips(pairs: Backtest, future: Floats, name: str) -> None:
+    keys = pairs.panel.keys
+    for column, slips in zip(keys.columns.dynamic, pairs.panel.drivers.slips(pairs.series, future), strict=True):
+        pair, step = np.nonzero(slips)
+        if len(pair):
+            where = keys.describe(pairs.series[pair], pairs.origin[pair] + 1 + step)
+            warnings.warn(
+                f"Column '{column}' of {name} is so far beyond its history at {where} that it is taken for a slip. "
+                "Mend it or, if it is right, set those forecasts with Forecast.adjust.",
+                DataWarning,
+                stacklevel=caller_stacklevel(),
+            )
 
 
 def _warn_of_fallbacks(pairs: Backtest) -> None:

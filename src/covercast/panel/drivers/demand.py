@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from covercast import tuning
 from covercast.core.arrays import Bools, Ints, Reals, row_mean
 from covercast.panel.knowledge.kinds import is_count, is_signed
+from covercast.panel.knowledge.windows import short_spell
 
 if TYPE_CHECKING:
     from covercast.panel.panel import Panel
@@ -39,6 +41,7 @@ class RelativeDemand:
         demand, signed = panel.knowledge.evidence(series, at, length), is_signed(panel, series, at)
         # Returns are no demand.
         np.maximum(demand, np.where(signed, -np.inf, 0)[:, None], out=demand)
+        _without_outages(demand, panel, series, last)
         size = row_mean(np.abs(demand))[:, None]
         inverse = 1 / np.where(size > 0, size, np.inf)
         seen = np.isfinite(demand) & (size > 0)
@@ -56,6 +59,16 @@ class RelativeDemand:
             return effect + local_mean((self.values - effect) * self.seen, self.seen, width)
         factor = np.exp(effect)
         return factor * local_mean(self.values, factor * self.seen, width)
+
+
+def _without_outages(demand: Reals, panel: Panel, series: Ints, last: int) -> None:
+    """Blank the absurd runs of zeros. One is a season only if the same dates of another year were as quiet."""
+    silent = panel.knowledge.silences.holds(series, last, demand.shape[1])
+    rows, year = np.flatnonzero(silent.any(axis=1)), panel.keys.calendar.periods_in(tuning.YEAR)
+    known = np.isfinite(values := demand[rows])
+    recent = local_mean(np.where(known, values, 0), 1.0 * known, short_spell(panel) | 1)
+    quiet = np.pad(known & (recent <= tuning.STOPPED_SHARE * row_mean(values)[:, None]), ((0, 0), (year, year)))
+    demand[rows] = np.where(silent[rows] & ~quiet[:, : -2 * year] & ~quiet[:, 2 * year :], np.nan, values)
 
 
 def local_mean(values: Reals, weights: Reals, width: int | None) -> Reals:

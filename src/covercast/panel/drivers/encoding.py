@@ -20,14 +20,16 @@ class Encoding(Frozen):
         label: (C,) the rank of the category that it flags, or -1 for a number.
         is_logged: (C,) whether it is an amount, such as a price, whose changes count in proportion.
         spell: how many periods count as just before.
+        slip: (C,) the distance from its mean past which a value is taken for a slip, and so for unknown.
         spread: (2C, 1) the usual deviation of each column, by which it is divided.
-        reach: (2C, 1) the most that it may then be, so that a mistyped price is not believed.
+        reach: (2C, 1) the most that it may then be.
     """
 
     feature: Ints
     label: Ints
     is_logged: Bools
     spell: int
+    slip: Reals
     spread: Reals
     reach: Reals
 
@@ -40,13 +42,20 @@ class Encoding(Frozen):
         lowest, highest = (end.reduce(features, axis=(1, 2))[feature] for end in (np.fmin, np.fmax))
         if not (kept := (highest > lowest) & ((label < 0) | (label <= highest))).any():
             return None
-        is_logged = (label < 0) & (lowest > 0) & (not is_additive)
-        ones, spell = np.ones((2 * kept.sum(), 1)), keys.calendar.periods_in(tuning.DIP_DAYS)
-        plain = cls(feature[kept], label[kept], is_logged[kept], spell, ones, np.inf * ones)
+        feature, label, lowest, highest = (each[kept] for each in (feature, label, lowest, highest))
+        # An amount stays one despite the odd zero.
+        n_others, n_positive = ((test(features, 0)).sum(axis=(1, 2))[feature] for test in (np.less_equal, np.greater))
+        is_logged = (label < 0) & (n_others <= tuning.LUMP_SHARE * n_positive) & (not is_additive)
+        is_flag = [not ((features[at] > lowest[k]) & (features[at] < highest[k])).any() for k, at in enumerate(feature)]
+        is_logged &= ~np.array(is_flag) | (lowest > 0)
+        ones, spell = np.ones((2 * len(feature), 1)), keys.calendar.periods_in(tuning.DIP_DAYS)
+        plain = cls(feature, label, is_logged, spell, np.full(len(feature), np.inf), ones, np.inf * ones)
+        slips = [np.inf if label[at] > 0 or is_flag[at] else plain._slip(features, at) for at in range(len(feature))]
+        plain = replace(plain, slip=np.array(slips))
         columns = plain.columns(features, features.shape[2])
         spread = columns.std(axis=(0, 2), dtype=float)[:, None]
         # What is left of a feature that only differs between series is rounding.
-        size = np.tile(np.where(is_logged | (label > 0), 1, np.maximum(highest, -lowest))[kept], 2)[:, None]
+        size = np.tile(np.where(is_logged | (label > 0), 1, np.maximum(highest, -lowest)), 2)[:, None]
         spread = np.where(spread > 1e-9 * size, spread, np.inf)
         reach = tuning.FEATURE_REACH[is_additive] * np.abs(columns).max(axis=(0, 2))[:, None] / spread
         return replace(plain, spread=spread, reach=reach)
@@ -54,19 +63,46 @@ class Encoding(Frozen):
     def columns(self, features: Reals, n_past: int) -> Reals:
         """(n, 2C, periods) from (K, n, periods) features, less their means over the first periods. Unknown is zero."""
         columns: Reals = np.empty((features.shape[1], 2, len(self.feature), features.shape[2]), np.float32)
-        for at, (feature, label) in enumerate(zip(self.feature, self.label, strict=True)):
-            values = features[feature]
-            if self.is_logged[at]:
-                values = np.log(np.where(values > 0, values, np.nan))
-            elif label > 0:
-                values = np.where(np.isnan(values), np.nan, values == label)
-            known = np.isfinite(values)
-            count = known[:, :n_past].sum(axis=1, keepdims=True)
-            usual = values[:, :n_past].sum(axis=1, keepdims=True, where=known[:, :n_past]) / np.maximum(count, 1)
-            columns[:, 0, at] = np.where(known & (count > 0), values - usual, 0)
+        for at in range(len(self.feature)):
+            values = self._numbers(features, at)
+            if (slipped := np.abs(departures := _departures(values, n_past)) > self.slip[at]).any():
+                departures = _departures(np.where(slipped, np.nan, values), n_past)
+            columns[:, 0, at] = departures
         so_far = np.pad(columns[:, 0], ((0, 0), (0, 0), (self.spell + 1, 0))).cumsum(axis=2)
         columns[:, 1] = (so_far[..., self.spell : -1] - so_far[..., : -self.spell - 1]) / self.spell
         columns = columns.reshape(len(columns), len(self.spread), -1)
         columns /= self.spread.astype(np.float32)
         reach = self.reach.astype(np.float32)
         return columns.clip(-reach, reach, out=columns)
+
+    def slips(self, features: Reals, n_past: int) -> Bools:
+        """(K, n, periods) the values that are not believed."""
+        found = np.zeros(features.shape, bool)
+        for at, feature in enumerate(self.feature):
+            found[feature] |= np.abs(_departures(self._numbers(features, at), n_past)) > self.slip[at]
+            found[feature] |= self.is_logged[at] & (features[feature] <= 0)
+        return found
+
+    def _numbers(self, features: Reals, at: int) -> Reals:
+        values = features[self.feature[at]]
+        if self.is_logged[at]:
+            return np.log(np.where(values > 0, values, np.nan))
+        return np.where(np.isnan(values), np.nan, values == self.label[at]) if self.label[at] > 0 else values
+
+    def _slip(self, features: Reals, at: int) -> float:
+        """The history may hold slips too, so its largest moves are left out."""
+        values = self._numbers(features, at)
+        sizes = np.abs(_departures(values, values.shape[1])).ravel()
+        rank = min(2 + int(tuning.SLIP_SHARE * np.sum(np.abs(np.diff(values)) > 0)), len(sizes))
+        usual = float(np.partition(sizes, -rank)[-rank])
+        if self.is_logged[at]:
+            return max(tuning.FEATURE_REACH[False] * usual, float(np.log(tuning.SLIP_FACTOR)))
+        return tuning.SLIP_MOVES * usual
+
+
+def _departures(values: Reals, n_past: int) -> Reals:
+    """From each row's mean over its first periods; zero where either is unknown."""
+    known = np.isfinite(values)
+    count = known[:, :n_past].sum(axis=1, keepdims=True)
+    usual = values[:, :n_past].sum(axis=1, keepdims=True, where=known[:, :n_past]) / np.maximum(count, 1)
+    return np.where(known & (count > 0), values - usual, 0)

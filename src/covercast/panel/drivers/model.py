@@ -8,9 +8,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from covercast import tuning
-from covercast.core.arrays import NEVER, Ints, Reals, in_chunks
+from covercast.core.arrays import NEVER, Bools, Ints, Reals, in_chunks
 from covercast.panel.drivers.dates import FEAST, Dates
 from covercast.panel.drivers.encoding import Encoding
+from covercast.panel.drivers.openings import openings
 from covercast.panel.drivers.responses import effect_of
 from covercast.panel.drivers.vintage import Vintage, has_seasons
 
@@ -90,10 +91,22 @@ class Drivers:
                 effect = _of_features(responses.encoding, sizes, past, future, rows, is_additive)
                 effects[is_additive][rows] += effect * own[which, :1]
         centred = {kind: each - each[:, :n_past].mean(axis=1, keepdims=True) for kind, each in effects.items()}
-        factor, shift = np.exp(np.clip(centred.get(False, 0.0), *tuning.LOG_EFFECT_RANGE)), centred.get(True, 0.0)
+        factor = np.exp(np.clip(centred.get(False, 0.0), *tuning.LOG_EFFECT_RANGE))
+        shift: Reals = centred.get(True, np.zeros(1))
+        if has_seasons(panel) and (opening := openings(panel, series, origin, horizon)).any():
+            shift = np.pad(opening, ((0, 0), (n_past, 0))) + shift
+            doubt[opening > 0] = tuning.REPEAT_DOUBT / 2
         n_seen = np.array([*(each.length for each in vintages), 1.0])[latest, None]
         leverage = np.array([*(each.seasons.leverage if each.seasons else 0.0 for each in vintages), 0.0])[latest, None]
         return Driven(np.broadcast_to(factor, shape), np.broadcast_to(shift, shape), doubt, n_seen, leverage)
+
+    def slips(self, series: Ints, future: Reals) -> Bools:
+        """(K, n, H) the planned features, after these series' ends, that are not believed."""
+        panel, n_past = self.panel, tuning.TREE_WINDOW
+        if not panel.vintages or (responses := panel.vintages[-1].responses) is None:
+            return np.zeros(future.shape, bool)
+        past = panel.feature_numbers(series, panel.end[series] - n_past + 1, n_past)
+        return responses.encoding.slips(np.concatenate([past, future], axis=2), n_past)[..., n_past:]
 
     def _latest(self, periods: Ints) -> Ints:
         """The number of the newest vintage that was known at each period, or -1."""
@@ -130,7 +143,9 @@ class Drivers:
             :, n_past:
         ]
         effect = sliding_window_view(effects @ columns, n_past + horizon, axis=1)[which, start]
-        return effect, tuning.REPEAT_DOUBT * np.abs(sliding_window_view(rare, horizon, axis=1)[which, start])
+        return effect, tuning.REPEAT_DOUBT * np.abs(sliding_window_view(rare, horizon, axis=1)[which, start]).clip(
+            max=1
+        )
 
     def _first_times(self, vintage: Vintage | None, origin: Ints, horizon: int) -> Reals | float:
         """(P, H) the doubt around the user's events and a country's holidays that the vintage has never seen."""

@@ -64,7 +64,8 @@ class Vintage(Frozen):
         if not (blocks := self.blocks(panel, dates)):
             return self
         linked, groups = demand.linked(self.is_additive), self._groups(panel, series)
-        return replace(self, seasons=Seasons.fit(linked, effect, Regression(blocks), groups))
+        width = max(keys.calendar.periods_in(tuning.SHIFT_DAYS), tuning.PERSISTENCE)
+        return replace(self, seasons=Seasons.fit(linked, effect, Regression(blocks), groups, width))
 
     def own(self, panel: Panel, series: Ints) -> Reals:
         """(n, ...) each series' unit of effects, then its responses, and then its effects of the calendar."""

@@ -118,6 +118,18 @@ class Silences:
     def goes_on(self) -> Bools:
         return self.panel.count_after(self.rows) < self.sizes
 
+    def holds(self, series: Ints, last: int, length: int) -> Bools:
+        """(n, length) which of the periods up to `last` are in a run that was known by then."""
+        panel, known = self.panel, np.minimum(self.noticed, self.resumed) <= last
+        owner, first = panel.series_of(self.rows[known]), last - length + 1
+        place = np.full(len(panel.keys), -1)
+        place[series] = np.arange(len(series))
+        row = np.repeat(place[owner], self.sizes[known])
+        column = ranges(panel.period_of(self.rows[known], owner) - first, self.sizes[known])
+        inside, held = (row >= 0) & (column >= 0) & (column < length), np.zeros((len(series), length), bool)
+        held[row[inside], column[inside]] = True
+        return held
+
     def has_stopped(self, series: Ints, origin: Ints) -> Bools:
         return np.append(self.stopped, NEVER)[self._at(series, origin)] <= origin
 
