@@ -92,3 +92,9 @@ def test_punctuation_in_a_features_name_and_a_date_column_change_nothing():
 def test_under_enbpi_a_feature_named_as_one_of_its_own_is_refused(name):
     with pytest.raises(InputError, match=name):
         ConformalForecaster("auto", 4, method=EnbPI(3)).fit(sales(features=True).rename(columns={"price": name}))
+
+
+def test_its_trees_can_be_inspected():
+    model = ConformalForecaster("auto", 4, method=TSCQR(level=80)).fit(sales())
+    assert list(model.learner_.models_) == ["lgbm", "lgbm-lo-80", "lgbm-hi-80"]
+    assert "step" in model.learner_.models_["lgbm"].feature_name()

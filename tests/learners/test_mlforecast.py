@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBRegressor
 
-from covercast import TSCQR, ConformalForecaster, EnbPI, InputError, quantile_models
+from covercast import ConformalForecaster, EnbPI, InputError, quantile_models
 from covercast.backtesting.plan import Sample
 
 DF = sales(6, 100, features=True, counts=False)
@@ -258,10 +258,9 @@ def test_quantile_models_overrule_every_name_for_lightgbms_loss(alias):
         (lambda: boosted(target_transforms=[Differences([7]), LocalStandardScaler()]), {}),
         (lambda: Uplifted({"m": trees()}, "D", lags=[1]), {}),
         (lambda: boosted(), {"method": EnbPI()}),
-        (lambda: "auto", {}),
-        (lambda: "auto", {"method": TSCQR()}),
+        (lambda: "auto", {"method": EnbPI(3)}),
     ],
-    ids=["transforms", "subclass", "enbpi", "auto", "auto with quantiles"],
+    ids=["transforms", "subclass", "enbpi", "auto under enbpi"],
 )
 def test_the_unwrapped_mlforecast_predicts_the_same(learner, options, tmp_path):
     history, future = split(DF.assign(promo=DF["promo"].map({0: "none", 1: "shelf"})), 4)

@@ -7,6 +7,7 @@ import numpy as np
 from covercast import tuning
 from covercast.core.arrays import Ints, Reals
 from covercast.panel.drivers.demand import local_mean
+from covercast.panel.knowledge.kinds import is_count
 from covercast.panel.knowledge.windows import short_spell
 
 if TYPE_CHECKING:
@@ -25,5 +26,9 @@ def openings(panel: Panel, series: Ints, origin: Ints, horizon: int) -> Reals:
     # A season may open a little earlier or later than last year's.
     was_quiet = (past[:, :quiet] == 0).mean(axis=1, keepdims=True) > 0.5
     is_steady = (selling > tuning.STEADY_SHARE).any(axis=1, keepdims=True)
+    # Otherwise a slow seller's silences may have been chance.
+    would_have_sold = quiet * sold.max(axis=1, keepdims=True)
+    counts = is_count(panel, series[rows], origin[rows])[:, None]
+    is_steady &= ~counts | (would_have_sold > -np.log(tuning.ABSURD_CHANCE))
     opening[rows, :year] = np.maximum(sold, 0) * (was_quiet & is_steady)
     return opening
