@@ -213,7 +213,7 @@ def plan_calibration(
     nightly = max(pairs, _NIGHTLY_CELLS / horizon, _FEWEST_SERIES)
     dense = _DENSE_CELLS / (_ORIGINS * horizon)
     if slow:
-        budget = slow_budget(n_series)
+        budget = max(_SLOW_FORECASTS * n_series, _FEWEST_SLOW_PAIRS)
         pairs, dense = min(pairs, budget / len(origins)), min(dense, _SLOW_DENSE * budget / _ORIGINS)
         # With features, a forecast is made again each night until all its steps have theirs.
         one_in = horizon if panel.keys.columns.dynamic else _SLOW_NIGHTLY
@@ -227,11 +227,6 @@ def plan_calibration(
         replace(kind, pairs=dense, groups=(), series_share=0.0 if local else 1.0),
         len(origins) if in_sample else max(len(origins), kept),
     )
-
-
-def slow_budget(n_series: int) -> int:
-    """The pairs that one backtest may ask of a slow learner."""
-    return max(_SLOW_FORECASTS * n_series, _FEWEST_SLOW_PAIRS)
 
 
 def origins_to_keep(pairs: float, horizon: int) -> int:

@@ -7,16 +7,13 @@ import numpy as np
 from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.combination.window import Singles, Window, moving_average
-from covercast.core.arrays import Floats
+from covercast.core.arrays import Floats, from_past_mean
 
 
 def _deviations(cases: Cases) -> Floats:
     """(K, P, L + H) features less their mean over the window; zero where either is unknown."""
-    known = np.isfinite(cases.past_features)
-    count = known.sum(axis=2, keepdims=True)
-    usual = np.where(known, cases.past_features, 0).sum(axis=2, keepdims=True) / np.maximum(count, 1)
-    deviations = np.concatenate([cases.past_features, cases.future_features], axis=2) - usual
-    return np.where(np.isfinite(deviations) & (count > 0), deviations, 0)
+    features = np.concatenate([cases.past_features, cases.future_features], axis=2)
+    return from_past_mean(features, cases.past_features.shape[2])
 
 
 def _normal_equations(features: Singles, window: Window) -> tuple[Floats, Floats]:

@@ -67,6 +67,14 @@ def row_mean(values: Reals) -> Floats:
     return np.where(known, values, 0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
 
 
+def from_past_mean(values: Reals, n_past: int) -> Floats:
+    """Values less their mean over the first periods of the last axis; zero where either is unknown."""
+    known = np.isfinite(values)
+    count = known[..., :n_past].sum(axis=-1, keepdims=True)
+    usual = np.where(known[..., :n_past], values[..., :n_past], 0).sum(axis=-1, keepdims=True) / np.maximum(count, 1)
+    return np.where(known & (count > 0), values - usual, 0)
+
+
 def fading(length: int, half_lives: ArrayLike) -> NDArray[Any]:
     """Weights that are one on the last period and halve with age, one column per half-life."""
     halvings = np.arange(length)[::-1, None] / np.atleast_1d(half_lives)

@@ -84,7 +84,7 @@ def _forecast(pipeline: Any, request: Request, sizes: Ints) -> Floats:
     if type(pipeline).__name__ == "ChronosBoltPipeline":
         return pipeline.predict(torch.from_numpy(context), request.horizon).cpu().numpy() * unit[..., None]
     past = history.panel.feature_numbers(history.series, history.last - length + 1, length)
-    future = [history.panel.numbers(values).reshape(len(request), -1) for _, values in request.features.items()]
+    future = history.panel.planned_numbers(request.features, len(request), request.horizon)
     names = list(map(str, history.columns.dynamic))
     inputs = [
         {

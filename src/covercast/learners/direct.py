@@ -66,8 +66,8 @@ class DirectLearner(Frozen, Learner):
 
         def rows(at: slice) -> Reals:
             some = pairs.take(np.arange(len(pairs))[at])
-            # Trees would learn a response that was still unknown at an origin, and then add it to the known one.
             future = panel.feature_numbers(some.series, first[at], horizon)
+            # Trees would learn a response that was still unknown at an origin, and then add it to the known one.
             inputs = TreeInputs.of(some, future, steps[at], responses_at=int(history.last.max()))
             names[:] = inputs.columns
             outcome = np.take_along_axis(panel.knowledge.outcomes(some.series, first[at], horizon), steps[at], axis=1)
@@ -100,8 +100,7 @@ class DirectLearner(Frozen, Learner):
 
     def predict(self, request: Request) -> Predictions:
         history, horizon = request.history, request.horizon
-        numbers = [history.panel.numbers(values) for _, values in request.features.items()]
-        future = np.reshape(numbers, (len(numbers), len(request), horizon))
+        future = history.panel.planned_numbers(request.features, len(request), horizon)
 
         def forecasts(at: slice) -> Reals:
             pairs = history.take(np.arange(len(history))[at])

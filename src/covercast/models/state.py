@@ -75,8 +75,7 @@ class FittedState(Frozen):
         _warn_of_fallbacks(pairs)
         if (closed := closures_in(extras, panel.keys.columns, name)) is not None:
             pairs = replace(pairs, planned_closures=(closed == 1)[padded].reshape(len(series), horizon))
-        numbers = [panel.numbers(values) for _, values in features.items()]
-        future = np.reshape(numbers, (len(numbers), len(series), horizon))
+        future = panel.planned_numbers(features, len(series), horizon)
         _warn_of_slips(pairs, future[..., :h], name)
         return PointForecasts(pairs, future, *np.divmod(np.arange(len(extras)), h), extras)
 

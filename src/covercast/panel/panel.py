@@ -176,6 +176,10 @@ class Panel(Frozen):
                 layer[~real] = np.nan
         return out
 
+    def planned_numbers(self, features: pd.DataFrame, n: int, horizon: int) -> Floats:
+        """(features, n, horizon) from a table with `horizon` rows for each of `n` forecasts in turn."""
+        return np.reshape([self.numbers(values) for _, values in features.items()], (features.shape[1], n, horizon))
+
     def future(self, series: Ints, origin: Ints, horizon: int) -> pd.DataFrame:
         """Features for `horizon` rows after each origin; past a series' end, its last row stands in."""
         positions = self.grid(series, origin + 1, horizon)[0].ravel()

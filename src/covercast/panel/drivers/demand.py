@@ -66,7 +66,7 @@ def _without_outages(demand: Reals, panel: Panel, series: Ints, last: int) -> No
     silent = panel.knowledge.silences.holds(series, last, demand.shape[1])
     rows, year = np.flatnonzero(silent.any(axis=1)), panel.keys.calendar.periods_in(tuning.YEAR)
     known = np.isfinite(values := demand[rows])
-    recent = local_mean(np.where(known, values, 0), 1.0 * known, short_spell(panel) | 1)
+    recent = spell_mean(panel, values, known)
     quiet = np.pad(known & (recent <= tuning.STOPPED_SHARE * row_mean(values)[:, None]), ((0, 0), (year, year)))
     demand[rows] = np.where(silent[rows] & ~quiet[:, : -2 * year] & ~quiet[:, 2 * year :], np.nan, values)
 
@@ -78,6 +78,16 @@ def local_mean(values: Reals, weights: Reals, width: int | None) -> Reals:
         for each in (values, weights)
     )
     return top / np.where(bottom > 1e-6, bottom, np.inf)
+
+
+def spell_mean(panel: Panel, values: Reals | Bools, known: Bools) -> Reals:
+    """The mean of the known values in the short spell around each period."""
+    return local_mean(np.where(known, values, 0.0), 1.0 * known, short_spell(panel) | 1)
+
+
+def level_span(panel: Panel) -> int:
+    """How many periods show a level, or a silence."""
+    return max(panel.keys.calendar.periods_in(tuning.SHIFT_DAYS), tuning.PERSISTENCE)
 
 
 def inherited(shared: list[Reals], groups: list[Ints]) -> Reals:

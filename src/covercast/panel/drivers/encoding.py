@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from covercast import tuning
-from covercast.core.arrays import Bools, Ints, Reals
+from covercast.core.arrays import Bools, Ints, Reals, from_past_mean
 from covercast.core.frozen import Frozen
 from covercast.panel.keys import Keys
 
@@ -65,8 +65,8 @@ class Encoding(Frozen):
         columns: Reals = np.empty((features.shape[1], 2, len(self.feature), features.shape[2]), np.float32)
         for at in range(len(self.feature)):
             values = self._numbers(features, at)
-            if (slipped := np.abs(departures := _departures(values, n_past)) > self.slip[at]).any():
-                departures = _departures(np.where(slipped, np.nan, values), n_past)
+            if (slipped := np.abs(departures := from_past_mean(values, n_past)) > self.slip[at]).any():
+                departures = from_past_mean(np.where(slipped, np.nan, values), n_past)
             columns[:, 0, at] = departures
         so_far = np.pad(columns[:, 0], ((0, 0), (0, 0), (self.spell + 1, 0))).cumsum(axis=2)
         columns[:, 1] = (so_far[..., self.spell : -1] - so_far[..., : -self.spell - 1]) / self.spell
@@ -79,7 +79,7 @@ class Encoding(Frozen):
         """(K, n, periods) the values that are not believed."""
         found = np.zeros(features.shape, bool)
         for at, feature in enumerate(self.feature):
-            found[feature] |= np.abs(_departures(self._numbers(features, at), n_past)) > self.slip[at]
+            found[feature] |= np.abs(from_past_mean(self._numbers(features, at), n_past)) > self.slip[at]
             found[feature] |= self.is_logged[at] & (features[feature] <= 0)
         return found
 
@@ -92,17 +92,9 @@ class Encoding(Frozen):
     def _slip(self, features: Reals, at: int) -> float:
         """The history may hold slips too, so its largest moves are left out."""
         values = self._numbers(features, at)
-        sizes = np.abs(_departures(values, values.shape[1])).ravel()
+        sizes = np.abs(from_past_mean(values, values.shape[1])).ravel()
         rank = min(2 + int(tuning.SLIP_SHARE * np.sum(np.abs(np.diff(values)) > 0)), len(sizes))
         usual = float(np.partition(sizes, -rank)[-rank])
         if self.is_logged[at]:
             return max(tuning.FEATURE_REACH[False] * usual, float(np.log(tuning.SLIP_FACTOR)))
         return tuning.SLIP_MOVES * usual
-
-
-def _departures(values: Reals, n_past: int) -> Reals:
-    """From each row's mean over its first periods; zero where either is unknown."""
-    known = np.isfinite(values)
-    count = known[:, :n_past].sum(axis=1, keepdims=True)
-    usual = values[:, :n_past].sum(axis=1, keepdims=True, where=known[:, :n_past]) / np.maximum(count, 1)
-    return np.where(known & (count > 0), values - usual, 0)

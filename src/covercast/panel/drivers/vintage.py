@@ -10,7 +10,7 @@ from covercast import tuning
 from covercast.core.arrays import Ints, Reals, hashed_uniform
 from covercast.core.frozen import Frozen
 from covercast.panel.drivers.dates import Dates, Wave, waves_for
-from covercast.panel.drivers.demand import RelativeDemand
+from covercast.panel.drivers.demand import RelativeDemand, level_span
 from covercast.panel.drivers.encoding import Encoding
 from covercast.panel.drivers.regression import Regression
 from covercast.panel.drivers.responses import Responses, effect_of
@@ -64,8 +64,7 @@ class Vintage(Frozen):
         if not (blocks := self.blocks(panel, dates)):
             return self
         linked, groups = demand.linked(self.is_additive), self._groups(panel, series)
-        width = max(keys.calendar.periods_in(tuning.SHIFT_DAYS), tuning.PERSISTENCE)
-        return replace(self, seasons=Seasons.fit(linked, effect, Regression(blocks), groups, width))
+        return replace(self, seasons=Seasons.fit(linked, effect, Regression(blocks), groups, level_span(panel)))
 
     def own(self, panel: Panel, series: Ints) -> Reals:
         """(n, ...) each series' unit of effects, then its responses, and then its effects of the calendar."""
@@ -93,10 +92,12 @@ class Vintage(Frozen):
     def _with_responses(self, panel: Panel, series: Ints, demand: RelativeDemand) -> tuple[Self, Reals]:
         """Features multiply a count. A measurement gets effects that add, if those fit clearly better."""
         keys, best, least = panel.keys, (self, np.zeros_like(demand.values)), np.inf
+        if not keys.columns.dynamic:
+            return best
         features, groups = self._features(panel, series), self._groups(panel, series)
         width = max(keys.calendar.periods_in(tuning.RESPONSE_DAYS), tuning.RESPONSE_PERIODS) | 1
         kinds = [True] if self.is_additive else [False] if (demand.grain > 0).mean() > 0.5 else [False, True]
-        for is_additive in kinds if keys.columns.dynamic else []:
+        for is_additive in kinds:
             if (encoding := Encoding.fit(keys, features, is_additive)) is None:
                 break
             linked, columns = demand.linked(is_additive), encoding.columns(features, self.length)
