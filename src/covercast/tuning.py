@@ -261,6 +261,8 @@ REGRESSOR_FLOOR = 0.1
 """A user's regressor may predict zero or less, so its spread stops at this share of the mean error."""
 PERIODS_TO_REFIT = 14
 """`retrain` tests the backtest for staleness, and fits the spread again, once it is this old."""
+RETRAINING_DAYS = 28
+"""The nightly job trains its learner again after so many days of new sales, unless it is told otherwise."""
 
 # Pools
 

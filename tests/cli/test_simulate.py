@@ -65,3 +65,16 @@ def test_stores_a_known_feature_and_an_item_that_ended(cli, sales):
 def test_refused_before_any_training(cli, monkeypatch, options, message):
     monkeypatch.delattr(covercast.ConformalForecaster, "fit")
     assert message in cli(f"{SIMULATE} --fill-rate 95 {options}", Exit.INPUT).err
+
+
+@pytest.mark.parametrize(("option", "reviews"), [("", 4), ("--retrain-every 0", None)])
+def test_it_retrains_as_the_nightly_job_would(cli, monkeypatch, option, reviews):
+    asked = []
+
+    def refuse(*args, retrain_every, **options):
+        asked.append(retrain_every)
+        raise covercast.InputError("Enough.")
+
+    monkeypatch.setattr(covercast, "simulate", refuse)
+    cli(f"simulate sales.csv --review-period 7 --lead-time 1 --fill-rate 95 {option}", Exit.INPUT)
+    assert asked == [reviews]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from seeds import rng
 
 from covercast import ConformalForecaster
 from covercast.cli.exits import Exit
@@ -128,6 +129,22 @@ def test_retraining_follows_the_data_not_the_runs(cli, night):
     fresh = results()
     cli(f"{UPDATE} --retrain")
     assert stale != fresh == results()
+
+
+def test_a_job_that_is_left_alone_learns_a_first_promotion(cli):
+    rows = pd.MultiIndex.from_product([range(20), pd.date_range("2024-01-01", periods=121)], names=["item", "date"])
+    rows = rows.to_frame(index=False)
+    day = rows["date"].dt.dayofyear
+    rows["promotion"] = 1 * ((day > 90) & ((day + rows["item"]) % 5 == 0) | (day > 118))
+    rows[day > 90].to_csv("plan.csv", index=False)
+    rows["sales"] = rng().poisson(20 * (1 + 2 * rows["promotion"]))
+    rows[day <= 90].to_csv("history.csv", index=False)
+    cli(f"{START} --future plan.csv --service-level 50")
+    rows[day.between(91, 117)].to_csv("night.csv", index=False)
+    assert not cli(UPDATE).summary["retrained"]
+    rows[day == 118].to_csv("night.csv", index=False)
+    assert not cli(f"{UPDATE} --retrain-every 0").summary["retrained"]
+    assert cli(UPDATE).summary["units_ordered"] == pytest.approx(20 * 3 * 60, rel=0.15)
 
 
 def test_drift_has_its_own_exit_code_and_still_writes(cli, sales):

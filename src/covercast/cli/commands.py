@@ -98,10 +98,11 @@ def update(
     """Nightly: add new sales, score past forecasts, forecast again.
 
     Columns, levels, costs and ways of reading files are remembered from the last run; stock, open orders
-    and the names of results are not. Running it twice is harmless. It exits with 6 if coverage has drifted.
+    and the names of results are not. Running it twice is harmless. It trains the learner again every four
+    weeks, and exits with 6 if coverage has drifted.
 
     \b
-    covercast update new_sales.csv --state state --out forecast.parquet --retrain-every 28
+    covercast update new_sales.csv --state state --out forecast.parquet
     """
     with run("update", verbosity) as summary:
         from covercast.cli import jobs

@@ -135,7 +135,8 @@ def update(
 
         last = totals.index[-1]
         untrained = int((totals.index > type(last)(state.notes["trained"])).sum())
-        retrain = retraining.now or (retraining.every is not None and untrained >= retraining.every)
+        every = models.steps_to_retrain(calendar) if retraining.every is None else retraining.every
+        retrain = retraining.now or 0 < every <= untrained
         if retrain:
             log.info("Retraining.")
             model.retrain()

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 import covercast
-from covercast import limits
+from covercast import limits, tuning
 from covercast.cli.learner import allow_local_imports
 from covercast.cli.options import MethodName, Training
 from covercast.cli.state import State
@@ -83,6 +83,11 @@ def calendar_of(sales: pd.DataFrame, layout: Layout) -> Calendar:
     """The steps that a model of these sales will have."""
     distinct = pd.Index(sales[layout.time].unique())
     return Calendar.through(distinct, layout.step or frequency_of(distinct))
+
+
+def steps_to_retrain(calendar: Calendar) -> int:
+    """Seasons, holidays and promotions are learned only in training, so a job that is left alone has to repeat it."""
+    return calendar.periods_in(tuning.RETRAINING_DAYS)
 
 
 def latest(sales: pd.DataFrame, layout: Layout) -> pd.DataFrame:

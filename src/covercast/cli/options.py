@@ -365,7 +365,12 @@ class Retraining:
     now: Annotated[bool, option("--retrain", help="Train the learner again on all the history.")] = False
     every: Annotated[
         int | None,
-        option("--retrain-every", metavar="STEPS", min=1, help="Retrain once this many dates are new to it."),
+        option(
+            "--retrain-every",
+            metavar="STEPS",
+            min=0,
+            help="Retrain once this many dates are new to it; 0 for never.  [default: four weeks of them]",
+        ),
     ] = None
 
 
@@ -375,7 +380,10 @@ class Playback:
 
     reviews: Annotated[int, option(metavar="N", min=1, help="How many orders to place.", show_default=True)] = 12
     retrain_every: Annotated[
-        int | None, option(metavar="REVIEWS", min=1, help="Train again after so many reviews.  [default: never]")
+        int | None,
+        option(
+            metavar="REVIEWS", min=0, help="Train again after so many reviews; 0 for never.  [default: as `update`]"
+        ),
     ] = None
     out: Annotated[Path | None, option("--out", "-o", metavar="FILE", help="Write the results by item here.")] = None
     curve: Annotated[Path | None, option(metavar="FILE", help="Write the curve of stock against fill here.")] = None

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from covercast.cli import models
 from covercast.cli.destinations import check_destinations
 from covercast.cli.options import LEVELS, MethodName, Playback, Training
 from covercast.cli.ordering.checks import check_items, check_lengths, check_terms, span
-from covercast.cli.ordering.orders import arguments
+from covercast.cli.ordering.names import REVIEW
+from covercast.cli.ordering.orders import arguments, in_periods
 from covercast.cli.ordering.terms import Given, GivenTerms, read_terms
 from covercast.cli.writing import write_table
 from covercast.errors import InputError
@@ -56,12 +58,15 @@ def simulate_orders(
     check_lengths(terms, terms.items(models.latest(sales, layout), layout), calendar, training.horizon)
 
     model = models.build(training, sales, layout, method, list(LEVELS))
+    if (every := playback.retrain_every) is None:
+        review = in_periods(terms, REVIEW, items, calendar).round().fillna(training.horizon).min()
+        every = math.ceil(models.steps_to_retrain(calendar) / review)
     log.info("Playing %d reviews.", playback.reviews)
     result = covercast.simulate(
         model,
         sales,
         n_reviews=playback.reviews,
-        retrain_every=playback.retrain_every,
+        retrain_every=every or None,
         **arguments(terms, items, layout, calendar, sales[layout.time].max()),
         **models.fit_options(training, sales, layout),
         stockouts=ran_out,
