@@ -292,3 +292,16 @@ def test_a_nightly_report_reuses_the_ranking(cli, monkeypatch):
     monkeypatch.delattr("covercast.report.ranking._rank")
     cli("update sales.csv --state state --report next.html")
     assert "Seasonal naive" in Path("next.html").read_text(encoding="utf-8")
+
+
+def test_a_department_is_used_although_an_item_has_none(cli, sales):
+    sales.assign(department=sales["department"].mask(sales["item"] == "001")).to_csv("sales.csv", index=False)
+    assert "static department" in cli(FORECAST).err
+
+
+def test_a_price_that_only_the_plan_changes_is_known_ahead(cli, sales):
+    past, price = sales["date"] < "2024-03-27", sales["department"].map({"food": 2, "home": 5})
+    rows = sales.assign(price=price - ~past * (sales["date"].dt.day % 2), shelf=price, closed=0)
+    rows[past].to_csv("sales.csv", index=False)
+    rows[~past].drop(columns="sales").to_csv("plan.csv", index=False)
+    assert "static department, shelf; known ahead price; closures" in cli(f"{FORECAST} --future plan.csv").err

@@ -13,7 +13,7 @@ from covercast.panel.marks import REGULAR_CLOSURES, STOCKOUT_COLUMN, sells_nothi
 from covercast.reading.dates import parse_dates
 from covercast.reading.dialect import Dialect, NamedColumns
 from covercast.reading.files import read_table
-from covercast.reading.flags import CLOSED, STOCKOUT_NAMES, closure_column, stockout_column
+from covercast.reading.flags import CLOSED, CLOSURE_NAMES, STOCKOUT_NAMES, closure_column, stockout_column
 from covercast.reading.layout import ALL, Layout
 from covercast.reading.margins import without_margins, without_total_series
 from covercast.reading.shapes import DATE, ITEM, PART_NAMES, as_long, columns_of_dates
@@ -165,6 +165,7 @@ def read_with_roles(
     plans_closures, planned_numbers = False, []
     if future and not dynamic:
         planned = open_plan(future, layout, dialect, [name for name in spare if name not in constant], spare)
+        constant = [name for name in constant if not _is_yet_to_move(table, planned, name, layout.keys)]
         dynamic = [name for name in spare if name not in constant and _is_planned(table, planned, name)]
         plans_closures = closure_column(planned) is not None
         # A plan that reaches back over the history gives a feature that the sales lack.
@@ -244,9 +245,19 @@ def _is_planned(table: Table, planned: Table, name: str) -> bool:
     return bool(len(planned.column(name).values) or (table.column(name).codes < 0).mean() > 0.5)
 
 
+def _is_yet_to_move(table: Table, planned: Table, name: str, keys: Sequence[str]) -> bool:
+    """Whether a number that was constant, such as a promotion that never ran, is one that plans are to change."""
+    if name not in planned.cells or name in CLOSURE_NAMES or not holds_numbers(table.column(name)):
+        return False
+    ids = [key for key in map(column_name, keys) if key in planned.cells]
+    n_items = len(planned.cells[ids].drop_duplicates()) if ids else 1
+    return len(table.column(name).values) == 1 or len(planned.cells[[*ids, name]].drop_duplicates()) > n_items
+
+
 def _is_constant(table: Table, name: str, series: object) -> bool:
+    """A department is still one if some items have none."""
     codes = pd.Series(table.column(name).codes).groupby(series)
-    return bool(codes.min().equals(codes.max()) and codes.min().min() >= 0)
+    return bool(codes.min().equals(highest := codes.max()) and highest.max() >= 0)
 
 
 def _explain(layout: Layout, flags: dict[str, str | None], unused: list[str]) -> None:
