@@ -11,6 +11,12 @@ extra_css: [style.css]
 
 nav:
   - Getting started: index.md
+  - Tutorials:
+      - Intervals for my model: tutorial-intervals.md
+      - Orders from my spreadsheet: tutorial-spreadsheet.md
+      - A nightly job: tutorial-nightly.md
+      - A worked order: worked-order.md
+      - Glossary: glossary.md
   - Guide:
       - Data and evaluation: data.md
       - covercast's own forecaster: auto.md
@@ -36,6 +42,8 @@ nav:
       - Inventory benchmarks: benchmarks-inventory.md
       - Dirty sales benchmarks: benchmarks-demand.md
       - The default method: default.md
+      - Timings: timings.md
+      - The benchmark panels: panels.md
   - Reference:
       - API: api.md
       - The saved format: saved-format.md

@@ -1,6 +1,7 @@
 """Run the manual's Python: each page's blocks in order, in an empty folder.
 
-A block opts out with `<!-- not run: the reason -->` on the line above its fence.
+A block opts out with `<!-- not run: the reason -->` on the line above its fence. The pages that show their output
+are run by `test_tutorials.py`.
 """
 
 import re
@@ -22,7 +23,8 @@ def blocks(text):
     return ["\n" * text.count("\n", 0, match.start("code")) + textwrap.dedent(match["code"]) for match in matches]
 
 
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if blocks(page.read_text("utf-8"))]
+GUIDES = sorted(set(ROOT.glob("docs/*.md")) - {*ROOT.glob("docs/tutorial-*.md"), ROOT / "docs/worked-order.md"})
+PAGES = [page for page in (ROOT / "README.md", *GUIDES) if blocks(page.read_text("utf-8"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
