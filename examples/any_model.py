@@ -1,27 +1,24 @@
-"""Calibrate a forecaster that covercast knows nothing about: `python examples/any_model.py`."""
+"""A plain function as the learner, alone and mixed with covercast's own: `python examples/any_model.py`."""
 
 import pandas as pd
 
-from covercast import Calibrator, evaluate
+from covercast import ConformalForecaster, evaluate
 from covercast.datasets import load_grocery
 
-HORIZON = 7
-TODAY = pd.Timestamp("2017-09-30")
-grocery = load_grocery()[["unique_id", "ds", "y"]]
+
+def same_weekday(df: pd.DataFrame, h: int, X_df: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Each weekday's mean over the last four weeks. Any code that turns a history into forecasts would do."""
+    recent = df.groupby("unique_id").tail(28)
+    means = recent.groupby(["unique_id", recent.ds.dt.dayofweek.rename("day")]).y.mean().rename("weekday")
+    ends = df.groupby("unique_id", as_index=False).ds.max()
+    future = pd.concat(ends.assign(ds=ends.ds + pd.Timedelta(step, "D")) for step in range(1, h + 1))
+    return future.assign(day=future.ds.dt.dayofweek).merge(means.reset_index()).drop(columns="day")
 
 
-def forecast(cutoff: pd.Timestamp) -> pd.DataFrame:
-    """Each weekday's mean over the last four weeks. A neural network or a planner's sheet would do as well."""
-    recent = grocery[(grocery.ds <= cutoff) & (grocery.ds > cutoff - pd.Timedelta(28, "D"))]
-    means = recent.groupby(["unique_id", recent.ds.dt.dayofweek.rename("weekday")]).y.mean().rename("weekday_mean")
-    dates = pd.date_range(cutoff, periods=HORIZON + 1)[1:]
-    future = pd.DataFrame({"ds": dates, "weekday": dates.dayofweek, "cutoff": cutoff})
-    return means.reset_index().merge(future).drop(columns="weekday")
+grocery = load_grocery().query("department == 'PRODUCE'").drop(columns="department")
+sales = grocery.query("ds < '2017-10-01'")
 
-
-history = grocery[grocery.ds <= TODAY]
-cutoffs = pd.date_range(end=TODAY - pd.Timedelta(HORIZON, "D"), periods=20, freq="5D")
-past = pd.concat(map(forecast, cutoffs)).merge(history)
-
-intervals = Calibrator().fit(past, history=history).predict_interval(forecast(TODAY), level=[80, 95])
-print(evaluate(intervals, grocery).round(3).to_string(index=False))
+wrapped = ConformalForecaster(same_weekday, horizon=7)
+mixed = ConformalForecaster([same_weekday, "auto"], horizon=7, combine=True)
+scores = pd.concat(evaluate(model.fit(sales).predict_interval(80), grocery) for model in (wrapped, mixed))
+print(scores[["model", "level", "coverage", "width", "interval_score"]].round(2).to_string(index=False))
