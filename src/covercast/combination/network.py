@@ -10,7 +10,7 @@ import numpy as np
 
 from covercast import tuning
 from covercast.combination.window import Singles
-from covercast.core.arrays import Floats, Ints
+from covercast.core.arrays import Floats, Ints, run_index
 
 _QUANTILES = np.array(tuning.LOSS_QUANTILES, np.float32)[:, None]
 _LOGISTIC = tuning.LOGISTIC_SCALE * np.log(_QUANTILES / (1 - _QUANTILES))
@@ -58,7 +58,8 @@ class Network:
     def _forward(self, batch: Batch) -> tuple[Singles, Singles, Singles, Singles]:
         hidden = self.inner @ batch.features
         hidden += self.inner_bias
-        np.maximum(hidden, 0, out=hidden)
+        # NumPy compares with a row of zeros several times as fast as with a lone zero.
+        np.maximum(hidden, np.zeros(hidden.shape[-1], hidden.dtype), out=hidden)
         outputs = self.outer @ hidden
         outputs += self.outer_bias
         mix = np.exp(outputs[:, :-2].clip(*tuning.LOGIT_RANGE))
@@ -89,7 +90,8 @@ class Network:
             ],
             axis=1,
         )
-        by_hidden = (self.outer.mT @ by_output) * (hidden > 0)
+        by_hidden = self.outer.mT @ by_output
+        by_hidden *= hidden > 0
         return [
             by_hidden @ batch.features.mT,
             by_hidden.sum(axis=2, keepdims=True),
@@ -102,7 +104,8 @@ def _draw(chance: Floats, rng: np.random.Generator) -> Ints:
     """(steps, batch) cells, each drawn as nearly as can be in proportion to its chance."""
     size = tuning.TRAINING_STEPS * tuning.BATCH_SIZE
     total = np.cumsum(chance)
-    drawn = np.searchsorted(total, (np.arange(size) + 0.5) / size * total[-1])
+    reached = np.searchsorted((np.arange(size) + 0.5) / size * total[-1], total, side="right")
+    drawn = run_index(np.diff(reached, prepend=0))
     return rng.permutation(drawn).reshape(tuning.TRAINING_STEPS, tuning.BATCH_SIZE)
 
 
@@ -119,27 +122,27 @@ def train(cells: Batch, target: Singles, chances: Floats, decay: float, rng: np.
     folds, (mean_rate, square_rate) = len(chances), tuning.ADAM_RATES
     draws = np.stack([_draw(chance, rng) for chance in chances], axis=1)
     inputs, outputs = len(cells.features), len(cells.candidates) + 2
-    weights = [
-        rng.normal(0, inputs**-0.5, (folds, tuning.HIDDEN_UNITS, inputs)).astype(np.float32),
-        np.zeros((folds, tuning.HIDDEN_UNITS, 1), np.float32),
-        np.zeros((folds, outputs, tuning.HIDDEN_UNITS), np.float32),
-        np.zeros((folds, outputs, 1), np.float32),
-    ]
-    network = Network(*weights)
+    hidden = tuning.HIDDEN_UNITS
+    shapes = [(folds, hidden, inputs), (folds, hidden, 1), (folds, outputs, hidden), (folds, outputs, 1)]
+    # The fields are views of one vector, so that Adam moves them all at once.
+    ends = np.cumsum(np.prod(shapes, axis=1))
+    weights, mean, square = np.zeros((3, ends[-1]), np.float32)
+    network = Network(*map(np.reshape, np.split(weights, ends[:-1]), shapes))
+    network.inner[:] = rng.normal(0, inputs**-0.5, shapes[0])
     network.outer_bias[:, 0] = tuning.LEARNER_LOGIT
-    means, squares = ([np.zeros_like(weight) for weight in weights] for _ in range(2))
+    speed = np.where(np.arange(len(weights)) < ends[-2], 1, tuning.BIAS_SPEED)
     # One row per cell makes drawing a batch a single fast copy.
     table = np.vstack([cells.features, cells.candidates, target]).T.copy()
     for step, drawn in enumerate(draws, start=1):
-        *batch, outcome = np.split(table[drawn].mT.copy(), [inputs, -1], axis=1)
-        gradients = network.gradients(Batch(*batch), outcome)
+        batch = table.take(drawn, axis=0).mT
+        answers = batch[:, inputs:].copy()
+        gradients = network.gradients(Batch(batch[:, :inputs], answers[:, :-1]), answers[:, -1:])
+        gradient = np.concatenate(gradients, axis=None)
         rate = tuning.LEARNING_RATE * min(1, step / tuning.WARM_UP_STEPS) * (1 - (step - 1) / tuning.TRAINING_STEPS)
         unbiased = rate * (1 - (1 - square_rate) ** step) ** 0.5 / (1 - (1 - mean_rate) ** step)
-        for weight, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
-            mean += mean_rate * (gradient - mean)
-            square += square_rate * (gradient**2 - square)
-            speed = tuning.BIAS_SPEED if weight is network.outer_bias else 1
-            weight -= unbiased * speed * mean / (np.sqrt(square) + tuning.ADAM_EPSILON)
+        mean += mean_rate * (gradient - mean)
+        square += square_rate * (gradient**2 - square)
+        weights -= (unbiased * speed).astype(np.float32) * mean / (np.sqrt(square) + tuning.ADAM_EPSILON)
         for weight in (network.inner, network.outer):
             weight *= np.exp(-rate * decay)
     return network
