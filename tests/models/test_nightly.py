@@ -138,6 +138,16 @@ def test_a_forecast_does_not_move_with_its_model():
     assert (model.predict_distribution().total(3).interval()["ds"] > WEEK["ds"].max()).all()
 
 
+@pytest.mark.parametrize("dtype", ["float64", "Float64", "float64[pyarrow]"])
+def test_a_forecast_does_not_move_with_the_plan_that_it_was_given(dtype):
+    history, future = split(sales(features=True).astype({"price": dtype}), 4)
+    plan = future.assign(cost=1.0)
+    forecast = fitted(history).predict_distribution(X_df=plan)
+    plan.loc[:, ["price", "cost"]] = 9.0
+    np.testing.assert_array_equal(forecast.values("price", "price"), future["price"].to_numpy(float))
+    assert (forecast.values("cost", "cost") == 1).all()
+
+
 def test_statistical_models_update_too():
     learner = StatsForecast([AutoETS(model="ANN"), CrostonClassic()], "D")
     result = fitted(TRAIN, learner, n_windows=4).update(WEEK).predict_interval(80)

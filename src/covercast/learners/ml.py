@@ -135,7 +135,8 @@ class MLLearner(Frozen, Learner):
         shape = len(request), request.horizon
         columns, state = {name: np.full(shape, np.nan) for name in self.outputs}, dict[str, Floats]()
         for pairs in parts:
-            for held, found in zip((columns, state), route(mlf, request.take(pairs)), strict=True):
+            asked = request if len(pairs) == len(request) else request.take(pairs)
+            for held, found in zip((columns, state), route(mlf, asked), strict=True):
                 for name, values in found.items():
                     held.setdefault(name, np.full(shape, np.nan))[pairs] = values
         return from_columns(columns, state)

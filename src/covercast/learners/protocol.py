@@ -208,7 +208,7 @@ class Request:
     def take(self, pairs: Ints) -> Self:
         future = self.future
         if future is not None:
-            future = future.iloc[ranges(pairs * self.horizon, np.full(len(pairs), self.horizon))]
+            future = future.take(ranges(pairs * self.horizon, np.full(len(pairs), self.horizon)))
         known = map_arrays(lambda values: values[pairs], self.known)
         return type(self)(self.history.take(pairs), self.horizon, self.steps[pairs], future, known)
 

@@ -19,6 +19,7 @@ from covercast.learners import transforms
 from covercast.learners.prediction import to_columns
 from covercast.learners.protocol import Request
 from covercast.learners.transforms import UNBOUNDED, Span, differenced, grouped
+from covercast.panel.frames import array_of, arrays_of
 
 Predict = Callable[[str, Any, int, Ints], Floats]
 Paths = tuple[dict[str, Floats], dict[str, Floats]]
@@ -119,14 +120,14 @@ class _Features:
     def __init__(self, ts: Any, request: Request) -> None:
         keys = request.history.panel.keys
         self._ts, self._request = ts, request
-        self._statics = {name: values.array for name, values in (*keys.statics.items(), (keys.columns.id, keys.ids))}
-        self._future = {name: values.array for name, values in request.features.items()}
+        self._statics = arrays_of(keys.statics) | {keys.columns.id: array_of(keys.ids)}
+        self._future = arrays_of(request.features)
         self._first = int(request.history.last.min()) + 1
-        times = keys.calendar.times(np.arange(self._first, request.history.last.max() + 1 + request.horizon))
+        periods = np.arange(self._first, request.history.last.max() + 1 + request.horizon)
         self._dates = {
             name: np.asarray(values)
             for feature in ts.date_features
-            for name, values in ts._compute_date_feature(times, feature).items()
+            for name, values in ts._compute_date_feature(keys.calendar.times(periods), feature).items()
         }
 
     def at(self, step: int, pairs: Ints, lags: dict[str, Floats]) -> Any:

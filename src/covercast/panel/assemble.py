@@ -1,5 +1,6 @@
 """Lay rows out as series without gaps."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from covercast.core.arrays import NEVER, Bools, Floats, Ints, offsets_of, ranges
 from covercast.errors import InputError
 from covercast.limits import MAX_FILLED_ROWS
+from covercast.panel.frames import Array, array_of
 from covercast.panel.keys import Keys, appended
 from covercast.panel.marks import ABSENT, CLOSED, Marks, closures_in
 from covercast.panel.panel import Panel
@@ -24,7 +26,7 @@ class Observations:
     series: Ints
     period: Ints
     y: Floats
-    features: pd.DataFrame
+    features: pd.DataFrame | Mapping[str, pd.Series]
     marks: Marks | None = None
     stated: int = 0
 
@@ -64,7 +66,7 @@ def assemble(keys: Keys, rows: Observations, gaps: str, name: str, base: Panel |
     absent = source < 0
     y = (rows.y if base is None else np.concatenate([base.y, rows.y]))[source]
     features = {
-        column: (values if base is None else appended(base.features[column], values)).array.take(source)
+        column: array_of(values if base is None else appended(base.features[column], values)).take(source)
         for column, values in rows.features.items()
     }
     marks = _marks(rows, base, replaced)
@@ -100,20 +102,15 @@ def first_changes(old: Panel, new: Panel) -> Ints:
     """For each series, the first period whose stored values were restated; far ahead if there is none."""
     series = np.arange(len(old.keys))
     positions = new.rows(series, old.start, old.sizes)
-    after = new.y[positions]
-    changed = (old.y != after) & ~(np.isnan(old.y) & np.isnan(after))
+    changed = _differ(old.y, new.y[positions])
     if new.marks is not None or old.marks is not None:
         before, now = (
             0 if marks is None else marks[at] & ~ABSENT
             for marks, at in ((old.marks, slice(None)), (new.marks, positions))
         )
         changed |= before != now
-    for column, before in old.features.items():
-        after = new.features[column].array.take(positions)
-        if isinstance(before.dtype, pd.CategoricalDtype):
-            changed |= before.array.codes != after.codes
-        else:
-            changed |= np.asarray((before != after).fillna(True) & ~(before.isna() & pd.isna(after)), bool)
+    for column, values in old.feature_arrays.items():
+        changed |= _differ(values, new.feature_arrays[column].take(positions))
     at = np.flatnonzero(changed)
     owner = old.series_of(at)
     first = np.full(len(new.keys), NEVER)
@@ -121,6 +118,15 @@ def first_changes(old: Panel, new: Panel) -> Ints:
     backfilled = series[new.start[series] < old.start]
     first[backfilled] = new.start[backfilled]
     return first
+
+
+def _differ(before: Array, after: Array) -> Bools:
+    """Where values differ. Two blanks do not."""
+    if isinstance(before.dtype, pd.CategoricalDtype):
+        return np.asarray(before.codes != after.codes)
+    unequal = before != after
+    unequal = unequal if isinstance(unequal, np.ndarray) else unequal.to_numpy(bool, na_value=True)
+    return np.asarray(unequal & ~(pd.isna(before) & pd.isna(after)) if unequal.any() else unequal)
 
 
 def _check_gaps(keys: Keys, rows: Observations, base: Panel | None, n_missing: int, gaps: str, name: str) -> None:

@@ -28,6 +28,8 @@ def distinct_times(times: pd.Series) -> tuple[Ints, pd.Index]:
     codes, values = pd.factorize(times)
     if (codes < 0).any():
         raise InputError(f"Column '{times.name}' is empty in rows {np.flatnonzero(codes < 0)[:5].tolist()}.")
+    if isinstance(values, pd.DatetimeIndex):
+        return codes, values
     values = pd.Index(np.asarray(values) if isinstance(values, pd.CategoricalIndex) else values)
     if pd.api.types.is_integer_dtype(values):
         return codes, values.astype(np.int64)
@@ -106,7 +108,7 @@ class Calendar(Frozen):
         """The nearest number of periods, and at least one. Integer times count as days, the slowest to judge by."""
         return max(1, round(days / (self.days or 1)))
 
-    @property
+    @cached_property
     def days(self) -> float | None:
         """The mean length of a period, unless times are integers."""
         return None if isinstance(self.offset, int) else self._period / _DAY
@@ -127,27 +129,20 @@ class Calendar(Frozen):
 
     def times(self, periods: Ints) -> pd.Index:
         """The time of each period."""
-        first = self.anchor.iloc[0]
+        first = self._first
         if isinstance(self.offset, int):
-            wide = pd.Index(int(first) + periods * self.offset)
-            limits = np.iinfo(self.anchor.to_numpy().dtype)
-            return wide if wide.max() > limits.max or wide.min() < limits.min else wide.astype(self.anchor.dtype)
-        low, high = int(periods.min(initial=0)), int(periods.max(initial=0))
+            wide, limits = int(first) + periods * self.offset, np.iinfo(self.anchor.to_numpy().dtype)
+            fits = limits.min <= wide.min(initial=0) and wide.max(initial=0) <= limits.max
+            return pd.Index(wide, dtype=self.anchor.dtype if fits else None)
         if self._is_elapsed:
             elapsed = periods * pd.Timedelta(self.offset).as_unit(first.unit).to_timedelta64()
             return pd.TimedeltaIndex(elapsed) + first
-        grid = pd.date_range(
-            first.tz_localize(None) + low * self.offset if low else first.tz_localize(None),
-            periods=high - low + 1,
-            freq=self.offset,
-            unit=first.unit,
-        )
-        local = grid.tz_localize(first.tz, ambiguous=np.ones(len(grid), bool), nonexistent="shift_forward")
-        return local[periods - low]
+        low = int(periods.min(initial=0))
+        return self._grid(low, int(periods.max(initial=0)))[periods - low]
 
     def periods(self, times: pd.Index) -> tuple[Ints, Bools]:
         """The period of each time, and whether the time is on the grid at all."""
-        first = self.anchor.iloc[0]
+        first = self._first
         if isinstance(self.offset, int) != pd.api.types.is_integer_dtype(times):
             raise InputError(f"Times such as {times[0]} are not of the same type as the panel's ({first}).")
         if isinstance(self.offset, int):
@@ -158,6 +153,8 @@ class Calendar(Frozen):
         times = times if first.tz is None else times.tz_convert(first.tz)
         if self._is_elapsed:
             periods = ((times.as_unit(first.unit) - first) // pd.Timedelta(self.offset)).to_numpy()
+        elif (found := self._found(times)) is not None:
+            return found, np.ones(len(times), bool)
         else:
             wall, start = times.tz_localize(None), first.tz_localize(None)
             before = pd.date_range(start, wall.min(), freq=-1 * self.offset, unit=first.unit)[1:]
@@ -165,6 +162,31 @@ class Calendar(Frozen):
             grid = before[::-1].append(after)
             periods = grid.searchsorted(wall.as_unit(first.unit), side="right") - 1 - len(before)
         return periods.astype(np.int64), np.asarray(self.times(periods) == times)
+
+    @cached_property
+    def _first(self) -> Any:
+        return self.anchor.iloc[0]
+
+    def _grid(self, low: int, high: int) -> pd.Index:
+        """The times from one period to at least another. Pandas steps through weeks and months one by one."""
+        kept = vars(self).get("_longest_grid")
+        if low == 0 and kept is not None and high < len(kept):
+            return kept
+        first = self._first
+        start = first.tz_localize(None) + low * self.offset if low else first.tz_localize(None)
+        grid = pd.date_range(start, periods=high - low + 1, freq=self.offset, unit=first.unit)
+        grid = grid.tz_localize(first.tz, ambiguous=np.ones(len(grid), bool), nonexistent="shift_forward")
+        if low == 0:
+            vars(self)["_longest_grid"] = grid
+        return grid
+
+    def _found(self, times: pd.Index) -> Ints | None:
+        """The periods of these times, if all are on the grid as far as it has been laid out."""
+        grid, wanted = self._grid(0, 0).values, times.values
+        if grid.dtype != wanted.dtype:
+            return None
+        at = np.minimum(np.searchsorted(grid, wanted), len(grid) - 1)
+        return at if (grid[at] == wanted).all() else None
 
     @property
     def follows_local_clock(self) -> bool:

@@ -1,6 +1,6 @@
 """The border between users' pandas or Polars frames and the pandas frames used inside."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
@@ -9,11 +9,13 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from covercast.core.arrays import Bools, Floats
+from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
 
 Frame = Any
 """A pandas or Polars DataFrame."""
+Array = Any
+"""The values of a column: a NumPy array of numbers, or else one of pandas' arrays."""
 
 
 @dataclass(frozen=True)
@@ -143,11 +145,32 @@ def plain(values: pd.Series) -> pd.Series:
     return exact if exact.dtype != object else values.where(values.notna(), np.nan).astype(float)
 
 
-def as_numbers(values: pd.Series) -> Floats:
+def is_numpy_number(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def array_of(values: pd.Series | pd.Index) -> Array:
+    """A column's values, uncopied. Numbers come without pandas' wrapper, which costs more than a small job does."""
+    return values.to_numpy() if is_numpy_number(values.dtype) else values.array
+
+
+def arrays_of(table: pd.DataFrame) -> dict[str, Array]:
+    return {name: array_of(values) for name, values in table.items()}
+
+
+def table_at(arrays: Mapping[str, Array], rows: Ints) -> pd.DataFrame:
+    """A new frame of these rows."""
+    columns = {name: values.take(rows) for name, values in arrays.items()}
+    return pd.DataFrame(columns, index=None if columns else pd.RangeIndex(len(rows)), copy=False)
+
+
+def as_numbers(values: pd.Series | Array) -> Floats:
     """A feature as floats: categories by their codes, and anything missing as NaN."""
+    values = array_of(values) if isinstance(values, pd.Series) else values
+    if isinstance(values, np.ndarray):
+        return values.astype(float, copy=False)
     if isinstance(values.dtype, pd.CategoricalDtype):
-        codes = values.cat.codes.to_numpy()
-        return np.where(codes < 0, np.nan, codes.astype(float))
+        return np.where(values.codes < 0, np.nan, values.codes.astype(float))
     if not pd.api.types.is_numeric_dtype(values):
         return np.zeros(len(values))
     return values.to_numpy(float, na_value=np.nan)

@@ -13,7 +13,7 @@ from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.frozen import Frozen
 from covercast.errors import InputError
 from covercast.panel.calendar import Calendar, distinct_times
-from covercast.panel.frames import Columns, Frame, a_few, a_few_rows, plain, to_native
+from covercast.panel.frames import Array, Columns, Frame, a_few, a_few_rows, array_of, is_numpy_number, plain, to_native
 
 
 def distinct_ids(table: pd.DataFrame, columns: Columns, name: str) -> tuple[Ints, pd.Series]:
@@ -37,15 +37,26 @@ def _check_same_type(values: pd.Index, known: pd.Index, what: str) -> None:
         )
 
 
+def _comparable(values: pd.Index) -> pd.Index:
+    return values if values.dtype.kind == "M" or is_numpy_number(values.dtype) else pd.Index(np.asarray(values))
+
+
 def positions_of(values: pd.Index, known: pd.Index, what: str) -> Ints:
     """Where each value is among distinct known ones, or -1. Types that could never match are refused."""
-    values, known = (pd.Index(np.asarray(each)) if each.dtype.kind != "M" else each for each in (values, known))
+    values, known = _comparable(values), _comparable(known)
     _check_same_type(values, known, what)
     return known.get_indexer(values)
 
 
+def are_alike(old: pd.Series, new: pd.Series) -> bool:
+    """Whether two columns hold the same type of number, so that there is nothing to check or convert."""
+    return is_numpy_number(old.dtype) and old.dtype == new.dtype
+
+
 def appended(old: pd.Series, new: pd.Series) -> pd.Series:
     """One column after another, in the first one's dtype. New categories go last, so codes are stable."""
+    if are_alike(old, new):
+        return pd.Series(np.concatenate([old.to_numpy(), new.to_numpy()]), name=old.name, copy=False)
     if isinstance(old.dtype, pd.CategoricalDtype):
         values = pd.Index(list(new.dropna().unique()))
         _check_same_type(values, old.cat.categories, f"Values of '{old.name}'")
@@ -101,10 +112,15 @@ class Keys(Frozen):
         """A hash of each id's text: the same whatever its dtype, its position or the process."""
         return pd.util.hash_array(self.ids.astype(str).to_numpy(object))
 
+    @cached_property
+    def _index(self) -> pd.Index:
+        """Kept, since it holds the hash table that finds ids."""
+        return _comparable(pd.Index(self.ids))
+
     def find(self, ids: pd.Series) -> Ints:
         """The number of each id, or -1 for one that is not here."""
         codes, values = pd.factorize(ids)
-        return np.append(positions_of(values, pd.Index(self.ids), "Ids"), -1)[codes]
+        return np.append(positions_of(values, self._index, "Ids"), -1)[codes]
 
     def periods(self, table: pd.DataFrame, name: str, column: str | None = None) -> Ints:
         """The period of each row, which must be on the calendar."""
@@ -146,8 +162,12 @@ class Keys(Frozen):
 
     def table(self, series: Ints, periods: Ints, answers: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """A pandas frame of the id and time of each row, and the answers."""
-        names = {column: self.static(column).array.take(series) for column in (self.columns.id, *self.labels)}
-        return pd.DataFrame({**names, self.columns.time: self.calendar.times(periods), **(answers or {})})
+        return pd.DataFrame({**self.arrays(series, periods), **(answers or {})})
+
+    def arrays(self, series: Ints, periods: Ints) -> dict[str, Array]:
+        """The id, any labels and the time of each row."""
+        names = {column: array_of(self.static(column)).take(series) for column in (self.columns.id, *self.labels)}
+        return {**names, self.columns.time: array_of(self.calendar.times(periods))}
 
     def to_native(self, table: pd.DataFrame) -> Frame:
         """A pandas frame in the kind that the user gave."""

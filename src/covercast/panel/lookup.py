@@ -9,8 +9,18 @@ import pandas as pd
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.errors import InputError
 from covercast.panel.calendar import distinct_times
-from covercast.panel.frames import Columns, Frame, a_few_rows, is_frame, numeric_column, to_pandas
-from covercast.panel.keys import Keys, appended, positions_of
+from covercast.panel.frames import (
+    Array,
+    Columns,
+    Frame,
+    a_few_rows,
+    array_of,
+    is_frame,
+    numeric_column,
+    table_at,
+    to_pandas,
+)
+from covercast.panel.keys import Keys, appended, are_alike, positions_of
 from covercast.panel.marks import CLOSED, REGULAR_CLOSURES, checked_flags
 from covercast.panel.panel import Panel
 from covercast.panel.read import check_features, check_statics, checked_targets, may_be_blank
@@ -96,9 +106,20 @@ def future_table(panel: Panel, series: Ints, periods: Ints, X_df: Frame | None, 
             )
         return pd.DataFrame(index=pd.RangeIndex(len(series)))
     table = to_pandas(X_df, name, [columns.id, columns.time, *columns.dynamic])
-    rows = match_rows(panel.keys.table(series, periods), table, name)
-    table = table.iloc[rows].reset_index(drop=True)
+    wanted = panel.keys.arrays(series, periods)
+    # The rows of `future_frame` come back in their order, and need no search.
+    if not all(_are_equal(wanted[column], array_of(table[column])) for column in (columns.id, columns.time)):
+        table = table.iloc[match_rows(pd.DataFrame(wanted), table, name)]
     check_features(panel, table, columns.dynamic, name)
     check_statics(panel.keys, table, series)
-    features = {column: appended(panel.features[column].iloc[:0], table[column]) for column in columns.dynamic}
-    return pd.DataFrame({**table.drop(columns=[columns.id, columns.time]), **features}, index=table.index)
+    given = {column: array_of(values) for column, values in table.items() if column not in (columns.id, columns.time)}
+    for column in columns.dynamic:
+        if not are_alike(panel.features[column], table[column]):
+            given[column] = array_of(appended(panel.features[column].iloc[:0], table[column]))
+    return table_at(given, np.arange(len(table)))
+
+
+def _are_equal(ours: Array, theirs: Array) -> bool:
+    if ours.dtype != theirs.dtype:
+        return False
+    return bool(np.array_equal(ours, theirs) if isinstance(ours, np.ndarray) else ours.equals(theirs))

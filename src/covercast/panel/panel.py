@@ -13,7 +13,7 @@ from covercast.core.frozen import Frozen
 from covercast.panel.drivers.model import Drivers, fit_vintages
 from covercast.panel.drivers.vintage import Vintage
 from covercast.panel.events import Events
-from covercast.panel.frames import as_numbers
+from covercast.panel.frames import Array, array_of, arrays_of, as_numbers, table_at
 from covercast.panel.keys import Keys
 from covercast.panel.knowledge.cells import Knowledge
 from covercast.panel.knowledge.likeness import Likeness
@@ -94,6 +94,10 @@ class Panel(Frozen):
         return Likeness.of(self)
 
     @cached_property
+    def feature_arrays(self) -> dict[str, Array]:
+        return arrays_of(self.features)
+
+    @cached_property
     def nonzero(self) -> Ints:
         return np.flatnonzero(np.abs(self.y) > 0)
 
@@ -160,10 +164,7 @@ class Panel(Frozen):
 
     def numbers(self, feature: pd.Series) -> Floats:
         """Values of the known-future feature of this name, as floats. A label that `fit` did not see is NaN."""
-        ranks = self.keys.ranks.get(feature.name)
-        if ranks is None:
-            return as_numbers(feature)
-        return np.append(ranks, np.nan)[np.minimum(feature.array.codes.astype(np.int64), len(ranks))]
+        return self._numbers(feature.name, array_of(feature))
 
     def feature_numbers(self, series: Ints, first: Ints, length: int) -> Floats:
         """(features, n, length) known-future features from `first` on, NaN outside each series."""
@@ -171,8 +172,8 @@ class Panel(Frozen):
         if len(out):
             positions, real = self.grid(series, first, length)
             for layer, column in zip(out, self.keys.columns.dynamic, strict=True):
-                values = pd.Series(self.features[column].array.take(positions.ravel()), name=column)
-                layer[:] = self.numbers(values).reshape(layer.shape)
+                values = self.feature_arrays[column].take(positions.ravel())
+                layer[:] = self._numbers(column, values).reshape(layer.shape)
                 layer[~real] = np.nan
         return out
 
@@ -183,14 +184,14 @@ class Panel(Frozen):
     def future(self, series: Ints, origin: Ints, horizon: int) -> pd.DataFrame:
         """Features for `horizon` rows after each origin; past a series' end, its last row stands in."""
         positions = self.grid(series, origin + 1, horizon)[0].ravel()
-        return self._features_at(positions)[list(self.keys.columns.dynamic)]
+        return table_at({name: self.feature_arrays[name] for name in self.keys.columns.dynamic}, positions)
 
     def table(self, series: Ints, first: Ints, last: Ints, y: Floats | None = None) -> pd.DataFrame:
         """The periods `first` to `last` of each series, as a pandas frame of all columns, or with another `y`."""
         sizes = np.maximum(last - first + 1, 0)
         positions, owner = self.rows(series, first, sizes), np.repeat(series, sizes)
         statics = {column: values.array.take(owner) for column, values in self.keys.statics.items()}
-        columns, features = self.keys.columns, {**statics, **self._features_at(positions)}
+        columns, features = self.keys.columns, {**statics, **table_at(self.feature_arrays, positions)}
         answers = {
             columns.target: self.y[positions] if y is None else y,
             **{name: features[name] for name in columns.in_order(features)},
@@ -209,7 +210,10 @@ class Panel(Frozen):
         """The panel as it stood at a period; series that start later are empty."""
         sizes = np.clip(last - self.start + 1, 0, self.sizes)
         positions = ranges(self.offsets[:-1], sizes)
-        marks, features = None if self.marks is None else self.marks[positions], self._features_at(positions)
+        marks, features = (
+            None if self.marks is None else self.marks[positions],
+            table_at(self.feature_arrays, positions),
+        )
         vintages = self.vintages and tuple(each for each in self.vintages if each.cut <= last)
         cells = {"offsets": offsets_of(sizes), "y": self.y[positions], "features": features, "marks": marks}
         return replace(self, **cells, vintages=vintages)
@@ -236,6 +240,8 @@ class Panel(Frozen):
         vars(panel).update(knowledge=self.knowledge, launch=self.launch)
         return panel
 
-    def _features_at(self, positions: Ints) -> pd.DataFrame:
-        columns = {column: values.array.take(positions) for column, values in self.features.items()}
-        return pd.DataFrame(columns, index=pd.RangeIndex(len(positions)), copy=False)
+    def _numbers(self, name: str, values: Array) -> Floats:
+        ranks = self.keys.ranks.get(name)
+        if ranks is None:
+            return as_numbers(values)
+        return np.append(ranks, np.nan)[np.minimum(values.codes.astype(np.int64), len(ranks))]

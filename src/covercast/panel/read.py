@@ -16,6 +16,7 @@ from covercast.panel.frames import (
     Columns,
     Frame,
     a_few_rows,
+    array_of,
     as_numbers,
     holds_dates,
     is_polars,
@@ -78,9 +79,8 @@ def read_panel(
     columns = with_closures(columns, table, y)
     keys = Keys(columns, calendar, ids, table[list(static)].iloc[sample].reset_index(drop=True))
     check_statics(keys, table, series)
-    panel = assemble(
-        keys, Observations(series, periods, y, table[columns.by_row], *marks_in(table, columns, name)), gaps, name
-    )
+    features = {column: table[column] for column in columns.by_row}
+    panel = assemble(keys, Observations(series, periods, y, features, *marks_in(table, columns, name)), gaps, name)
     ranks = {column: _label_ranks(panel, column) for column in dynamic if table[column].dtype == "category"}
     return replace(panel, keys=replace(keys, ranks=ranks))
 
@@ -97,7 +97,7 @@ def extend_panel(panel: Panel, df: Frame, gaps: str, name: str = "df", needs_fea
     keys, series = admit_series(panel.keys, table, name)
     periods = keys.periods(table, name)
     stored = _stored_features(panel, set(columns.by_row) - set(table), series, periods)
-    features = table.reindex(columns=columns.by_row).assign(**stored)
+    features = {column: pd.Series(stored[column]) if column in stored else table[column] for column in columns.by_row}
     rows = Observations(series, periods, y, features, *marks_in(table, columns, name))
     return assemble(keys, rows, gaps, name, panel)
 
@@ -153,7 +153,8 @@ def check_features(panel: Panel, table: pd.DataFrame, features: Sequence[str], n
     """A feature may be missing only if the learner has met that in training."""
     columns = panel.keys.columns
     for feature in features:
-        unusable = table[feature].isna() | np.isinf(as_numbers(plain(table[feature])))
+        values = table[feature]
+        unusable = pd.isna(array_of(values)) | np.isinf(as_numbers(plain(values)))
         if unusable.any() and np.isfinite(as_numbers(panel.features[feature])).all():
             rows = a_few_rows(table, unusable, [columns.id, columns.time])
             raise InputError(f"Column '{feature}' of {name} is missing at {rows}. Give finite values.")
@@ -215,7 +216,7 @@ def _looks_static(values: pd.Series, series: Ints, sample: Ints) -> bool:
 
 def check_statics(keys: Keys, table: pd.DataFrame, series: Ints) -> None:
     """Any static column in the table must hold its series' own value."""
-    for column in keys.statics.columns.intersection(table.columns):
+    for column in (column for column in keys.statics if column in table):
         given, held = table[column], keys.statics[column]
         given = given if held.dtype == "category" else plain(given)
         if given.dtype.kind == held.dtype.kind == "f":
