@@ -63,6 +63,8 @@ def depth_below_zero(pairs: Backtest, point: Floats) -> Floats:
     A series that has lately been at zero has shown that its floor is real, so its depth is zero.
     """
     depth, below = np.zeros(len(pairs)), np.flatnonzero((point < 0).any(axis=1))
+    if not len(below):
+        return depth
     series, length = pairs.series[below], tuning.SHORTEST_WINDOW
     recent = pairs.panel.targets(series, np.minimum(pairs.origin[below], pairs.panel.end[series]) - length + 1, length)
     level = np.where((recent == 0).any(axis=1), 0, row_mean(recent))

@@ -8,7 +8,7 @@ from covercast.core.arrays import ranges
 from covercast.errors import InputError
 from covercast.panel.countries import checked_country
 from covercast.panel.events import Events
-from covercast.panel.frames import Frame, to_pandas
+from covercast.panel.frames import Frame, check_frame, to_pandas
 from covercast.panel.marks import CLOSED, IN_STOCK, STOCKOUT, STOCKOUT_COLUMN, checked_flags
 from covercast.panel.panel import Panel
 
@@ -16,7 +16,7 @@ from covercast.panel.panel import Panel
 def expecting(panel: Panel, df: Frame, column: str | None) -> Panel:
     """The panel, reading stock-outs from this column of `df` and of later frames. None keeps the one that it has."""
     columns = panel.keys.columns
-    to_pandas(df, "df", [] if column is None else [column])
+    check_frame(df, "df", [] if column is None else [column])
     if column in (None, columns.stockout):
         return panel
     if column in (*columns.order, columns.time, columns.target):

@@ -83,16 +83,20 @@ def is_frame(value: object) -> bool:
     return isinstance(value, pd.DataFrame) or is_polars(value)
 
 
-def to_pandas(frame: Frame, name: str, required: Iterable[str] = ()) -> pd.DataFrame:
-    """The frame as pandas, with a fresh index and without copying pandas data."""
+def check_frame(frame: Frame, name: str, required: Iterable[str] = ()) -> None:
     if not is_frame(frame):
         raise InputError(f"{name} must be a pandas or Polars DataFrame, not {type(frame).__name__}.")
     missing = [column for column in required if column not in frame.columns]
     if missing:
         raise InputError(f"{name} lacks the columns {missing}; it has {list(frame.columns)}.")
+    if not is_polars(frame) and frame.columns.has_duplicates:
+        raise InputError(f"{name} repeats the columns {list(frame.columns[frame.columns.duplicated()])}.")
+
+
+def to_pandas(frame: Frame, name: str, required: Iterable[str] = ()) -> pd.DataFrame:
+    """The frame as pandas, with a fresh index and without copying pandas data."""
+    check_frame(frame, name, required)
     if not is_polars(frame):
-        if frame.columns.has_duplicates:
-            raise InputError(f"{name} repeats the columns {list(frame.columns[frame.columns.duplicated()])}.")
         table = frame.copy(deep=False)
         table.index = pd.RangeIndex(len(table))
         return table
@@ -115,8 +119,8 @@ def to_native(table: pd.DataFrame, polars: bool, dates: Iterable[str] = ()) -> F
         for column, dtype in table.dtypes.items()
         if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered and is_text(dtype.categories)
     ]
-    wrapped = nw.from_native(nw.from_native(table).to_polars())
-    return wrapped.with_columns(*enums, *(nw.col(column).cast(nw.Date) for column in dates)).to_native()
+    casts, frame = [*enums, *(nw.col(column).cast(nw.Date) for column in dates)], nw.from_native(table).to_polars()
+    return nw.from_native(frame).with_columns(*casts).to_native() if casts else frame
 
 
 def holds_dates(frame: Frame, column: str) -> bool:

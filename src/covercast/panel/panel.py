@@ -128,8 +128,8 @@ class Panel(Frozen):
 
     def count(self, rows: Ints, series: Ints, at: Ints) -> Ints:
         """How many of some rising positions each of these series had reached at a period."""
-        stop = self.offsets[series] + np.clip(at - self.start[series] + 1, 0, self.sizes[series])
-        return np.searchsorted(rows, stop) - np.searchsorted(rows, self.offsets[series])
+        stop = self.offsets[series] + np.minimum(np.maximum(at - self.start[series] + 1, 0), self.sizes[series])
+        return rows.searchsorted(stop) - rows.searchsorted(self.offsets[series])
 
     def count_before(self, rows: Ints) -> Ints:
         """For how many periods each cell's series had been on sale before it."""
