@@ -31,7 +31,7 @@ nav:
       - Updating and saving: updating.md
       - Spotting unusual sales: anomalies.md
       - Plots and the report: report.md
-      - The nightly job: nightly.md
+      - The nightly job, in full: nightly.md
       - Sales files: files.md
       - Clusters: clusters.md
       - Tabular models: tabular.md
@@ -55,6 +55,8 @@ validation:
   unrecognized_links: warn
 
 markdown_extensions:
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences
   - toc:
       permalink: true
