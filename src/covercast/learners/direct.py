@@ -126,7 +126,7 @@ def _examples(history: History, horizon: int) -> tuple[History, Ints, Ints]:
     first = np.maximum(history.first + tuning.TREE_LAGS - 1, vintages[0].cut if vintages else history.first)
     ends = np.cumsum(np.maximum(history.last - first, 0))
     n_steps = min(horizon, tuning.STEPS_A_PAIR)
-    drawn = np.sort(rng.choice(ends[-1], min(ends[-1], tuning.TREE_ROWS // n_steps), replace=False))
+    drawn = np.sort(rng.choice(int(ends[-1]), min(int(ends[-1]), tuning.TREE_ROWS // n_steps), replace=False))
     owner = np.searchsorted(ends, drawn, side="right")
     steps = (rng.integers(horizon, size=(len(drawn), 1)) + np.arange(n_steps) * horizon // n_steps) % horizon
     last = history.last[owner]
