@@ -1,6 +1,5 @@
 """The combined forecast: a learner and the baselines, mixed by cross-fitted weights."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +13,7 @@ from covercast.combination.forecast_range import Expectation, ForecastRange, Nea
 from covercast.combination.network import Batch, Network, train
 from covercast.combination.window import Singles
 from covercast.core.arrays import Bools, Floats, Ints
+from covercast.core.threads import side_by_side, slices
 
 # Pairs are described a few at a time, which bounds memory and keeps the work in the cache.
 _CHUNK_VALUES = 60_000
@@ -67,8 +67,10 @@ class Combination:
 
     def predict(self, cases: Cases, fold: Ints | None = None) -> Floats:
         """(3, P, H) each cell's forecast and its scales below and above, by the network of its `fold` or by all."""
-        answers = np.stack([np.empty(cases.point.shape) for _ in ("point", "below", "above")])
-        for rows, cells, expected, near in self._described(cases):
+        answers = np.empty((3, *cases.point.shape))
+
+        def answer(rows: slice) -> None:
+            cells, expected, near = self._described(cases.take(rows))
             folds = None if fold is None else fold[rows]
             shift, *tails = self._ask(_with_learner(cells, expected, near, self.unit_power), folds)
             # The errors of a forecast that is right are those of one that history agrees with, brought to its size.
@@ -80,6 +82,8 @@ class Combination:
             answers[1:, rows] = blend if self.has_baselines else np.maximum(blend, if_right)
             # The baselines may foresee an event from earlier history whose errors the network has never seen.
             answers[1:, rows] *= np.maximum(cells.effect / self.most_effect, 1) ** self.forecast_range.power
+
+        side_by_side(answer, _chunks(cases))
         return answers
 
     def weights(self, cases: Cases) -> dict[str, Floats]:
@@ -90,7 +94,8 @@ class Combination:
         if not self.has_baselines:
             return {}
         parts = []
-        for _, plain, expected, near in self._described(cases):
+        for rows in _chunks(cases):
+            plain, expected, near = self._described(cases.take(rows))
             cells = _with_learner(plain, expected, near, self.unit_power)
             shares = self.network.weights(_batch(cells, self.limits, True))[1:].reshape(-1, *near.point.shape)
             # Outside the range, the baselines pull less than these shares of their distance from the learner.
@@ -109,12 +114,14 @@ class Combination:
         chosen[0] -= cells.candidates[0]
         return chosen * cells.unit
 
-    def _described(self, cases: Cases) -> Iterator[tuple[slice, CellFeatures, Expectation, Nearest]]:
-        size = 1 + _CHUNK_VALUES // cases.history.shape[1]
-        for rows in (slice(start, start + size) for start in range(0, len(cases.point), size)):
-            cells = self.featurizer.describe(part := cases.take(rows))
-            expected = Expectation(part, cells.centre, cells.unit)
-            yield rows, cells, expected, self.forecast_range.nearest(expected)
+    def _described(self, cases: Cases) -> tuple[CellFeatures, Expectation, Nearest]:
+        cells = self.featurizer.describe(cases)
+        expected = Expectation(cases, cells.centre, cells.unit)
+        return cells, expected, self.forecast_range.nearest(expected)
+
+
+def _chunks(cases: Cases) -> list[slice]:
+    return slices(len(cases.point), 1 + _CHUNK_VALUES // cases.history.shape[1])
 
 
 def _pull(near: Nearest) -> Floats:

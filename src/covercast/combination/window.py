@@ -4,11 +4,12 @@ Every average here is a ratio of two weighted sums, so gaps and short histories 
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import toeplitz
 from scipy.ndimage import uniform_filter1d
-from scipy.signal import lfilter
 
 from covercast import tuning
 from covercast.backtesting.cases import Cases
@@ -64,8 +65,12 @@ def ratio(top: Singles, bottom: Singles, default: float = 0.0) -> Singles:
 
 def fading_sums(values: Singles, half_life: float) -> Singles:
     """At each period, the sum so far with weights that halve with age."""
-    feedback = np.array([1, -(0.5 ** (1 / half_life))], np.float32)
-    return lfilter(np.ones(1, np.float32), feedback, values + 1e-12, axis=1)
+    return (values + 1e-12) @ _fading_matrix(values.shape[1], half_life)
+
+
+@lru_cache(maxsize=16)
+def _fading_matrix(length: int, half_life: float) -> Singles:
+    return np.triu(toeplitz(fading(length, half_life)[::-1, 0]))
 
 
 def moving_average(values: Singles, exposure: Singles, width: int, growth: Singles | None = None) -> Singles:

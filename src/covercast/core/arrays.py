@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from covercast.core.threads import side_by_side, slices
+
 Floats = NDArray[np.float64]
 Reals = NDArray[np.floating[Any]]
 """In single precision where that is enough."""
@@ -14,7 +16,7 @@ Bools = NDArray[np.bool_]
 
 NEVER = np.iinfo(np.int64).max // 4
 """A period later than any."""
-_CHUNK_VALUES = 2_000_000
+_CHUNK_VALUES = 400_000
 _MOST_HALVINGS = 40
 
 
@@ -31,7 +33,9 @@ def run_index(sizes: Ints) -> Ints:
 def ranges(starts: Ints, sizes: Ints) -> Ints:
     """`arange(start, start + size)` for each run, end to end."""
     offsets = offsets_of(sizes)
-    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+    values = np.arange(offsets[-1])
+    values += np.repeat(starts - offsets[:-1], sizes)
+    return values
 
 
 def run_cumsum(values: Floats, offsets: Ints) -> Floats:
@@ -82,10 +86,9 @@ def fading(length: int, half_lives: ArrayLike) -> NDArray[Any]:
     return np.where(halvings < _MOST_HALVINGS, 0.5**halvings, 0).astype(np.float32)
 
 
-def in_chunks(function: Callable[[slice], Any], n: int, width: int) -> Any:
+def in_chunks(function: Callable[[slice], Any], n: int, width: int, chunk_values: int = _CHUNK_VALUES) -> Any:
     """The answers for `n` items, joined along their last axis, asked for so few at a time that memory is bounded."""
-    size = max(1, _CHUNK_VALUES // width)
-    return np.concatenate([function(slice(start, start + size)) for start in range(0, max(n, 1), size)], axis=-1)
+    return np.concatenate(side_by_side(function, slices(n, max(1, chunk_values // width))), axis=-1)
 
 
 def hashed_uniform(hashes: NDArray[np.uint64], salt: Ints) -> Floats:

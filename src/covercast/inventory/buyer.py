@@ -1,6 +1,6 @@
 """One review's decision: from the terms, the demand ahead and the stock to the orders."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -10,6 +10,7 @@ import numpy as np
 from covercast import tuning
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.levels import check_flag
+from covercast.core.threads import side_by_side
 from covercast.errors import InputError
 from covercast.forecast.scenarios import Paths
 from covercast.inventory.allocation import Limits, read_limits
@@ -23,28 +24,28 @@ from covercast.inventory.suppliers import Suppliers, within_terms
 _CHUNK_VALUES = 2_000_000
 
 
-def chunks(prospects: Prospects, policy: Policy) -> Iterator[tuple[Ints, Paths]]:
-    """The rows and paths of so few items at a time that they take little memory."""
+def on_paths[T](prospects: Prospects, policy: Policy, function: Callable[[Ints, Paths], T]) -> list[T]:
+    """The answers for the rows and paths of so few items at a time that they take little memory."""
     size = max(1, _CHUNK_VALUES // (max(prospects.n_steps, policy.reach) * tuning.N_PATHS))
-    for rows in np.split(np.arange(len(policy)), range(size, len(policy), size)):
-        yield rows, prospects.paths(rows, policy)
+    chunks = np.split(np.arange(len(policy)), range(size, len(policy), size))
+    return side_by_side(lambda rows: function(rows, prospects.paths(rows, policy)), chunks)
 
 
-def cycles(prospects: Prospects, policy: Policy, stock: Stock) -> Iterator[tuple[Ints, Cycle]]:
-    """The coming cycle of each chunk."""
-    for rows, paths in chunks(prospects, policy):
-        yield rows, Cycle(paths, stock.take(rows), policy.take(rows))
+def on_cycles[T](prospects: Prospects, policy: Policy, stock: Stock, function: Callable[[Ints, Cycle], T]) -> list[T]:
+    """The same for the coming cycle of each chunk."""
+    return on_paths(
+        prospects, policy, lambda rows, paths: function(rows, Cycle(paths, stock.take(rows), policy.take(rows)))
+    )
 
 
 def orders_under(prospects: Prospects, policies: Sequence[Policy], stocks: Sequence[Stock]) -> Floats:
     """(policies, items) each policy's orders from its own stock, with no correction and no shared limit."""
-    parts = [
-        [
-            Cycle(paths, stock.take(rows), policy.take(rows)).order()
-            for policy, stock in zip(policies, stocks, strict=True)
-        ]
-        for rows, paths in chunks(prospects, policies[0])
-    ]
+
+    def orders(rows: Ints, paths: Paths) -> list[Floats]:
+        each = zip(policies, stocks, strict=True)
+        return [Cycle(paths, stock.take(rows), policy.take(rows)).order() for policy, stock in each]
+
+    parts = on_paths(prospects, policies[0], orders)
     return np.concatenate(parts, axis=1) * ~prospects.is_over
 
 
@@ -92,7 +93,7 @@ class Buyer:
     def decide(self, prospects: Prospects, stock: Stock, is_due: Bools | bool = True) -> Decision:
         """The orders of the items whose review is due."""
         policy = self.policy.corrected(correction(prospects, self.policy) if self.calibrates else 1)
-        takers = Takers.joined([cycle.takers for _, cycle in cycles(prospects, policy, stock)])
+        takers = Takers.joined(on_cycles(prospects, policy, stock, lambda _, cycle: cycle.takers))
         live = ~prospects.is_over & is_due
         rate = takers.demand / policy.review * live
         need = takers.need(policy) * live

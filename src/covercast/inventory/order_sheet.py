@@ -6,7 +6,7 @@ import pandas as pd
 from covercast import tuning
 from covercast.core.arrays import Bools, Floats
 from covercast.core.columns import REPLENISHMENT_COLUMNS, REPLENISHMENT_DATES
-from covercast.inventory.buyer import Decision, cycles
+from covercast.inventory.buyer import Decision, on_cycles
 from covercast.inventory.cycle import Cycle
 from covercast.inventory.items import Items, OpenOrders
 from covercast.inventory.policy import Policy
@@ -16,7 +16,7 @@ from covercast.panel.frames import Frame, to_native
 def order_sheet(decision: Decision, on_hand: Floats, coming: OpenOrders) -> Frame:
     """The result of `replenish`. `on_hand` is as it was given."""
     items, policy, order = decision.prospects.items, decision.policy, decision.order
-    parts = [_expected(cycle, order[rows]) for rows, cycle in cycles(decision.prospects, policy, decision.stock)]
+    parts = on_cycles(decision.prospects, policy, decision.stock, lambda rows, cycle: _expected(cycle, order[rows]))
     demand, on_arrival, cycle_demand, short, in_stock, wasted, after_expiry = np.concatenate(parts, axis=1)
     calendar, columns, sells = items.keys.calendar, items.keys.columns, cycle_demand > 0
     lots_force = decision.wanted > tuning.FORCED_RATIO * np.maximum(np.ceil(decision.need), cycle_demand)
@@ -78,6 +78,7 @@ def _most_plausible(items: Items, policy: Policy) -> Floats:
 
 def _joined(flags: dict[str, Bools]) -> pd.Series:
     """The names of the flags that each row has."""
-    kinds, kind = np.unique(np.array(list(flags.values())), axis=1, return_inverse=True)
-    names = ["; ".join(np.array(list(flags))[has]) for has in kinds.T]
+    has = np.array(list(flags.values()))
+    _, examples, kind = np.unique(2 ** np.arange(len(has)) @ has, return_index=True, return_inverse=True)
+    names = ["; ".join(np.array(list(flags))[each]) for each in has.T[examples]]
     return pd.Series(names).take(kind.ravel()).reset_index(drop=True)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # Long series are cut into blocks that run side by side, each after a warm-up of half a block.
 _BLOCK = 1024
+# Each period is a step in Python, so it pays to take many series at once.
+_CHUNK_VALUES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -83,4 +85,4 @@ def _smoothed(panel: Panel, rows: Ints, sales: Floats, seen: Ints) -> Floats:
         smoother = Smoother(len(own), features.shape[1], panel.keys.calendar.season)
         return np.array(list(map(smoother.step, *inputs, strict=True)))[step[cells], :, block[cells] - at.start].T
 
-    return in_chunks(run, len(head), (int(step.max()) + 1) * (1 + len(panel.keys.columns.dynamic)))
+    return in_chunks(run, len(head), (int(step.max()) + 1) * (1 + len(panel.keys.columns.dynamic)), _CHUNK_VALUES)
