@@ -103,3 +103,15 @@ def test_crps_of_a_normal_pool():
     influence = np.abs(z) - 2 * norm.pdf(z) - z * (2 * norm.cdf(z) - 1)
     crps = one_row(z, scale=2).crps(np.zeros(1))[0]
     assert crps == pytest.approx(2 * (2**0.5 - 1) / np.pi**0.5, abs=2 * margin(influence))
+
+
+@given(st.lists(score_lists, min_size=1, max_size=3), st.sampled_from(["plain", "weighted", "mirrored", "thinned"]))
+def test_draws_are_the_finite_quantiles(parts, kind):
+    random, scores = rng(0), np.concatenate(parts)
+    pool = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    weights = random.random(len(scores)) if kind == "weighted" else None
+    # The last pool is empty.
+    pools = ScorePools.from_scores(np.abs(scores), pool, len(parts) + 1, weights)
+    pools = getattr(pools, kind)() if kind in ("mirrored", "thinned") else pools
+    every, uniform = np.arange(len(pools)), random.random((200, len(pools)))
+    np.testing.assert_array_equal(pools.drawn(every, uniform), pools.finite_quantile(every, uniform))

@@ -99,6 +99,10 @@ class Backtest(Frozen):
         """(pairs, horizon) where there is both a forecast and an outcome."""
         return ~np.isnan(self.actual + self.point(next(iter(self.predictions))))
 
+    def is_complete(self, n_steps: int) -> Bools:
+        """The windows that are over, and whose first steps are known but for closed days and short holes."""
+        return replace(self, is_total=True).scored[:, n_steps - 1]
+
     def point(self, model: str) -> Floats:
         """(pairs, horizon) a model's point forecasts of `actual`."""
         return self.accumulate(self.if_open(self.predictions[model].point))

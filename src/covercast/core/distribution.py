@@ -18,7 +18,7 @@ _CRPS_QUANTILES = 200
 
 def two_piece(values: Floats, skew: Floats | float) -> Floats:
     """Positive values times `skew`, and negative ones over it."""
-    return values * np.where(values > 0, skew, 1 / skew)
+    return np.maximum(values, 0) * skew + np.minimum(values, 0) / skew
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ class Distribution:
     def settled(self, values: Floats) -> Floats:
         """A value for each row, rounded if it is a count, and held within its limits."""
         if np.any(self.discrete):
-            values = np.where(self.discrete, np.ceil(values - _HALF) + 0.0, values)
+            whole = np.ceil(values - _HALF) + 0.0
+            values = whole if np.all(self.discrete) else np.where(self.discrete, whole, values)
         return np.minimum(np.maximum(values, self.minimum), self.maximum)
 
     def ppf(self, q: Floats | float) -> Floats:
@@ -78,6 +79,10 @@ class Distribution:
     def finite_ppf(self, q: Floats | float) -> Floats:
         """As `ppf`, but stopping at the extreme scores. For draws, not bounds."""
         return self.outcome(self.pools.finite_quantile(self.pool, q))
+
+    def drawn(self, uniform: Floats) -> Floats:
+        """`finite_ppf` for (draws, n) numbers from 0 to 1, at a cost that does not grow with the pools."""
+        return self.outcome(self.pools.drawn(self.pool, uniform))
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
         """The closed interval at a level, in percent: central, or the narrowest if that was asked for."""

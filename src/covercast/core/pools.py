@@ -87,7 +87,7 @@ class ScorePools(Frozen):
         )
         return cls(values, offsets_of(sizes), upper, lower, np.hstack([part.extremes(np.nan) for part in parts]))
 
-    @property
+    @cached_property
     def sizes(self) -> Ints:
         """The number of scores in each pool."""
         return np.diff(self.offsets)
@@ -196,6 +196,17 @@ class ScorePools(Frozen):
         smallest, largest = self.extremes(np.nan)
         return np.clip(self.quantile(pool, probability), smallest[pool], largest[pool])
 
+    def drawn(self, pool: Ints, uniform: Floats) -> Floats:
+        """`finite_quantile` at many probabilities under 1, each found from a guide table (Chen and Asau, 1974)."""
+        sizes, flat = self.sizes[pool], uniform.ravel()
+        at = self._guide[self.offsets[pool] + (uniform * sizes).astype(np.int64)].ravel()
+        behind = np.flatnonzero(self._cumulative[at] < flat)
+        while len(behind):
+            at[behind] += 1
+            behind = behind[self._cumulative[at[behind]] < flat[behind]]
+        smallest, largest = self.extremes(np.nan)
+        return np.clip(self._padded[at].reshape(uniform.shape), smallest[pool], largest[pool])
+
     def p_values(self, pool: Ints, scores: Floats) -> tuple[Floats, Floats]:
         """The conformal p-values of scores: how unusually low, and how unusually high, each one is.
 
@@ -227,10 +238,13 @@ class ScorePools(Frozen):
         return np.where(at > self.offsets[pool], self._cumulative[at - 1], none_below)
 
     def _first(self, values: Floats, empty: float) -> Floats:
-        return np.where(self.sizes > 0, np.append(values, empty)[self.offsets[:-1]], empty)
+        return self._each(values, self.offsets[:-1], empty)
 
     def _last(self, values: Floats, empty: float) -> Floats:
-        return np.where(self.sizes > 0, np.append(values, empty)[self.offsets[1:] - 1], empty)
+        return self._each(values, self.offsets[1:] - 1, empty)
+
+    def _each(self, values: Floats, at: Ints, empty: float) -> Floats:
+        return np.where(self.sizes > 0, values.take(at, mode="clip") if len(values) else empty, empty)
 
     @cached_property
     def _pool(self) -> Ints:
@@ -259,6 +273,13 @@ class ScorePools(Frozen):
         cumulative = np.maximum(self.upper, np.minimum(next_lower, 0.5) - TOLERANCE)
         cumulative[self.offsets[1:][self.sizes > 0] - 1] = 1.0
         return np.append(cumulative, np.nan)
+
+    @cached_property
+    def _guide(self) -> Ints:
+        """For each of as many equal slices of probability as a pool has scores, the first score that reaches it."""
+        pool = self._pool
+        starts = (np.arange(len(pool)) - self.offsets[pool]) / self.sizes[pool]
+        return np.append(np.searchsorted(run_keys(pool, self._cumulative[:-1]), run_keys(pool, starts)), len(pool))
 
     @cached_property
     def _tail_sums(self) -> Floats:

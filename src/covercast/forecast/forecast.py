@@ -14,7 +14,7 @@ from covercast.core.arrays import Floats
 from covercast.core.distribution import Distribution
 from covercast.core.levels import check_count, check_levels, check_probabilities, label
 from covercast.errors import InputError
-from covercast.forecast import paths, totals
+from covercast.forecast import draws, paths, totals
 from covercast.forecast.adjustment import Adjustment, read_changes
 from covercast.forecast.explanation import explanation
 from covercast.forecast.points import PointForecasts, warn_if_infinite
@@ -254,8 +254,8 @@ class Forecast:
                 f"{n:,} draws of {len(self):,} rows is over the limit of {MAX_VALUES:,} values. "
                 f"Ask for at most {MAX_VALUES // len(self):,} at a time, with different seeds."
             )
-        draws = paths.sample(self.calibration, self.complete_backtest(), self.cells, self.distribution, n, seed)
-        return self.points.frame(self._named({f"sample-{i}": draw for i, draw in enumerate(draws)}))
+        drawn = draws.sample(self.calibration, self.complete_backtest(), self.cells, self.distribution, n, seed)
+        return self.points.frame(self._named({f"sample-{i}": draw for i, draw in enumerate(drawn)}))
 
     def total(self, steps: Any = None, by: str | Sequence[str] | None = None) -> Forecast:
         """The calibrated forecast of a sum. With no arguments it is each series' total over all steps.
