@@ -190,7 +190,7 @@ def test_a_sampled_backtest_trains_pooled_features_on_every_series(monkeypatch):
     monkeypatch.setattr("covercast.backtesting.plan._FEWEST_SERIES", 3)
     state = wrapped(linear(lag_transforms={1: [RollingMean(3, global_=True)]}), PLAIN).state_
     sampled, whole = (
-        state.backtester.run(state.panel, state.plan.origins, False, sample, False).to_frame()
+        state.backtester.run(state.panel, state.plan.origins, False, sample, False).backtest.to_frame()
         for sample in (Sample(pairs=3), Sample())
     )
     assert len(sampled) < len(whole)

@@ -1,13 +1,15 @@
 """Train a learner up to a period, forecast from origins, and carry a backtest on as actuals arrive."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
+from covercast import tuning
 from covercast.backtesting.plan import Sample
 from covercast.backtesting.result import Backtest
 from covercast.core.arrays import Bools, Floats, Ints
@@ -24,6 +26,13 @@ from covercast.panel.panel import Panel
 
 _PAIRS_A_TICK = 20_000
 _LOCAL_PAIRS_A_TICK = 2_000
+
+
+class Run(NamedTuple):
+    """A backtest, and a few of the learners that made it, by the last period that each saw."""
+
+    backtest: Backtest
+    learners: dict[int, Backtester]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +81,7 @@ class Backtester(Frozen):
                 values[new] = level
         return Backtest(panel, series, history.last, predictions)
 
-    def run(self, panel: Panel, origins: Ints, refit: bool | int, sample: Sample, progress: bool | None) -> Backtest:
+    def run(self, panel: Panel, origins: Ints, refit: bool | int, sample: Sample, progress: bool | None) -> Run:
         """Forecast from each origin. A learner that scores out of bag must be trained already, and stays as it is."""
         every = check_count(1 if refit is True else refit, "refit, if not True or False,") if refit else len(origins)
         n_windows = min(len(origins), int(panel.sizes.max()))
@@ -81,6 +90,7 @@ class Backtester(Frozen):
         result, parts = Backtest(panel, *sample.pairs_at(panel, origins), {}).sorted(), []
         if not len(result):
             raise InputError("The backtest has no forecast with an actual to calibrate on.")
+        made_by: dict[int, Backtester] = {}
         request, hidden = self._request(result), None if progress is None else not progress
         with tqdm(total=len(result), desc="Backtest", unit=" forecasts", delay=hidden is None, disable=hidden) as bar:
             for start in range(0, len(origins), every):
@@ -89,7 +99,8 @@ class Backtester(Frozen):
                 if len(pairs):
                     fitted = self.as_of(panel, int(cuts[0]), result.series[pairs], sample)
                     parts += fitted._predict(request, pairs, bar)
-        return replace(result, predictions=map_arrays(_stacked, *parts))
+                    made_by = thinned(made_by | {int(cuts[0]): fitted})
+        return Run(replace(result, predictions=map_arrays(_stacked, *parts)), made_by)
 
     def repeated(self, pairs: Backtest) -> Backtest:
         """The same pairs, as this learner forecasts them."""
@@ -167,6 +178,14 @@ class Backtester(Frozen):
             parts.append(predict_or_average(self.learner, request.take(part)))
             bar.update(len(part))
         return parts
+
+
+def thinned(learners: Mapping[int, Backtester]) -> dict[int, Backtester]:
+    """A few of these learners, by the last period that each saw: the first, and others spread over the dates."""
+    cuts = sorted(learners)
+    while len(cuts) > tuning.REFITS + 1:
+        del cuts[1 + int(np.argmin(np.subtract(cuts[2:], cuts[:-2])))]
+    return {cut: learners[cut] for cut in cuts}
 
 
 def check_same_models(fitted: Predictions, now: Predictions) -> None:

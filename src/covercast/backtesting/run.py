@@ -102,7 +102,7 @@ def backtest(
     origins = origins_for(backtester.learner, panel, horizon, n_windows, step_size)
     if backtester.learner.scores_out_of_bag:
         backtester = backtester.trained(panel)
-    return backtester.run(panel, origins, refit, Sample(), progress)
+    return backtester.run(panel, origins, refit, Sample(), progress).backtest
 
 
 def prepare(

@@ -11,33 +11,34 @@ from dataclasses import replace
 import numpy as np
 
 from covercast import tuning
-from covercast.backtesting.backtester import Backtester
+from covercast.backtesting.backtester import Backtester, Run
 from covercast.backtesting.plan import Sample
 from covercast.backtesting.result import Backtest
 from covercast.core.arrays import Ints
 
 
-def freshened(backtest: Backtest, final: Backtester, sample: Sample, progress: bool | None) -> Backtest:
-    """The backtest as it is or, if it is stale, from refits as far back as they know what the final learner does."""
+def freshened(backtest: Backtest, final: Backtester, sample: Sample, progress: bool | None) -> Run | None:
+    """If the backtest is stale, one from refits as far back as they know what the final learner does."""
     panel, learner = backtest.panel, final.learner
     runs, n_needed = _runs(backtest)
     if not (runs and learner.needs_training) or learner.scores_out_of_bag:
-        return backtest
+        return None
     if (stale := staleness(backtest, final)) < tuning.STALE:
-        return backtest
+        return None
     if sample.pairs is not None:
         fewer = len(np.unique(backtest.origin)) / sum(map(len, runs))
         sample = replace(sample, pairs=sample.pairs * max(1, 2 * fewer))
     parts = [final.run(panel, runs[0], False, sample, progress)]
-    fresh = staleness(parts[0], final)
+    fresh = staleness(parts[0].backtest, final)
     if stale < tuning.STALE * fresh:
-        return backtest
+        return None
     for number, origins in enumerate(runs[1:], start=1):
         part = final.run(panel, origins, False, sample, progress)
-        if number >= n_needed and staleness(part, final) > tuning.STALE * fresh:
+        if number >= n_needed and staleness(part.backtest, final) > tuning.STALE * fresh:
             break
         parts.append(part)
-    return Backtest.joined(parts)
+    learners = {cut: learner for part in parts for cut, learner in part.learners.items()}
+    return Run(Backtest.joined([part.backtest for part in parts]), learners)
 
 
 def staleness(backtest: Backtest, final: Backtester) -> float:

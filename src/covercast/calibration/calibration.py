@@ -1,7 +1,7 @@
 """One model's calibration: a backtest's scores, kept current, and the bounds that they give."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -35,6 +35,23 @@ from covercast.panel.target import Target
 
 
 @dataclass(frozen=True, eq=False)
+class KeptTotals(Frozen):
+    """All that sets a calibration of running totals apart from that of their steps.
+
+    Attributes:
+        point: (pairs, horizon) the combined forecasts that it adds up, or None for the learner's own.
+    """
+
+    point: Floats | None
+    spread: SpreadModel
+    held_out: LocationScale
+    strata: Strata
+    fitted_at: int
+    undershoot: float
+    tracking: Tracking | None
+
+
+@dataclass(frozen=True, eq=False)
 class Calibration(Frozen):
     """A method's specification, carried out on one model's backtest.
 
@@ -45,6 +62,7 @@ class Calibration(Frozen):
         window: how many of the latest origins each step's pool keeps.
         fitted_at: the last period that the spread model and the strata saw.
         undershoot: the greatest `depth_below_zero` of the forecasts until then.
+        totals: what updates carry on of `of_totals`, so that its spread is not trained each night.
     """
 
     specification: Specification
@@ -60,6 +78,7 @@ class Calibration(Frozen):
     fitted_at: int
     undershoot: float
     tracking: Tracking | None = None
+    totals: KeptTotals | None = None
 
     gives_distributions = True
 
@@ -126,27 +145,39 @@ class Calibration(Frozen):
             for held, values in zip(arrays, self.locate(backtest.take(rows), as_issued=True).arrays, strict=True):
                 held[rows] = np.where(old[rows], held[rows], values)
         updated = replace(self, backtest=backtest, held_out=LocationScale(*arrays))
-        if self.tracking is None:
+        if self.tracking is not None:
+            before = backtest.positions_in(self.backtest)
+            tracking = self.tracking.following(before, backtest.origin)
+            restated = tracking.fed & (updated.scores[0] != self.scores[0][before])
+            updated = replace(updated, tracking=tracking.advanced(updated._outcomes(), restated))
+        if self.totals is None:
             return updated
-        before = backtest.positions_in(self.backtest)
-        tracking = self.tracking.following(before, backtest.origin)
-        restated = tracking.fed & (updated.scores[0] != self.scores[0][before])
-        return replace(updated, tracking=tracking.advanced(updated._outcomes(), restated))
+        issued = np.nan if self.totals.point is None else np.where(old, self.totals.point[kept], np.nan)
+        return updated._keeping(self.of_totals().updated(updated._totals_of(updated._combined(issued)), kept))
+
+    def keeping_totals(self) -> Self:
+        """Ready to carry its totals through updates, if they have a spread to train.
+
+        Every update starts from this, so orders never depend on whether a total was asked for earlier.
+        """
+        trains = self.combine or isinstance(self.specification.spread, LearnedSpread)
+        if self.totals is not None or not (trains and self.gives_distributions and self.backtest.horizon > 1):
+            return self
+        return self._keeping(self.of_totals())
 
     def of_totals(self, skipped: int = 0) -> Self:
         """The same on running totals that leave out some first steps, fitted when first asked for.
 
         Only single steps are combined. Their sums are wrapped, so that a total keeps whatever each step knew.
         """
-        if skipped not in self._variants:
-            backtest = self.backtest
-            if self.combine:
-                point = np.full(backtest.actual.shape, np.nan)
-                pair, step = np.nonzero(~np.isnan(self.point(backtest)))
-                point[pair, step] = self.point_columns(Cells(backtest, self.held_out, pair, step))[self.model]
-                backtest = replace(backtest, predictions={self.model: Prediction(point)})
-            self._variants[skipped] = self.refitted(combine=False, backtest=backtest.totals(skipped))
-        return self._variants[skipped]
+        if skipped in self._variants:
+            return self._variants[skipped]
+        if self.totals is None or skipped:
+            totals = self.refitted(combine=False, backtest=self._totals_of(self._combined(), skipped))
+        else:
+            parts = dict(vars(self.totals))
+            totals = replace(self, combine=False, backtest=self._totals_of(parts.pop("point")), totals=None, **parts)
+        return self._variants.setdefault(skipped, totals)
 
     def knowing(self, features: tuple[str, ...], quantiles: bool) -> Self:
         """The same for forecasts that come with just these features, and with or without their quantiles."""
@@ -330,6 +361,27 @@ class Calibration(Frozen):
     @staticmethod
     def _adjusted(strata: Strata) -> Strata:
         return strata
+
+    def _combined(self, issued: Floats | float = np.nan) -> Floats | None:
+        """(pairs, horizon) the backtest's combined forecasts, keeping any that were `issued`."""
+        if not self.combine:
+            return None
+        point = np.full(self.held_out.location.shape, issued)
+        wanted = np.isnan(point) & ~np.isnan(self.point(self.backtest))
+        if len(rows := np.flatnonzero(wanted.any(axis=1))):
+            located = LocationScale(*(values[rows] for values in self.held_out.arrays))
+            pair, step = np.nonzero(wanted[rows])
+            point[wanted] = self.point_columns(Cells(self.backtest.take(rows), located, pair, step))[self.model]
+        return point
+
+    def _totals_of(self, point: Floats | None, skipped: int = 0) -> Backtest:
+        predictions = self.backtest.predictions if point is None else {self.model: Prediction(point)}
+        return replace(self.backtest, predictions=predictions).totals(skipped)
+
+    def _keeping(self, totals: Self) -> Self:
+        parts = {field.name: getattr(totals, field.name) for field in fields(KeptTotals)[1:]}
+        point = totals.backtest.predictions[self.model].point if self.combine else None
+        return replace(self, totals=KeptTotals(point, **parts))
 
     def _pools(self, channel: int, cells: Cells) -> ScorePools:
         return self.tables[channel].pools(np.unique(cells.pairs.origin)) if cells.as_issued else self.pools[channel]

@@ -187,7 +187,8 @@ class Calibrator(Calibrated):
         )
         kept, window = _unchanged(before, backtest), calibrations[0].specification.window
         window = window or max(calibrations[0].window, origins_to_keep(len(backtest.panel.keys), backtest.horizon))
-        carried = within_window([replace(each, window=window).updated(backtest, kept) for each in calibrations])
+        ready = [replace(each.keeping_totals(), window=window) for each in calibrations]
+        carried = within_window([each.updated(backtest, kept) for each in ready])
         refreshed = tuple(each.refreshed() for each in carried)
         warn_of_gross(backtest.panel, before.panel)
         self.state_ = refreshed

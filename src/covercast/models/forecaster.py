@@ -23,7 +23,7 @@ from covercast.learners.adapters import AdapterOptions
 from covercast.learners.prediction import from_columns
 from covercast.methods.method import Method, specification_of
 from covercast.models.calibrated import Calibrated, calibrate, check_seed, combines
-from covercast.models.state import FittedState
+from covercast.models.state import FittedState, learners_to_keep
 from covercast.panel.declarations import expecting, with_closed_dates, with_events, with_stockouts
 from covercast.panel.frames import Columns, Frame, to_pandas
 from covercast.panel.knowledge.exceptions import warn_of_gross
@@ -182,13 +182,13 @@ class ConformalForecaster(Calibrated):
             earliest=earliest_origin(learner, panel),
         )
         backtester = backtester.trained(panel) if learner.scores_out_of_bag else backtester
-        backtest = backtester.run(panel, plan.origins, self.refit, plan.sample, self.progress)
+        run = backtester.run(panel, plan.origins, self.refit, plan.sample, self.progress)
         backtester = backtester if learner.scores_out_of_bag else backtester.trained(panel)
         if self._chooses_refits:
-            backtest = freshened(backtest, backtester, plan.sample, self.progress)
-        calibrations = calibrate(specification, target, combine, backtest, plan.window, seed)
+            run = freshened(run.backtest, backtester, plan.sample, self.progress) or run
+        calibrations = calibrate(specification, target, combine, run.backtest, plan.window, seed)
         warn_of_gross(panel)
-        self.state_ = FittedState(backtester, panel.end, plan, calibrations, self.gaps)
+        self.state_ = FittedState(backtester, panel.end, plan, calibrations, self.gaps, learners_to_keep(run, plan))
         return self
 
     @refuses_steps_as_level(lambda self: self.horizon)

@@ -56,14 +56,14 @@ class Holdout:
         """A learner's forecasts of these pairs, or else of the sample."""
         out_of_bag, pairs = backtester.learner.scores_out_of_bag, pairs or self.sample
         fitted = backtester.trained(panel, self.split) if out_of_bag else backtester
-        backtest = fitted.run(panel, self.origins, self.refit, pairs, self.progress)
+        backtest = fitted.run(panel, self.origins, self.refit, pairs, self.progress).backtest
         if out_of_bag or not self.chooses_refits:
             return backtest
         # A stale learner would flatter its rivals, combining, and whichever engine adapts fastest.
         final = backtester.as_of(panel, int(panel.end.max()), backtest.series, self.sample)
-        if freshened(backtest, final, self.sample, self.progress) is backtest:
+        if freshened(backtest, final, self.sample, self.progress) is None:
             return backtest
-        return fitted.run(panel, self.origins, a_few_refits(self.origins), pairs, self.progress)
+        return fitted.run(panel, self.origins, a_few_refits(self.origins), pairs, self.progress).backtest
 
     def calibrations(
         self, backtest: Backtest, specification: Specification, combine: bool, out_of_bag: bool = False

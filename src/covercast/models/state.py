@@ -1,7 +1,7 @@
 """A fitted forecaster's state. Every change builds a new one, so a refused change leaves the old whole."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from covercast.backtesting.backtester import Backtester, check_same_models
-from covercast.backtesting.plan import Plan, Sample, origins_for
+from covercast.backtesting.backtester import Backtester, Run, check_same_models, thinned
+from covercast.backtesting.plan import Plan, Sample, a_few_of, origins_for
 from covercast.backtesting.result import Backtest
 from covercast.backtesting.staleness import freshened
 from covercast.calibration.calibration import Calibration
@@ -32,6 +32,7 @@ class FittedState(Frozen):
 
     Attributes:
         trained_until: the last period of each series that the learner saw.
+        past_learners: those that made a sampled backtest, by the last period that each saw.
     """
 
     backtester: Backtester
@@ -39,6 +40,7 @@ class FittedState(Frozen):
     plan: Plan
     calibrations: tuple[Calibration, ...]
     gaps: str
+    past_learners: Mapping[int, Backtester]
 
     @property
     def backtest(self) -> Backtest:
@@ -95,11 +97,15 @@ class FittedState(Frozen):
     def carried_on(self, panel: Panel, sample: Sample) -> list[Calibration]:
         """The calibrations on a panel with new or restated rows, with no origin dropped."""
         restated = first_changes(self.panel, panel)
+        panel = panel.with_own_effects(self.panel, restated)
         backtest, source = self.backtester.carry_on(self.backtest, panel, sample, restated, self.trained_until)
         return [calibration.updated(backtest, source) for calibration in self.calibrations]
 
+    def keeping_totals(self) -> Self:
+        return replace(self, calibrations=tuple(each.keeping_totals() for each in self.calibrations))
+
     def updated(self, panel: Panel) -> Self:
-        calibrations = within_window(self.carried_on(panel, self.plan.nightly))
+        calibrations = within_window(self.keeping_totals().carried_on(panel, self.plan.nightly))
         if panel.events is not None and panel.vintages is None:
             # The model's first events, which its spread has to be fitted for.
             backtest = replace(calibrations[0].backtest, panel=panel.with_drivers(self.backtester.input_size))
@@ -107,32 +113,61 @@ class FittedState(Frozen):
         return replace(self, calibrations=calibrations)
 
     def retrained(self, may_refit: bool) -> Self:
-        backtest = kept = self.backtest
+        kept = self.backtest
         if self.panel.vintages is not None:
-            backtest = kept = replace(kept, panel=self.panel.with_drivers(self.backtester.input_size))
+            kept = replace(kept, panel=self.panel.with_drivers(self.backtester.input_size))
         backtester = self.backtester.trained(kept.panel)
-        if may_refit and self.calibrations[0].is_old:
-            backtest = freshened(kept, backtester, self.plan.sample, None)
-        calibrations = tuple(
-            replace(each, backtest=kept).refreshed() if backtest is kept else each.refitted(backtest=backtest)
-            for each in self.calibrations
-        )
-        return replace(self, backtester=backtester, trained_until=self.panel.end, calibrations=calibrations)
+        if may_refit and self.calibrations[0].is_old and (run := freshened(kept, backtester, self.plan.sample, None)):
+            calibrations = tuple(each.refitted(backtest=run.backtest) for each in self.calibrations)
+            past = learners_to_keep(run, self.plan)
+        else:
+            calibrations = tuple(replace(each, backtest=kept).refreshed() for each in self.calibrations)
+            past = _serving(self._learners, kept)
+        return type(self)(backtester, self.panel.end, self.plan, calibrations, self.gaps, past)
 
     def complete_backtest(self) -> Backtest:
-        """A backtest with all series at each origin, as sums over series need. A sampled one is run afresh."""
+        """A backtest with all series at each origin, as sums over series need. A sampled one is filled in."""
         return self._complete_backtest
 
     @cached_property
     def _complete_backtest(self) -> Backtest:
         panel, backtest = self.panel, self.backtest
-        origins = np.unique(backtest.origin)
-        live = np.searchsorted(origins, panel.end) - np.searchsorted(origins, panel.launch)
-        if self.plan.sample.pairs is None or len(backtest) >= np.maximum(live, 0).sum():
+        if not _is_sampled(backtest, self.plan):
             return backtest
-        origins = origins_for(self.backtester.learner, panel, backtest.horizon)
-        complete = self.backtester.run(panel, origins, False, self.plan.dense, None)
-        return freshened(complete, self.backtester, self.plan.dense, None)
+        if not self.past_learners:
+            origins = origins_for(self.backtester.learner, panel, backtest.horizon)
+            run = self.backtester.run(panel, origins, False, self.plan.dense, None)
+            return (freshened(run.backtest, self.backtester, self.plan.dense, None) or run).backtest
+        cuts, learners = zip(*sorted(self._learners.items()), strict=True)
+        origins = a_few_of(np.unique(backtest.origin), panel.keys.calendar.season)
+        pairs = Backtest(panel, *self.plan.dense.pairs_at(panel, origins), {}).sorted()
+        runs = np.split(np.arange(len(pairs)), np.searchsorted(pairs.origin, cuts))[1:]
+        return Backtest.joined(
+            [each.repeated(pairs.take(run)) for each, run in zip(learners, runs, strict=True) if len(run)]
+        )
+
+    @property
+    def _learners(self) -> dict[int, Backtester]:
+        """The past learners, if any were kept, and today's."""
+        return {**self.past_learners, int(self.trained_until.max()): self.backtester} if self.past_learners else {}
+
+
+def learners_to_keep(run: Run, plan: Plan) -> dict[int, Backtester]:
+    """Those that can fill a sampled backtest in. One that is fitted series by series knows only the sample."""
+    is_needed = _is_sampled(run.backtest, plan) and not any(each.learner.is_local for each in run.learners.values())
+    return thinned(run.learners) if is_needed else {}
+
+
+def _serving(learners: Mapping[int, Backtester], backtest: Backtest) -> dict[int, Backtester]:
+    """Without those whose origins have all been dropped."""
+    first = max((cut for cut in learners if cut <= backtest.origin[0]), default=-np.inf)
+    return thinned({cut: each for cut, each in learners.items() if cut >= first})
+
+
+def _is_sampled(backtest: Backtest, plan: Plan) -> bool:
+    panel, origins = backtest.panel, np.unique(backtest.origin)
+    live = np.searchsorted(origins, panel.end) - np.searchsorted(origins, panel.launch)
+    return plan.sample.pairs is not None and len(backtest) < np.maximum(live, 0).sum()
 
 
 def within_window(calibrations: Sequence[Calibration]) -> tuple[Calibration, ...]:

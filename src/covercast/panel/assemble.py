@@ -1,7 +1,7 @@
 """Lay rows out as series without gaps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -73,7 +73,7 @@ def assemble(keys: Keys, rows: Observations, gaps: str, name: str, base: Panel |
     marks = absent * ABSENT if marks is None else np.where(absent, ABSENT, marks[source])
     table = pd.DataFrame(features, index=pd.RangeIndex(len(y)), copy=False)
     panel = Panel(keys, start, offsets, y, table, marks if marks.any() else None)
-    panel = panel if base is None else replace(panel, cleans=base.cleans, events=base.events, vintages=base.vintages)
+    panel = panel if base is None else panel.following(base)
     if absent.any():
         _fill(panel, absent, _before_first_row(panel, rows, awaited), gaps, name)
     if base is not None and gaps == "error":

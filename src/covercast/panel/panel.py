@@ -145,10 +145,10 @@ class Panel(Frozen):
 
     def grid(self, series: Ints, first: Ints, length: int) -> tuple[Ints, Bools]:
         """(n, length) positions from `first` on, held within each series, and which of them are real."""
-        at = (first - self.start[series])[:, None] + np.arange(length)
-        held = np.maximum(np.minimum(at, self.sizes[series, None] - 1), 0)
-        positions = np.minimum(self.offsets[series, None] + held, len(self.y) - 1)
-        return positions, (at >= 0) & (at < self.sizes[series, None])
+        wanted, sizes = self.row_of(series, first)[:, None] + np.arange(length), self.sizes[series, None]
+        lowest = np.minimum(self.offsets[series, None], len(self.y) - 1)
+        positions = wanted.clip(lowest, lowest + np.maximum(sizes - 1, 0))
+        return positions, (positions == wanted) & (sizes > 0)
 
     def targets(self, series: Ints, first: Ints, length: int) -> Floats:
         """(n, length) targets as they were given, from `first` on, NaN outside each series."""
@@ -222,6 +222,18 @@ class Panel(Frozen):
         """With seasons, events and responses to features learned afresh, from no more than so many periods."""
         return self._with_same_cells(vintages=fit_vintages(self, input_size))
 
+    def following(self, base: Panel) -> Self:
+        """With the settings and drivers of a panel that it extends, but no own effects that new rows could change."""
+        vintages = base.vintages and tuple(replace(each, own_effects=None) for each in base.vintages)
+        return replace(self, cleans=base.cleans, events=base.events, vintages=vintages)
+
+    def with_own_effects(self, base: Panel, restated: Ints) -> Self:
+        """With the own effects of a panel that it extends, given the period from which each series was restated."""
+        if not base.vintages:
+            return self
+        newest = base.vintages[-1].keeping_own(self, restated if self.events is base.events else None)
+        return self._with_same_cells(vintages=(*base.vintages[:-1], newest))
+
     def relabelled(self, keys: Keys) -> Self:
         """The same cells, with their ids or times in another form."""
         return self._with_same_cells(keys=keys)
@@ -237,7 +249,7 @@ class Panel(Frozen):
     def _with_same_cells(self, **changes: Any) -> Self:
         """What is known of the cells is not worked out again."""
         panel = replace(self, **changes)
-        vars(panel).update(knowledge=self.knowledge, launch=self.launch)
+        vars(panel).update(knowledge=self.knowledge, launch=self.launch, is_known=self.is_known)
         return panel
 
     def _numbers(self, name: str, values: Array) -> Floats:

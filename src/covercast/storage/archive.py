@@ -31,7 +31,9 @@ def dumps(value: Any, compress: bool = True) -> bytes:
 
         def put(name: str, data: bytes) -> None:
             # A bare ZipInfo has a fixed date, so equal states give equal bytes.
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED if compress else None, compresslevel=1)
+            # The manifest stays plain, so that any release can read its version.
+            method = zipfile.ZIP_ZSTANDARD if compress and name != _MANIFEST else None
+            archive.writestr(zipfile.ZipInfo(name), data, method, compresslevel=1)
 
         state = (encoder := Encoder(put)).encode(value)
         manifest = {"format": "covercast", "version": FORMAT_VERSION, "libraries": versions(encoder.libraries)}

@@ -104,7 +104,7 @@ def _record_from_1(old: Record) -> Any:
             }
         case "calibration" | "quantile-calibration":
             combine = new["specification"].fields["spread"].tag == "learned"
-            new |= {"model": new["source"]["name"], "combine": combine, "undershoot": np.inf}
+            new |= {"model": new["source"]["name"], "combine": combine, "undershoot": np.inf, "totals": None}
         case "combination":
             # Distances are now on a log scale, where the same forecasts lie further below the baselines.
             low, high = map(float, new["reach"] * [3, 1])
@@ -143,6 +143,7 @@ def _record_from_1(old: Record) -> Any:
             new["learner"].fields |= _trained_on(backtest["panel"], new["trained_until"], shown)
             learners = {"learner": new["learner"], "untrained": None}
             new["backtester"] = Record("backtester", {**learners, "horizon": horizon, **shown})
+            new["past_learners"] = {}
     return Record(tag, new)
 
 

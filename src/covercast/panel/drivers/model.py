@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from covercast import tuning
 from covercast.core.arrays import NEVER, Bools, Ints, Reals, in_chunks
+from covercast.core.threads import side_by_side
 from covercast.panel.drivers.dates import FEAST, Dates
 from covercast.panel.drivers.encoding import Encoding
 from covercast.panel.drivers.openings import openings
@@ -17,6 +19,9 @@ from covercast.panel.drivers.vintage import Vintage, has_seasons
 
 if TYPE_CHECKING:
     from covercast.panel.panel import Panel
+
+# With fewer, starting threads costs more than it saves.
+_FEW_CELLS = 100_000
 
 
 def _memory(panel: Panel) -> int:
@@ -33,7 +38,9 @@ def fit_vintages(panel: Panel, input_size: int | None = None) -> tuple[Vintage, 
     end, most = int(panel.end.max()), _memory(panel)
     span = min(np.median(panel.end - panel.launch + 1), relevant_span(panel))
     cuts = sorted({end - int(np.ceil(share * span)) for share in tuning.VINTAGES})
-    return tuple(filter(None, (Vintage.fit(panel, cut, min(most, input_size or most)) for cut in cuts)))
+    fit = partial(Vintage.fit, panel, most=min(most, input_size or most))
+    vintages = list(filter(None, side_by_side(fit, cuts) if len(panel.y) > _FEW_CELLS else map(fit, cuts)))
+    return (*vintages[:-1], *(newest.keeping_own(panel) for newest in vintages[-1:]))
 
 
 @dataclass(frozen=True)
@@ -116,11 +123,12 @@ class Drivers:
         """Those of the distinct series, and which of them each is."""
         panel, (distinct, which) = self.panel, np.unique(series, return_inverse=True)
         vintage, held = (panel.vintages or ())[number], self._own.get(number)
+        if vintage.own_effects is not None:
+            return vintage.own_effects[distinct], which
         missing = distinct if held is None else distinct[np.isnan(held[distinct, 0])]
         if len(missing):
-            width = vintage.length * (1 + 2 * len(panel.keys.columns.dynamic))
-            found = in_chunks(lambda at: vintage.own(panel, missing[at]).T, len(missing), width).T
-            held = self._own.setdefault(number, np.full((len(panel.keys), found.shape[1]), np.nan))
+            found = vintage.own(panel, missing)
+            held = self._own.setdefault(number, np.full((len(panel.keys), found.shape[1]), np.nan, np.float32))
             held[missing] = found
         return self._own[number][distinct], which
 

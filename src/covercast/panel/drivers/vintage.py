@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from covercast import tuning
-from covercast.core.arrays import Ints, Reals, hashed_uniform
+from covercast.core.arrays import Ints, Reals, hashed_uniform, in_chunks
 from covercast.core.frozen import Frozen
 from covercast.panel.drivers.dates import Dates, Wave, waves_for
 from covercast.panel.drivers.demand import RelativeDemand, level_span
@@ -30,6 +30,7 @@ class Vintage(Frozen):
         groupings: the static columns that put series in groups, from the coarsest.
         is_additive: whether effects add to the level, and do not multiply it.
         events: how often it saw each event, by name. Those that it never saw are left out.
+        own_effects: `own` for every series, kept by the vintage that each night's forecast reads.
     """
 
     cut: int
@@ -39,6 +40,7 @@ class Vintage(Frozen):
     events: Mapping[str, int] = field(default_factory=dict)
     responses: Responses | None = None
     seasons: Seasons | None = None
+    own_effects: Reals | None = None
 
     @classmethod
     def fit(cls, panel: Panel, cut: int, most: int) -> Self | None:
@@ -68,16 +70,38 @@ class Vintage(Frozen):
 
     def own(self, panel: Panel, series: Ints) -> Reals:
         """(n, ...) each series' unit of effects, then its responses, and then its effects of the calendar."""
+        width = self.length * (1 + 2 * len(panel.keys.columns.dynamic))
+        regression = None if self.seasons is None else Regression(self.blocks(panel, self._dates(panel)))
+        groups = self._groups(panel, series)
+
+        def part(at: slice) -> Reals:
+            return self._own(panel, series[at], [each[at] for each in groups], regression).T
+
+        return in_chunks(part, len(series), width).T
+
+    def keeping_own(self, panel: Panel, restated: Ints | None = None) -> Self:
+        """With the own effects of all series. Those that it holds stay, unless `restated` is within its dates."""
+        if self.responses is None and self.seasons is None:
+            return self
+        if (held := self.own_effects) is None or restated is None:
+            return replace(self, own_effects=self.own(panel, np.arange(len(panel.keys))))
+        if not len(stale := np.flatnonzero((restated <= self.cut) | (np.arange(len(restated)) >= len(held)))):
+            return self
+        effects = np.pad(held, ((0, len(restated) - len(held)), (0, 0)))
+        effects[stale] = self.own(panel, stale)
+        return replace(self, own_effects=effects)
+
+    def _own(self, panel: Panel, series: Ints, groups: list[Ints], regression: Regression | None) -> Reals:
         demand = RelativeDemand.of(panel, series, self.cut, self.length).linked(self.is_additive)
-        groups, effect = self._groups(panel, series), np.zeros_like(demand.values)
+        effect = np.zeros_like(demand.values)
         parts = [demand.size if self.is_additive else 1.0 * ~demand.is_signed[:, None]]
         if self.responses is not None:
             columns = self.responses.encoding.columns(self._features(panel, series), self.length)
             parts.append(self.responses.of(demand, columns, groups))
             effect = effect_of(parts[-1], columns, self.is_additive)
-        if self.seasons is not None:
-            parts.append(self.seasons.of(demand, effect, Regression(self.blocks(panel, self._dates(panel))), groups))
-        return np.hstack(parts)
+        if self.seasons is not None and regression is not None:
+            parts.append(self.seasons.of(demand, effect, regression, groups))
+        return np.hstack(parts, dtype=np.float32)
 
     def waves(self, panel: Panel) -> list[Wave]:
         return waves_for(panel.keys.calendar.days or 1, self.length)
