@@ -7,7 +7,7 @@ import arena
 import numpy as np
 import pandas as pd
 
-from covercast.cli.night_guards import NightCheck
+from covercast.cli.night_guards import NightCheck, Stored
 from covercast.datasets import load_grocery
 from covercast.reading.layout import Layout
 
@@ -26,7 +26,7 @@ SLIPS = {
 
 
 def guards(stored, night):
-    return [doubt.guard.value for doubt in NightCheck(stored, night, LAYOUT, True, None).doubts()]
+    return [doubt.guard.value for doubt in NightCheck(Stored.of(stored, LAYOUT), night, LAYOUT, True, None).doubts()]
 
 
 def replay(name, sales):

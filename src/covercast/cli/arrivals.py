@@ -1,6 +1,7 @@
 """Add a night's sales to the model, and say what they changed."""
 
 import logging
+from functools import partial
 
 import pandas as pd
 
@@ -8,7 +9,7 @@ import covercast
 from covercast.cli import closures, ledger
 from covercast.cli.guards import Doubt, with_known_labels
 from covercast.cli.models import flag_roles
-from covercast.cli.night_guards import NightCheck
+from covercast.cli.night_guards import NightCheck, Stored
 from covercast.cli.state import LINES, State
 from covercast.cli.writing import to_parquet
 from covercast.panel.calendar import Calendar
@@ -34,34 +35,36 @@ def take_in(
     Returns:
         The history's totals by date; the counts of new dates, new series and scored forecasts; and any doubts.
     """
-    stored, latest = model.history(), model.history(last=1)
-    before, tonight = ledger.date_totals(stored, layout), with_known_labels(sales, stored, layout)
+    panel, latest = model.backtest_.panel, model.history(last=1)
+    before, tonight = ledger.date_totals(panel), with_known_labels(sales, panel.features, layout)
+    stored = Stored(before["sold"], partial(ledger.rows_since, panel))
     sales = tonight
     if layout.summed_to:
         lines = pd.read_parquet(state.get(LINES))
-        sales, stored, tonight = _summed_with_stored(tonight, lines, layout, state)
+        sales, days, tonight = _summed_with_stored(tonight, lines, layout, state)
+        stored = Stored.of(days, layout)
     flag = flag_roles(sales, layout).get("stockout_col")
     if model.columns_.stockout and flag is None and stockouts is None:
         log.warning("No stock-outs came tonight, so these sales are taken as demand. Pass --stockouts if any ran out.")
-    history = model.update(
+    panel = model.update(
         _with_stored_statics(sales, latest, layout),
         flag,
         stockouts=stockouts,
         closures=closures.remembered(state),
         events=events,
-    ).history()
-    totals = ledger.date_totals(history, layout)
+    ).backtest_.panel
+    totals = ledger.date_totals(panel)
     arrived = totals.index[totals.ne(before.reindex(totals.index)).any(axis=1)]
     if len(new := pd.Index(sales[layout.id].unique(), dtype=object).difference(latest[layout.id])):
         log.info("New series: %d, such as %r.", len(new), new[0])
     silent = arrived.difference(sales[layout.time].unique()).difference(before.index)
-    if len(silent := _missed_days(stored[layout.time], tonight[layout.time]) if layout.summed_to else silent):
+    if len(silent := _missed_days(stored.totals.index, tonight[layout.time]) if layout.summed_to else silent):
         log.warning(
             "No rows came for %s (%d such dates in all), so %s. If a night was missed, send its file.",
             *(stamp(silent[0]), len(silent), "nothing was sold" if model.gaps == "zero" else "it is unknown"),
         )
     doubts = list(NightCheck(stored, tonight, layout, model.gaps == "zero", closures.remembered(state)).doubts())
-    scored = ledger.score(state, layout, history, arrived)
+    scored = ledger.score(state, layout, panel, arrived)
     return totals, {"new_dates": len(arrived), "new_series": len(new), "scored": scored}, doubts
 
 
@@ -81,9 +84,9 @@ def _summed_with_stored(
     return sales.reset_index(drop=True), stored, tonight
 
 
-def _missed_days(stored: pd.Series, tonight: pd.Series) -> pd.Index:
+def _missed_days(stored: pd.Index, tonight: pd.Series) -> pd.Index:
     """The dates since the last stored one that have no line, on weekdays that have had some."""
-    if tonight.empty or (earlier := pd.DatetimeIndex(stored.unique()).sort_values()).size < 2:
+    if tonight.empty or (earlier := pd.DatetimeIndex(stored)).size < 2:
         return pd.Index([])
     coming = pd.date_range(earlier[-1], tonight.max(), freq=Calendar.through(earlier, frequency_of(earlier)).offset)[1:]
     return coming[coming.dayofweek.isin(earlier.dayofweek)].difference(tonight.unique())

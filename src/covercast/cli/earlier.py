@@ -34,13 +34,13 @@ def recall(state: State, dialect: Dialect, contents: Contents) -> tuple[Layout, 
 
 
 def check_nothing_is_lost(
-    state: State, lines: pd.DataFrame, layout: Layout, totals: pd.DataFrame, accepted: Collection[str]
+    state: State, lines: pd.DataFrame, layout: Layout, dates: pd.Index, accepted: Collection[str]
 ) -> None:
     """A refit may replace a state only with history of the same kind that has a row for each of its sales."""
     stored, _, _ = recall(state, Dialect(), Contents())
-    last, keys = totals.index[-1], [layout.id, layout.time]
+    last, keys = dates[-1], [layout.id, layout.time]
     mend = "If those sales were wrong, add --accept history, which keeps the issued forecasts"
-    if (stored.keys, stored.roles, state.notes["time_type"]) != (layout.keys, layout.roles, time_type(totals)):
+    if (stored.keys, stored.roles, state.notes["time_type"]) != (layout.keys, layout.roles, time_type(dates)):
         lost, mend = (
             "under other columns or another type or zone of time",
             "Pass --overwrite to discard the whole folder",
@@ -64,5 +64,5 @@ def check_nothing_is_lost(
     )
 
 
-def time_type(totals: pd.DataFrame) -> str:
-    return f"{totals.index.dtype.kind} {getattr(totals.index, 'tz', None)}"
+def time_type(dates: pd.Index) -> str:
+    return f"{dates.dtype.kind} {getattr(dates, 'tz', None)}"

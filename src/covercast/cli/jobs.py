@@ -74,26 +74,23 @@ def forecast(
         calendar = models.calendar_of(sales, layout)
         doubts += check_against_sales(terms, sales, new_items, layout, calendar, training.horizon)
     stop_at(doubts, side.accept)
-    totals = ledger.date_totals(sales, layout)
-    log.info("Read %s rows from %s, up to %s.", f"{len(sales):,}", training.sales, stamp(totals.index[-1]))
+    last = pd.Index(sales[layout.time].agg(["max"]))
+    log.info("Read %s rows from %s, up to %s.", f"{len(sales):,}", training.sales, stamp(last[0]))
     with locked_state(folder, wait, create=True, fresh=overwrite) if folder else nullcontext() as state:
         if state and state.notes:
-            check_nothing_is_lost(state, lines, layout, totals, side.accept)
+            check_nothing_is_lost(state, lines, layout, last, side.accept)
         elif state:
             ledger.take_up_issued(state, layout)
         model = models.build(training, sales, layout, method, contents.levels)
         options = models.fit_options(training, sales, layout)
         model.fit(sales, **options, stockouts=stockouts, closures=closures.remembered(state))
         model = model if new_items is None else model.add_items(new_items)
+        totals = ledger.date_totals(model.backtest_.panel)
         if state:
             if layout.summed_to:
                 state.put(LINES, to_parquet(lines))
-            if model.gaps != "error" or model.backtest_.panel.marks is not None:
-                # The dates that were filled in are actuals too, and flags bear on their scores.
-                sales = model.history()
-                totals = ledger.date_totals(sales, layout)
             state.notes |= {"learner": training.learner, "trained": str(totals.index[-1]), RANKING: {}}
-            ledger.score(state, layout, sales, totals.index)
+            ledger.score(state, layout, model.backtest_.panel, totals.index)
         del sales, lines
         return _issue(model, layout, training.dialect, contents, future, terms, to, state, totals)
 
@@ -123,7 +120,7 @@ def update(
         model = model if new_items is None else model.add_items(new_items)
         log.info("Read %s rows from %s. New or changed dates: %d.", f"{len(sales):,}", night.sales, news["new_dates"])
         if layout.dynamic:
-            future, in_plan = _plan_against(future, model.history(), layout)
+            future, in_plan = _plan_against(future, model.backtest_.panel.features, layout)
             doubts += in_plan
         if terms:
             latest = model.history(last=1)
@@ -188,6 +185,9 @@ def _issue(
                 write_table(ledger.read_scores(state), batch.add(to.scores))
             ledger.record(state, layout, totals, results.table, results.orders)
             closures.remember(state, results.plan, layout)
+            if terms:
+                # The orders have trained the spread of totals, which tomorrow's update would otherwise do again.
+                model.state_ = model.state_.keeping_totals()
             state.put(models.MODEL, saved_bytes(model))
             state.notes |= {
                 "layout": asdict(layout),
@@ -196,7 +196,7 @@ def _issue(
                 "stock": terms.stock if terms else state.notes.get("stock", []),
                 "repeats": terms.repeats if terms else state.notes.get("repeats"),
                 "last": str(last),
-                "time_type": time_type(totals),
+                "time_type": time_type(totals.index),
             }
             state.notes |= stock_notes(terms, results.orders, model, layout, totals)
             # A repeat of a run is no further night.

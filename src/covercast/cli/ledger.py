@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import covercast
 from covercast.cli.state import State
 from covercast.cli.writing import to_parquet
+from covercast.core.arrays import ranges
 from covercast.panel.frames import Columns, has_match
-from covercast.panel.marks import STOCKOUT_COLUMN, closures_in
+from covercast.panel.marks import STOCKOUT, STOCKOUT_COLUMN, closures_in
+from covercast.panel.panel import Panel
 from covercast.reading.layout import Layout
 from covercast.reading.table import stamp
 
@@ -20,19 +25,23 @@ _KEYS = ["date", "step", "model", "level"]
 _MEANS = ["coverage", "width", "interval_score"]
 
 
-def date_totals(history: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """The rows, units and a checksum on each date. Where these change, actuals have arrived."""
-    codes, ids = pd.factorize(history[layout.id])
+def date_totals(panel: Panel) -> pd.DataFrame:
+    """The rows, units, sales without returns and a checksum on each date. Where these change, actuals have arrived."""
+    first, blank = int(panel.start.min()), np.isnan(panel.y)
+    add_up, units = partial(np.bincount, ranges(panel.start - first, panel.sizes)), np.where(blank, 0, panel.y)
     # Weighted by id, so that sales moved from one item to another show.
-    weights = 1 + pd.util.hash_array(ids.to_numpy(object)) / 2.0**64
+    marked = np.repeat(1 + panel.keys.hashes / 2.0**64, panel.sizes)
     # A blank that is filled in, or a stock-out that is reported late, is news too.
-    values = history[layout.target].fillna(-0.5) + (
-        0.25 * history[STOCKOUT_COLUMN].eq(1).fillna(False).astype(float) if STOCKOUT_COLUMN in history else 0
-    )
-    dates = pd.DataFrame({"sum": values * weights[codes], "units": history[layout.target]}).groupby(
-        history[layout.time]
-    )
-    return dates.sum().assign(size=dates.size())
+    marked *= units if panel.marks is None and not blank.any() else units - blank / 2 + panel.marked(STOCKOUT) / 4
+    sums = {"sum": add_up(marked), "units": add_up(units), "size": add_up()}
+    sums["sold"] = add_up(np.maximum(units, 0)) if len(panel.negatives) else sums["units"]
+    totals = pd.DataFrame(sums, panel.keys.calendar.times(first + np.arange(len(sums["size"]))))
+    return totals[totals["size"] > 0]
+
+
+def rows_since(panel: Panel, time: Any) -> pd.DataFrame:
+    """Enough of each series' latest rows to hold all those from a time on."""
+    return panel.as_given(max(1, int(panel.end.max()) - panel.keys.calendar.period_of(time) + 1))
 
 
 def record(
@@ -73,7 +82,7 @@ def _issued_for(state: State, layout: Layout, dates: pd.Index) -> Iterator[pd.Da
             yield issued[issued[layout.time].isin(dates)].astype({layout.id: object})
 
 
-def score(state: State, layout: Layout, history: pd.DataFrame, dates: pd.Index) -> int:
+def score(state: State, layout: Layout, panel: Panel, dates: pd.Index) -> int:
     """Score the issued forecasts for these dates afresh, so that late actuals count and repeats do not.
 
     Returns:
@@ -83,6 +92,7 @@ def score(state: State, layout: Layout, history: pd.DataFrame, dates: pd.Index) 
     issued = [rows for rows in _issued_for(state, layout, dates) if len(rows)] if len(dates) else []
     if not issued:
         return 0
+    history = rows_since(panel, min(rows[layout.time].min() for rows in issued))
     known = history[layout.time].isin(dates) & history[layout.target].notna()
     if (closed := closures_in(history, Columns(layout.id, layout.time, layout.target), "the history")) is not None:
         known &= (closed != 1) | (history[layout.target] != 0)

@@ -1,10 +1,10 @@
 """Check a night's sales against those before it: their dates, ids, rows and volume, and what they restate."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,23 @@ _LONG_WEEKEND, _YEAR, _WEEK = (pd.Timedelta(days, "D") for days in (5, 364, 7))
 
 
 @dataclass(frozen=True)
+class Stored:
+    """The sales before tonight.
+
+    Attributes:
+        totals: The units on each date, without returns.
+        since: Gives at least the rows from a date on, and one for each item.
+    """
+
+    totals: pd.Series
+    since: Callable[[Any], pd.DataFrame]
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, layout: Layout) -> Self:
+        return cls(rows[layout.target].clip(lower=0).groupby(rows[layout.time]).sum(), lambda _: rows)
+
+
+@dataclass(frozen=True)
 class NightCheck:
     """The stored rows and tonight's, each with one row for an item and time.
 
@@ -39,7 +56,7 @@ class NightCheck:
         closures: The items and dates that plans have declared closed.
     """
 
-    stored: pd.DataFrame
+    stored: Stored
     tonight: pd.DataFrame
     layout: Layout
     is_sparse: bool
@@ -63,9 +80,19 @@ class NightCheck:
         low, high = sorted(self._recent[[date, other]].sum())
         return bool(high <= _TOO_HIGH * low)
 
-    @cached_property
+    @property
     def _totals(self) -> pd.Series:
-        return self.stored[self.layout.target].clip(lower=0).groupby(self.stored[self.layout.time]).sum()
+        return self.stored.totals
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        return self.stored.since(min([*self._earlier_dates, *self.tonight[self.layout.time].unique()]))
+
+    @cached_property
+    def _earlier_dates(self) -> set[Any]:
+        """Those that any of tonight's dates may be judged by."""
+        dates = {self._totals.index[-1], *self._totals.index[self._totals > 0][-1:]}
+        return dates.union(*map(self._like, [self._totals.index[-1], *self._new_dates]))
 
     @cached_property
     def _new_dates(self) -> pd.Index:
@@ -74,13 +101,10 @@ class NightCheck:
 
     @cached_property
     def _recent(self) -> pd.DataFrame:
-        """(items, dates) the sales that any of tonight's dates may be judged by, and then tonight's."""
-        dates = {self._totals.index[-1], *self._totals.index[self._totals > 0][-1:]}
-        for date in [self._totals.index[-1], *self._new_dates]:
-            dates |= set(self._like(date))
+        """(items, dates) the sales of the earlier dates, and then tonight's."""
         rows = pd.concat(
             [
-                self.stored.loc[self.stored[self.layout.time].isin(dates), self._columns],
+                self._rows.loc[self._rows[self.layout.time].isin(self._earlier_dates), self._columns],
                 self.tonight.loc[self.tonight[self.layout.time].isin(self._new_dates), self._columns].astype(
                     {self.layout.target: float}
                 ),
@@ -103,10 +127,10 @@ class NightCheck:
         return earlier[-_LIKE_DATES:]
 
     def _ids(self) -> Iterator[Doubt]:
-        known, came = (pd.Index(rows[self.layout.id].unique(), dtype=object) for rows in (self.stored, self.tonight))
+        known, came = (pd.Index(rows[self.layout.id].unique(), dtype=object) for rows in (self._rows, self.tonight))
         if (new := came.difference(known, sort=False)).empty:
             return
-        latest = self.stored[self.stored[self.layout.time].isin(self._totals.index[self._totals > 0][-1:])]
+        latest = self._rows[self._rows[self.layout.time].isin(self._totals.index[self._totals > 0][-1:])]
         sellers = pd.Index(latest.loc[latest[self.layout.target] > 0, self.layout.id], dtype=object)
         gone = sellers.difference(came, sort=False)
         if twins := respelt(new, known.difference(came)):
@@ -137,9 +161,7 @@ class NightCheck:
 
     def _restated(self) -> Iterator[Doubt]:
         keys, target = self._columns[:2], self.layout.target
-        old = self.stored.loc[
-            self.stored[self.layout.time].isin(self.tonight[self.layout.time].unique()), self._columns
-        ]
+        old = self._rows.loc[self._rows[self.layout.time].isin(self.tonight[self.layout.time].unique()), self._columns]
         both = old[old[target] > 0].merge(self.tonight[self._columns], on=keys, suffixes=("", "_tonight"))
         # One item's typo, or sales moved between items, are put right without a question.
         change = both[f"{target}_tonight"] - both[target]
@@ -196,7 +218,7 @@ class NightCheck:
 
     def _excused(self, date: Any) -> list[Any]:
         """The items that are declared closed or out of stock."""
-        rows, excused = self.tonight if date in self._new_dates else self.stored, []
+        rows, excused = self.tonight if date in self._new_dates else self._rows, []
         rows = rows[rows[self.layout.time] == date]
         for name in rows.columns.intersection([*CLOSURE_NAMES, STOCKOUT_COLUMN]):
             flags: Floats = pd.to_numeric(rows[name].astype(object), errors="coerce").to_numpy(float)

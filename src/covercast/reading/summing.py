@@ -37,6 +37,12 @@ def are_moments(times: pd.Index) -> bool:
 
 def repeated(lines: pd.DataFrame, layout: Layout) -> Bools:
     """The rows whose item and time an earlier row has."""
+    ids, times = lines[layout.id], lines[layout.time].array
+    item = ids.array.codes if ids.dtype == "category" else pd.factorize(ids)[0]
+    # A file that runs item by item, in order of time, has none; and to see that is far quicker than to hash it.
+    starts = item[1:] != item[:-1]
+    if np.all(starts | (times[1:] > times[:-1])) and pd.Index(np.append(item[:1], item[1:][starts])).is_unique:
+        return np.zeros(len(lines), bool)
     return lines.duplicated([layout.id, layout.time]).to_numpy()
 
 
