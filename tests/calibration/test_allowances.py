@@ -9,6 +9,7 @@ from cases import naive_cases, weekly_sales
 
 from covercast.backtesting.cases import Cases
 from covercast.backtesting.sample_size import independent_paths
+from covercast.backtesting.volatility import volatility
 from covercast.calibration.spreads.learned import LearnedSpread, _clearly_better
 from covercast.calibration.spreads.protocol import LocationScale, RawErrors
 from covercast.calibration.spreads.widened import WidenedSpread
@@ -55,3 +56,14 @@ def test_youth_a_two_day_old_item_is_wider_and_its_total_more_so(is_total):
 def test_launch_a_count_far_above_its_history_is_as_unsure_as_a_poisson_count():
     cases = replace(naive_cases(np.zeros((1, 40)), [29], horizon=2, discrete=True), step_point=np.array([[0.5, 401]]))
     np.testing.assert_allclose(WidenedSpread(RawErrors(), least_age=1).locate(cases).scale, [[1, 20]])
+
+
+@pytest.mark.parametrize("age", [2, 3])
+def test_youth_is_not_also_counted_twice_in_the_volatility(age):
+    history = np.full((4000, 8), np.nan)
+    history[:, -age:] = seeds.rng().poisson(25, (4000, age))
+    point, none, zero = np.full((4000, 1), 25.0), np.zeros((0, 4000, 8)), np.zeros(4000, int)
+    cases = Cases(history, point, point, none, none[..., :1], zero, zero, season=7, discrete=True)
+    # The true mean change, with the margin that a mean of one or two gets.
+    true = 2 * np.sqrt(25 / np.pi)
+    assert true <= volatility(cases, 1.0).mean() <= 1.5 * true

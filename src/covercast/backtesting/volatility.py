@@ -23,10 +23,10 @@ def _own_volatility(cases: Cases) -> Floats:
         seasonal = row_mean(np.abs(history[:, season:] - history[:, :-season]))
         strong = (count >= season + tuning.SEASONAL_CHANGES) & (seasonal > 0)
         change = np.where(strong, np.minimum(change, seasonal), change)
-    # Histories too short or too flat to show their changes are judged by their size.
+    # In a history too short or too flat to show its changes, what its size suggests counts as one more.
     blind = (count < tuning.FEWEST_CHANGES) | (change == 0)
     size = row_mean(np.abs(history[blind]))
-    change[blind] += _by_size(size, cases.is_count[blind, 0]) / (1 + count[blind])
+    change[blind] += (_by_size(size, cases.is_count[blind, 0]) - change[blind]) / (1 + count[blind])
     return change
 
 
