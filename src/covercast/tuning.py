@@ -30,6 +30,8 @@ STOPPED_IN_STOCK, STOPPED, ENDED = 28, 182, 42
 """An item is discontinued after an absurd run this long in stock, or this long in any case, or so long without rows."""
 FEWEST_FOR_SHUTDOWN, SEASON_NOTICE = 5, 91
 """So many series that all fall silent are shut, not discontinued; and how long ahead a second season is allowed for."""
+SHUT_WEEKS, TIMES_SHUT = 8, 2
+"""A day that sold next to nothing is judged by so many of its weekday. Shut so often running, a date will be again."""
 STOPPED_COUNT, STOPPED_SHARE = 0.2, 0.05
 """The most that a count is then forecast to sell in a period; under this share of its old level it gets no order."""
 AHEAD_SHARE = 0.01

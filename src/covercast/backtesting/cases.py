@@ -75,7 +75,7 @@ class Cases:
         length = window_length(panel.keys.calendar.season, horizon)
         # A forecast made after the history ends is sized by the last of it.
         last = np.minimum(pairs.origin, panel.end[pairs.series])
-        history = panel.knowledge.evidence(pairs.series, last, length)
+        history = panel.knowledge.evidence(pairs.series, last, length, if_open=panel.vintages is not None)
         past = panel.feature_numbers(pairs.series, last - length + 1, length)
         future = panel.feature_numbers(pairs.series, pairs.origin + 1, horizon) if future is None else future
         return cls(

@@ -42,7 +42,7 @@ class TreeInputs:
         length = window_for(season)
         past = panel.feature_numbers(series, last - length + 1, length)
         driven = panel.drivers.of(series, last, past, future, responses_at)
-        demand = panel.knowledge.evidence(series, last, length)
+        demand = panel.knowledge.evidence(series, last, length, if_open=True)
         floor = np.where(is_signed(panel, series, last), -np.inf, 0)[:, None]
         seen = np.isfinite(demand) & (np.arange(length) >= length - history.sizes[:, None])
         demand = np.where(seen, np.maximum(demand, floor), np.nan)

@@ -53,6 +53,13 @@ class RelativeDemand:
         kept = (is_additive | ~self.is_signed)[:, None]
         return replace(self, values=self.values * kept, seen=self.seen * kept, is_additive=is_additive)
 
+    def without(self, cells: tuple[Ints, Ints]) -> Self:
+        if not len(cells[0]):
+            return self
+        values, seen = self.values.copy(), self.seen.copy()
+        values[cells] = seen[cells] = 0
+        return replace(self, values=values, seen=seen)
+
     def expected(self, effect: Reals, width: int | None = None) -> Reals:
         """(n, periods) the effect, on the level that a centred window of this width shows, or the whole history."""
         if self.is_additive:

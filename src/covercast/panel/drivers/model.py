@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from covercast import tuning
 from covercast.core.arrays import NEVER, Bools, Ints, Reals, in_chunks
 from covercast.core.threads import side_by_side
+from covercast.panel.drivers.closings import closings
 from covercast.panel.drivers.dates import FEAST, Dates
 from covercast.panel.drivers.encoding import Encoding
 from covercast.panel.drivers.openings import openings
@@ -103,6 +104,9 @@ class Drivers:
         if has_seasons(panel) and (opening := openings(panel, series, origin, horizon)).any():
             shift = np.pad(opening, ((0, 0), (n_past, 0))) + shift
             doubt[opening > 0] = tuning.REPEAT_DOUBT / 2
+        if (shut := closings(panel, series, origin, horizon)).any():
+            shut = np.pad(shut, ((0, 0), (n_past, 0)))
+            factor, shift = np.where(shut, np.exp(tuning.LOG_EFFECT_RANGE[0]), factor), shift * ~shut
         n_seen = np.array([*(each.length for each in vintages), 1.0])[latest, None]
         leverage = np.array([*(each.seasons.leverage if each.seasons else 0.0 for each in vintages), 0.0])[latest, None]
         return Driven(np.broadcast_to(factor, shape), np.broadcast_to(shift, shape), doubt, n_seen, leverage)

@@ -65,7 +65,7 @@ class Vintage(Frozen):
         self = replace(self, events={name: n for name, n in seen.items() if n})
         if not (blocks := self.blocks(panel, dates)):
             return self
-        linked, groups = demand.linked(self.is_additive), self._groups(panel, series)
+        linked, groups = self._if_open(panel, series, demand.linked(self.is_additive)), self._groups(panel, series)
         return replace(self, seasons=Seasons.fit(linked, effect, Regression(blocks), groups, level_span(panel)))
 
     def own(self, panel: Panel, series: Ints) -> Reals:
@@ -100,7 +100,7 @@ class Vintage(Frozen):
             parts.append(self.responses.of(demand, columns, groups))
             effect = effect_of(parts[-1], columns, self.is_additive)
         if self.seasons is not None and regression is not None:
-            parts.append(self.seasons.of(demand, effect, regression, groups))
+            parts.append(self.seasons.of(self._if_open(panel, series, demand), effect, regression, groups))
         return np.hstack(parts, dtype=np.float32)
 
     def waves(self, panel: Panel) -> list[Wave]:
@@ -132,6 +132,10 @@ class Vintage(Frozen):
             if loss < least * tuning.ADDITIVE_LOSS:
                 best, least = (replace(self, is_additive=is_additive, responses=responses), effect), loss
         return best
+
+    def _if_open(self, panel: Panel, series: Ints, demand: RelativeDemand) -> RelativeDemand:
+        """A feature may flag a shut day, but a season would spread its zeros over the open days around it."""
+        return demand.without(panel.knowledge.shut_days.holds(series, np.full(len(series), self.cut), self.length))
 
     def _dates(self, panel: Panel) -> Dates:
         return Dates(panel.keys.calendar, self.cut - self.length + 1, self.length)

@@ -14,6 +14,7 @@ import numpy as np
 from covercast import tuning
 from covercast.core.arrays import NEVER, Bools, Floats, Ints, hashed_uniform, ranges
 from covercast.panel.knowledge.kinds import is_count
+from covercast.panel.knowledge.shut_days import ShutDays
 from covercast.panel.knowledge.silences import Silences
 from covercast.panel.knowledge.spikes import Spikes
 from covercast.panel.knowledge.stand_ins import Estimates
@@ -87,6 +88,11 @@ class Knowledge:
         least = np.where(self.status == Cell.AT_LEAST, self.panel.y[self.rows], np.nan)
         return Estimates.of(self.panel, self.rows, least, self._is_count)
 
+    @cached_property
+    def shut_days(self) -> ShutDays:
+        """Only forecasts with drivers leave these out, as only they can expect them again."""
+        return ShutDays.find(self.panel)
+
     def history(self, series: Ints, first: Ints, last: Ints) -> Floats:
         """What a learner is shown of each series from `first` to its origin, end to end. Nothing is missing."""
         sizes = np.maximum(last - first + 1, 0)
@@ -109,9 +115,11 @@ class Knowledge:
         values[np.arange(length) < (self.panel.launch[series] - last + length - 1)[:, None]] = np.nan
         return values
 
-    def evidence(self, series: Ints, last: Ints, length: int) -> Floats:
+    def evidence(self, series: Ints, last: Ints, length: int, if_open: bool = False) -> Floats:
         """(n, length) demand up to each origin for those who can take gaps. A series that has stopped is all zero."""
         values = self._grid(self._evidence, series, last - length + 1, length, last)
+        if if_open:
+            values[self.shut_days.holds(series, last, length)] = np.nan
         values[self.silences.has_stopped(series, last)] = 0
         return values
 
