@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from covercast import tuning
-from covercast.backtesting.cases import Cases
+from covercast.backtesting.cases import Cases, window_length
 from covercast.backtesting.result import Backtest
 from covercast.calibration.cells import Cells
 from covercast.calibration.launches import around_launches, is_launch, with_launches
@@ -23,7 +23,7 @@ from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
 from covercast.calibration.strata import Strata, choose_strata
 from covercast.calibration.support import Support, depth_below_zero
 from covercast.calibration.tracking import Outcomes, Tail, Tracking
-from covercast.core.arrays import Floats, Ints
+from covercast.core.arrays import Floats, Ints, in_chunks
 from covercast.core.columns import Bounds, raw_name
 from covercast.core.distribution import Distribution
 from covercast.core.frozen import Frozen
@@ -227,12 +227,24 @@ class Calibration(Frozen):
 
     def locate(self, pairs: Backtest, future: Floats | None = None, as_issued: bool = False) -> LocationScale:
         """The centre and spread of new forecasts."""
+
+        def part(at: slice) -> Floats:
+            some = pairs if at.stop >= len(pairs) and not at.start else pairs.take(np.arange(*at.indices(len(pairs))))
+            return self._placed(some, None if future is None else future[:, at], as_issued).mT
+
+        # A user's own spread is asked once, and on the calling thread.
+        is_ours = isinstance(self.specification.spread, LearnedSpread)
+        width = window_length(pairs.panel.keys.calendar.season, pairs.horizon)
+        *arrays, point = (in_chunks(part, len(pairs), width) if is_ours else part(slice(0, len(pairs)))).mT
+        return around_launches(LocationScale(*arrays), pairs, point, self.support(pairs, as_issued).discrete)
+
+    def _placed(self, pairs: Backtest, future: Floats | None, as_issued: bool) -> Floats:
         cases, late = self.cases(pairs, future, as_issued), is_late(pairs)
         located = self.spread.locate(cases)
         if late.any() and (self.combine or isinstance(self.specification.spread, LearnedSpread)):
             located = located.where(~late, self._late_spread.locate(cases, located.stratum))
         located = located if self.combine else back_on_learner(located, stand_in_gap(pairs, self.prediction(pairs)))
-        return around_launches(located, pairs, cases.point, cases.is_count)
+        return np.array([*located.arrays, cases.point])
 
     def point_columns(self, cells: Cells) -> dict[str, Floats]:
         """The point forecasts that users see.

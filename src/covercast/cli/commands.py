@@ -9,7 +9,7 @@ import typer
 
 import covercast
 from covercast.cli import options
-from covercast.cli.console import run
+from covercast.cli.console import load_libraries, run
 from covercast.cli.exits import Exit
 from covercast.cli.groups import option, with_groups
 from covercast.cli.options import MethodName, listed
@@ -72,6 +72,7 @@ def forecast(
     covercast forecast sales.csv --horizon 14 --review-period 7 --lead-time 3 --fill-rate 95 --stock stock.csv
     """
     with run("forecast", verbosity) as summary:
+        load_libraries()
         from covercast.cli import jobs
 
         contents.terms = terms.given()
@@ -105,6 +106,7 @@ def update(
     covercast update new_sales.csv --state state --out forecast.parquet
     """
     with run("update", verbosity) as summary:
+        load_libraries()
         from covercast.cli import jobs
 
         contents.terms, to.scores = terms.given(), scores
@@ -159,6 +161,7 @@ def compare(
 ) -> None:
     """Rank the learner, the default and a naive forecast, and say which method to use."""
     with run("compare", verbosity) as summary:
+        load_libraries()
         from covercast.cli.comparison import compare_methods
 
         training.columns.dynamic = dynamic
@@ -188,6 +191,7 @@ def simulate(
     covercast simulate sales.csv --review-period 7 --lead-time 3 --fill-rate 95
     """
     with run("simulate", verbosity) as summary:
+        load_libraries()
         from covercast.cli.simulation import simulate_orders
 
         training.columns.dynamic = dynamic
@@ -207,6 +211,7 @@ def demo(
 ) -> None:
     """Forecast and order for two held-out weeks of grocery sales."""
     with run("demo", verbosity) as summary:
+        load_libraries()
         from covercast.cli.demo import run_demo
 
         text, found = run_demo(report)

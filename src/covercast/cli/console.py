@@ -1,5 +1,7 @@
 """What a run says: logs on standard error, and on request a JSON summary on standard output."""
 
+import gc
+import importlib
 import json
 import logging
 import sys
@@ -31,6 +33,16 @@ def _logging(quiet: bool) -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(logging.NOTSET)
+
+
+def load_libraries() -> None:
+    """Import what a forecast needs. All of it lives until the exit, so the garbage collector need never visit it."""
+    if "covercast.cli.jobs" not in sys.modules:
+        gc.disable()
+        for name in ("covercast.cli.jobs", "covercast.learners.direct"):
+            importlib.import_module(name)
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

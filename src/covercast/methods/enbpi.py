@@ -6,7 +6,6 @@ from typing import Any
 from covercast.calibration.specification import Specification, Symmetry
 from covercast.core.levels import check_count
 from covercast.errors import InputError
-from covercast.learners.ensemble import Bootstrap
 from covercast.methods.method import Method, Pool, pooled
 
 
@@ -48,6 +47,9 @@ class EnbPI(Method):
             raise InputError("n_estimators must be at least 2, so that a member can leave a date out.")
         if self.block_length is not None:
             check_count(self.block_length, "block_length")
+        # Late, as it loads MLForecast, and with that Dask and Spark where they are installed.
+        from covercast.learners.ensemble import Bootstrap
+
         ensemble = Bootstrap(self.n_estimators, self.block_length)
         return pooled(
             self.pool, self.scale, self.symmetric, self.window, narrowest=self.narrowest, wrap_learner=ensemble
