@@ -1,7 +1,7 @@
 """One model's calibration: a backtest's scores, kept current, and the bounds that they give."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from covercast.calibration.spreads.learned import LearnedSpread
 from covercast.calibration.spreads.protocol import LocationScale, SpreadModel
 from covercast.calibration.strata import Strata, choose_strata
 from covercast.calibration.support import Support, depth_below_zero
+from covercast.calibration.totals import KeptTotals, totals_of
 from covercast.calibration.tracking import Outcomes, Tail, Tracking
 from covercast.core.arrays import Floats, Ints, in_chunks
 from covercast.core.columns import Bounds, raw_name
@@ -32,23 +33,6 @@ from covercast.core.weights import weights_at
 from covercast.errors import InputError
 from covercast.learners.prediction import Prediction, to_columns
 from covercast.panel.target import Target
-
-
-@dataclass(frozen=True, eq=False)
-class KeptTotals(Frozen):
-    """All that sets a calibration of running totals apart from that of their steps.
-
-    Attributes:
-        point: (pairs, horizon) the combined forecasts that it adds up, or None for the learner's own.
-    """
-
-    point: Floats | None
-    spread: SpreadModel
-    held_out: LocationScale
-    strata: Strata
-    fitted_at: int
-    undershoot: float
-    tracking: Tracking | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +76,9 @@ class Calibration(Frozen):
         backtest: Backtest,
         window: int,
         random_state: int,
+        like: Calibration | None = None,
     ) -> Self:
+        """`like` is one on the same backtest whose spread would come out the same, and so is not trained again."""
         if not backtest.scored.any():
             raise InputError("The backtest has no forecast with an actual to calibrate on.")
         keys, prediction = backtest.panel.keys, cls._read(backtest, specification, model, combine)
@@ -100,7 +86,9 @@ class Calibration(Frozen):
         cases = cases_of(backtest, prediction, Support.of(backtest, prediction.point, target, undershoot))
         if specification.weighted_refit and specification.weights is not None:
             cases = replace(cases, weights=weights_at(specification.weights, cases.origin.max() - cases.origin))
-        if combine:
+        if like is not None:
+            spread, held_out = like.spread, like.held_out
+        elif combine:
             spread, held_out = combined(specification.spread, cases, random_state)
         else:
             spread, held_out = specification.spread.cross_fit(cases, random_state)
@@ -152,32 +140,29 @@ class Calibration(Frozen):
             updated = replace(updated, tracking=tracking.advanced(updated._outcomes(), restated))
         if self.totals is None:
             return updated
-        issued = np.nan if self.totals.point is None else np.where(old, self.totals.point[kept], np.nan)
-        return updated._keeping(self.of_totals().updated(updated._totals_of(updated._combined(issued)), kept))
+        return replace(updated, totals=self.totals.updated(self, updated, kept, old))
 
     def keeping_totals(self) -> Self:
         """Ready to carry its totals through updates, if they have a spread to train.
 
         Every update starts from this, so orders never depend on whether a total was asked for earlier.
         """
-        trains = self.combine or isinstance(self.specification.spread, LearnedSpread)
-        if self.totals is not None or not (trains and self.gives_distributions and self.backtest.horizon > 1):
+        if self.totals is not None or not (self._is_trained and self.gives_distributions and self.backtest.horizon > 1):
             return self
-        return self._keeping(self.of_totals())
+        return replace(self, totals=KeptTotals.of(self.of_totals(), self.combine))
 
     def of_totals(self, skipped: int = 0) -> Self:
         """The same on running totals that leave out some first steps, fitted when first asked for.
 
         Only single steps are combined. Their sums are wrapped, so that a total keeps whatever each step knew.
         """
-        if skipped in self._variants:
-            return self._variants[skipped]
-        if self.totals is None or skipped:
-            totals = self.refitted(combine=False, backtest=self._totals_of(self._combined(), skipped))
-        else:
-            parts = dict(vars(self.totals))
-            totals = replace(self, combine=False, backtest=self._totals_of(parts.pop("point")), totals=None, **parts)
-        return self._variants.setdefault(skipped, totals)
+        if skipped not in self._variants:
+            self._variants[skipped] = (
+                self.refitted(combine=False, backtest=totals_of(self, skipped))
+                if self.totals is None or skipped
+                else self.totals.beside(self)
+            )
+        return self._variants[skipped]
 
     def knowing(self, features: tuple[str, ...], quantiles: bool) -> Self:
         """The same for forecasts that come with just these features, and with or without their quantiles."""
@@ -229,22 +214,20 @@ class Calibration(Frozen):
         """The centre and spread of new forecasts."""
 
         def part(at: slice) -> Floats:
-            some = pairs if at.stop >= len(pairs) and not at.start else pairs.take(np.arange(*at.indices(len(pairs))))
-            return self._placed(some, None if future is None else future[:, at], as_issued).mT
+            rows = np.arange(*at.indices(len(pairs)))
+            some = pairs if len(rows) == len(pairs) else pairs.take(rows)
+            cases, late = self.cases(some, None if future is None else future[:, at], as_issued), is_late(some)
+            located = self.spread.locate(cases)
+            if late.any() and self._is_trained:
+                located = located.where(~late, self._late_spread.locate(cases, located.stratum))
+            located = located if self.combine else back_on_learner(located, stand_in_gap(some, self.prediction(some)))
+            return np.array(np.broadcast_arrays(*located.arrays, cases.point, cases.is_count)).mT
 
         # A user's own spread is asked once, and on the calling thread.
         is_ours = isinstance(self.specification.spread, LearnedSpread)
         width = window_length(pairs.panel.keys.calendar.season, pairs.horizon)
-        *arrays, point = (in_chunks(part, len(pairs), width) if is_ours else part(slice(0, len(pairs)))).mT
-        return around_launches(LocationScale(*arrays), pairs, point, self.support(pairs, as_issued).discrete)
-
-    def _placed(self, pairs: Backtest, future: Floats | None, as_issued: bool) -> Floats:
-        cases, late = self.cases(pairs, future, as_issued), is_late(pairs)
-        located = self.spread.locate(cases)
-        if late.any() and (self.combine or isinstance(self.specification.spread, LearnedSpread)):
-            located = located.where(~late, self._late_spread.locate(cases, located.stratum))
-        located = located if self.combine else back_on_learner(located, stand_in_gap(pairs, self.prediction(pairs)))
-        return np.array([*located.arrays, cases.point])
+        *arrays, point, is_count = (in_chunks(part, len(pairs), width) if is_ours else part(slice(None))).mT
+        return around_launches(LocationScale(*arrays), pairs, point, is_count > 0)
 
     def point_columns(self, cells: Cells) -> dict[str, Floats]:
         """The point forecasts that users see.
@@ -374,33 +357,16 @@ class Calibration(Frozen):
     def _adjusted(strata: Strata) -> Strata:
         return strata
 
-    def _combined(self, issued: Floats | float = np.nan) -> Floats | None:
-        """(pairs, horizon) the backtest's combined forecasts, keeping any that were `issued`."""
-        if not self.combine:
-            return None
-        point = np.full(self.held_out.location.shape, issued)
-        wanted = np.isnan(point) & ~np.isnan(self.point(self.backtest))
-        if len(rows := np.flatnonzero(wanted.any(axis=1))):
-            located = LocationScale(*(values[rows] for values in self.held_out.arrays))
-            pair, step = np.nonzero(wanted[rows])
-            point[wanted] = self.point_columns(Cells(self.backtest.take(rows), located, pair, step))[self.model]
-        return point
-
-    def _totals_of(self, point: Floats | None, skipped: int = 0) -> Backtest:
-        predictions = self.backtest.predictions if point is None else {self.model: Prediction(point)}
-        return replace(self.backtest, predictions=predictions).totals(skipped)
-
-    def _keeping(self, totals: Self) -> Self:
-        parts = {field.name: getattr(totals, field.name) for field in fields(KeptTotals)[1:]}
-        point = totals.backtest.predictions[self.model].point if self.combine else None
-        return replace(self, totals=KeptTotals(point, **parts))
-
     def _pools(self, channel: int, cells: Cells) -> ScorePools:
         return self.tables[channel].pools(np.unique(cells.pairs.origin)) if cells.as_issued else self.pools[channel]
 
     def _groups_in(self, pairs: Backtest) -> Ints:
         keys = pairs.panel.keys
         return self.groups if len(keys) == len(self.groups) else keys.groups(self.specification.groups(keys.columns))
+
+    @property
+    def _is_trained(self) -> bool:
+        return self.combine or isinstance(self.specification.spread, LearnedSpread)
 
     @cached_property
     def _variants(self) -> dict[Any, Self]:

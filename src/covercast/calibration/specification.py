@@ -83,6 +83,11 @@ class Specification(Frozen):
     def needs_every_series(self) -> bool:
         return self.pool == "series" or self.state_by_series
 
+    def shares_spread(self, other: Specification) -> bool:
+        """Whether both would train the same spread on one backtest."""
+        is_plain = not any(each.weighted_refit or each.intervals is not None for each in (self, other))
+        return is_plain and isinstance(self.spread, LearnedSpread) and self.spread == other.spread
+
     def groups(self, columns: Columns) -> tuple[str, ...]:
         if isinstance(self.pool, tuple):
             return self.pool

@@ -45,16 +45,30 @@ def combines(combine: Any, learner: Any = None) -> bool:
 
 
 def calibrate(
-    specification: Specification, target: Target, combine: bool, backtest: Backtest, window: int, seed: int
+    specification: Specification,
+    target: Target,
+    combine: bool,
+    backtest: Backtest,
+    window: int,
+    seed: int,
+    like: Sequence[Calibration] = (),
 ) -> tuple[Calibration, ...]:
-    """A calibration for each model in a backtest, keeping `window` origins unless the specification says otherwise."""
+    """A calibration for each model in a backtest, keeping `window` origins unless the specification says otherwise.
+
+    Any of those `like` it, on the same backtest, may lend their spreads.
+    """
     kind, window = calibration_class(specification), specification.window or window
     models = models_in(backtest.predictions, specification)
     if target.maximum is not None and (median := np.nanmedian(backtest.panel.y)) > target.maximum:
         raise InputError(f"maximum={target.maximum!r} is below most of the history, whose median is {median:g}.")
     if taken := [raw_name(model) for model in models if combine and raw_name(model) in models]:
         raise InputError(f"A model cannot be named {taken[0]!r}, as a column of the combined results is. Rename it.")
-    return tuple(kind.fit(specification, model, target, combine, backtest, window, seed) for model in models)
+    twins = {
+        each.model: each for each in like if each.combine == combine and each.specification.shares_spread(specification)
+    }
+    return tuple(
+        kind.fit(specification, model, target, combine, backtest, window, seed, twins.get(model)) for model in models
+    )
 
 
 class Calibrated(BaseEstimator):

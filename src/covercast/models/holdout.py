@@ -1,6 +1,6 @@
 """How a comparison stays out of sample: calibrate on the earlier origins, and score on the later ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -51,6 +51,7 @@ class Holdout:
     chooses_refits: bool
     target: Target
     progress: bool | None
+    _fitted: dict[Backtest, list[Calibration]] = field(default_factory=dict)
 
     def backtest(self, backtester: Backtester, panel: Panel, pairs: Sample | None = None) -> Backtest:
         """A learner's forecasts of these pairs, or else of the sample."""
@@ -69,9 +70,11 @@ class Holdout:
         self, backtest: Backtest, specification: Specification, combine: bool, out_of_bag: bool = False
     ) -> list[Calibration]:
         """Each model's, fitted on what was known at the split and then carried on as by nightly updates."""
-        early = backtest.until(self.split)
+        earlier = self._fitted.setdefault(backtest, [])
+        early = earlier[0].backtest if earlier else backtest.until(self.split)
         window = len(np.unique((early if out_of_bag else backtest).origin))
-        fitted = calibrate(specification, self.target, combine, early, window, self.sample.seed)
+        fitted = calibrate(specification, self.target, combine, early, window, self.sample.seed, earlier)
+        earlier += fitted
         kept = backtest.positions_in(early)
         return [each.updated(backtest, kept) for each in fitted]
 
