@@ -147,7 +147,7 @@ class Calibration(Frozen):
 
         Every update starts from this, so orders never depend on whether a total was asked for earlier.
         """
-        if self.totals is not None or not (self._is_trained and self.gives_distributions and self.backtest.horizon > 1):
+        if self.totals is not None or not (self._is_learned and self.gives_distributions and self.backtest.horizon > 1):
             return self
         return replace(self, totals=KeptTotals.of(self.of_totals(), self.combine))
 
@@ -218,15 +218,14 @@ class Calibration(Frozen):
             some = pairs if len(rows) == len(pairs) else pairs.take(rows)
             cases, late = self.cases(some, None if future is None else future[:, at], as_issued), is_late(some)
             located = self.spread.locate(cases)
-            if late.any() and self._is_trained:
+            if late.any() and (self.combine or self._is_learned):
                 located = located.where(~late, self._late_spread.locate(cases, located.stratum))
             located = located if self.combine else back_on_learner(located, stand_in_gap(some, self.prediction(some)))
             return np.array(np.broadcast_arrays(*located.arrays, cases.point, cases.is_count)).mT
 
         # A user's own spread is asked once, and on the calling thread.
-        is_ours = isinstance(self.specification.spread, LearnedSpread)
         width = window_length(pairs.panel.keys.calendar.season, pairs.horizon)
-        *arrays, point, is_count = (in_chunks(part, len(pairs), width) if is_ours else part(slice(None))).mT
+        *arrays, point, is_count = (in_chunks(part, len(pairs), width) if self._is_learned else part(slice(None))).mT
         return around_launches(LocationScale(*arrays), pairs, point, is_count > 0)
 
     def point_columns(self, cells: Cells) -> dict[str, Floats]:
@@ -365,8 +364,8 @@ class Calibration(Frozen):
         return self.groups if len(keys) == len(self.groups) else keys.groups(self.specification.groups(keys.columns))
 
     @property
-    def _is_trained(self) -> bool:
-        return self.combine or isinstance(self.specification.spread, LearnedSpread)
+    def _is_learned(self) -> bool:
+        return isinstance(self.specification.spread, LearnedSpread)
 
     @cached_property
     def _variants(self) -> dict[Any, Self]:
