@@ -3,12 +3,13 @@
 import os
 import warnings
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
 
 from covercast import ConformalForecaster, DataWarning, InputError, newsvendor, replenish
-from covercast.distributed import DistributedForecaster
+from covercast.distributed import DistributedForecaster, routing
 
 CUT = pd.Timestamp("2024-05-20")
 
@@ -84,6 +85,25 @@ def test_hashed_partitions_equal_each_alone_and_are_forecast_on_workers(engine, 
     with pytest.raises(InputError, match=r"Nothing was changed. Partition '\d': df has duplicate rows"):
         cluster.update(engine.spread(bad))
     assert cluster.partitions().equals(before)
+
+
+def test_a_dask_answer_is_written_to_parquet(dask_client, sales, make_model, tmp_path):
+    cluster = DistributedForecaster(make_model(), tmp_path / "state", n_partitions=2, engine=dask_client)
+    cluster.fit(sales[["unique_id", "ds", "y"]]).predict_interval().to_parquet(tmp_path / "forecast")
+    assert len(pd.read_parquet(tmp_path / "forecast")) == 12 * 4
+
+
+def test_a_task_lets_go_of_its_rows(sales):
+    """A Dask worker keeps a finished task's function, and with it Fugue's cursor."""
+    engine, cursors = routing.engine_for("pandas", []), []
+    map_dataframe = engine.map_engine.map_dataframe
+
+    def keeping_cursors(frame, function, *arguments):
+        return map_dataframe(frame, lambda cursor, part: cursors.append(cursor) or function(cursor, part), *arguments)
+
+    with patch.object(engine.map_engine, "map_dataframe", keeping_cursors):
+        routing.distinct(engine, routing.on_engine(engine, sales, "df", []), "ds")
+    assert [cursor.row for cursor in cursors] == [[]]
 
 
 def test_dirty_sales_equal_each_store_alone(engine, sales, make_model, tmp_path):

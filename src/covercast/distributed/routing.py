@@ -115,8 +115,9 @@ def run(
             tables[name] = _to_pandas(pa.concat_tables([blank, *parts]))
         return task(table["partition"].iloc[0], tables)
 
-    # Naming the number of tasks stops Spark from merging a small shuffle into one.
-    n_tasks = max(len(always), _TASKS_A_CORE * engine.get_current_parallelism())
+    # Naming the number of tasks stops Spark from merging a small shuffle into one. A task holds the parcels of all its
+    # partitions, so there are as many tasks as partitions, where those can be counted without a pass over the rows.
+    n_tasks = max(len(always), partitioning.count or 0, _TASKS_A_CORE * engine.get_current_parallelism())
     return _map(engine, together, unpack, schema, fugue.PartitionSpec(by=["partition"], algo="hash", num=n_tasks))
 
 
@@ -125,11 +126,13 @@ def _parcels(engine: Any, partitioning: Partitioning, frame: Any, name: str) -> 
 
     def pack(table: pd.DataFrame) -> pd.DataFrame:
         whole = pa.Table.from_pandas(table, schema, preserve_index=False).replace_schema_metadata()
+        # A shuffle may hold every parcel at once. Ids and dates repeat, so they shrink to a small part of their size.
+        packing = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
         parcels = []
         for partition, rows in table.groupby(partitioning.of(table, name), observed=True).indices.items():
             for start in range(0, len(rows), _ROWS_A_PARCEL):
                 file = io.BytesIO()
-                with pa.ipc.new_stream(file, whole.schema) as writer:
+                with pa.ipc.new_stream(file, whole.schema, options=packing) as writer:
                     writer.write_table(whole.take(rows[start : start + _ROWS_A_PARCEL]))
                 parcels.append((partition, name, file.getvalue()))
         return pd.DataFrame(parcels, columns=["partition", "frame", "rows"])
@@ -140,7 +143,9 @@ def _parcels(engine: Any, partitioning: Partitioning, frame: Any, name: str) -> 
 def _map(engine: Any, frame: Any, function: Callable[[pd.DataFrame], pd.DataFrame], schema: Any, by: Any = None) -> Any:
     schema = fugue.Schema(schema)
 
-    def apply(_: Any, part: Any) -> Any:
+    def apply(cursor: Any, part: Any) -> Any:
+        # Fugue's cursor refers to the rows and outlives the task, so a Dask worker would keep every row it has read.
+        cursor.set([], cursor.partition_no, cursor.slice_no)
         table = None if part.empty else function(part.as_pandas())
         if table is None or table.empty:
             return fugue.ArrowDataFrame(schema.create_empty_arrow_table())

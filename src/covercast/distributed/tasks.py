@@ -42,7 +42,9 @@ def answers(
     """The engine's own lazy frame of each fitted partition's answer."""
     if X_df is not None:
         frames = frames | {"X_df": on_engine(engine, X_df, "X_df", [state.partitioning.column, state.id_col])}
-    return run(engine, state.partitioning, frames, list(state.fitted), Answer(state, question), schema).native_as_df()
+    frame = run(engine, state.partitioning, frames, list(state.fitted), Answer(state, question), schema).native_as_df()
+    # Fugue's shuffle leaves a Dask frame naming an index that its parts lack, and `to_parquet` then fails.
+    return frame.reset_index(drop=True) if hasattr(frame, "reset_index") else frame
 
 
 def first_of(reasons: Mapping[str, str]) -> str:
