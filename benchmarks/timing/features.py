@@ -1,132 +1,78 @@
-"""Every feature, through each interface, on small and large simulated panels."""
+"""Every feature of the library, on pandas and Polars frames, on a panel of some size."""
 
-import os
-import runpy
-import subprocess
+import gc
 import sys
 import tempfile
 from pathlib import Path
 
-import arena
-import numpy as np
 import polars as pl
-from statsforecast import StatsForecast
-from statsforecast.models import SeasonalNaive, SimpleExponentialSmoothing
 
-import covercast as cc
-from covercast.report import write_report
-from timing.peers import warm_up
-from timing.tools import seconds, show, simulated, timed, with_a_night
+from timing import jobs
+from timing.clocks import forget_peak, peak_gib, seconds
+from timing.inputs import DAYS, FEW_TREES, HORIZON, LightPanel, shrunk, simulated
+from timing.warm_up import warm_up
 
-DAYS = 150
-ENGINES = {
-    "MSCP": cc.MSCP(),
-    "TSCQR": cc.TSCQR(),
-    "NexCP": cc.NexCP(),
-    "ACI": cc.ACI(),
-    "PID": cc.PID(),
-    "EnbPI": cc.EnbPI(),
-}
-# These train five and twenty regressors, which is the learner's time and not ours.
-SLOW_TO_TRAIN, MOST_SERIES_FOR_THOSE = ("TSCQR", "EnbPI"), 3000
+LARGE = 10_000
+FAMILIES = [
+    jobs.default_method,
+    jobs.own_forecaster,
+    jobs.other_learners,
+    jobs.logged_forecasts,
+    jobs.options,
+    jobs.adaptive_engines,
+    jobs.engines_of_many_models,
+    jobs.studies,
+    jobs.files,
+]
+# On a large panel, these show what Polars changes: how frames come in and go out.
+LARGE_IN_POLARS = [jobs.default_method, jobs.own_forecaster]
 
+ABOUT_THE_JOBS = f"""
+CPU seconds on a simulated daily panel of {DAYS} days, with promotions and departments, {HORIZON} steps ahead. Unless a
+row names another learner, it is an MLForecast around a LightGBM of {FEW_TREES} trees. Peers get the same learner and
+the pandas frames. Each job runs once, in this order, so it may reuse what an earlier one worked out.
 
-def learner_for(panel, library, engine):
-    if library == "StatsForecast":
-        model = SeasonalNaive(7) if engine == "TSCQR" else SimpleExponentialSmoothing(0.1)
-        return StatsForecast([model], panel.freq)
-    learner = panel.learner()
-    if engine == "TSCQR":
-        learner.models = cc.quantile_models(learner.models[arena.MODEL], name=arena.MODEL)
-    return learner
+A peer gives the same kind of answer, but not always by the same work:
 
-
-def engine_times(panel, library, frames, engine):
-    history, night, future, X_df = frames
-    model = cc.ConformalForecaster(learner_for(panel, library, engine), panel.horizon, method=ENGINES[engine])
-    times = {
-        f"{engine} fit": seconds(model.fit, history, panel.static),
-        f"{engine} predict": seconds(model.predict_interval, X_df=X_df),
-        f"{engine} update": seconds(model.update, night),
-    }
-    return times | (query_times(model, future) if engine == "MSCP" else {})
-
-
-def query_times(model, future):
-    forecast = model.predict_distribution(X_df=future)
-    week, spent = timed(forecast.total, 7)
-    with tempfile.TemporaryDirectory() as folder:
-        jobs = {
-            "interval": forecast.interval,
-            "joint band": lambda: forecast.interval(90, joint=True),
-            "99 quantiles": lambda: forecast.ppf(np.arange(1, 100) / 100),
-            "cdf, sf and pmf": lambda: (forecast.cdf(3), forecast.sf(3), forecast.pmf(3)),
-            "mean": forecast.mean,
-            "total by group": lambda: forecast.total(7, "department"),
-            "20 samples": lambda: forecast.sample(20, 0),
-            "orders": lambda: cc.newsvendor(forecast, 4, 1),
-            "orders on a budget": lambda: cc.newsvendor(week, 4, 1, pack_size=6, budget=20 * len(week)),
-            "repeat orders": lambda: cc.replenish(forecast, lead_time=3, review_period=7, on_hand=20, fill_rate=95),
-            "marginal benefit": lambda: cc.marginal_benefit(week, 4, 1, 50),
-            "replay orders": lambda: cc.replay_orders(week, future, 4, 1),
-            "evaluate": lambda: cc.evaluate(forecast, future, "step"),
-            "summary": model.summary,
-            "save": lambda: model.save(f"{folder}/model"),
-            "load": lambda: cc.ConformalForecaster.load(f"{folder}/model"),
-            "report": lambda: write_report(model, f"{folder}/report.html", forecast=forecast),
-        }
-        return {"total over steps": spent, **{job: seconds(call) for job, call in jobs.items()}}
+- MLForecast and StatsForecast calibrate on two windows, their default. MLForecast's `update` moves the origin and
+  keeps its old errors, where covercast also scores the forecasts that came due.
+- tinyconformal trains the learner on each of 15 windows, its default, and its distributions rest on 15 errors a row.
+- crepes and pandas are told the layout and check nothing.
+- MAPIE's ACI and EnbPI are for one series and one step, and are timed under [a lone series](#a-lone-series-live).
+"""
+ABOUT_BLANKS = """
+The same jobs. tinyconformal would take minutes to fit, so its cells are blank. Polars frames are timed for the default
+method, its queries and `"auto"`; `--thorough` fills in all these cells. TSCQR and EnbPI have [their own
+table](#engines-that-train-many-models). GiB is the process's peak during the pandas job, with the data and the fitted
+default model.
+"""
 
 
-def library(options):
-    warm_up()
+def library(n_series, options):
+    warm_up(everything=True)
+    panel, is_large = simulated(shrunk(n_series, options), kind=LightPanel), n_series >= LARGE
+    families = [family for family in FAMILIES if not is_large or family is not jobs.engines_of_many_models]
+    everything = options.thorough or not is_large
+    in_polars = [family for family in families if family is not jobs.files] if everything else LARGE_IN_POLARS
     rows = {}
-    for n_series in options.series:
-        panel = simulated(n_series, DAYS)
-        frames = [*with_a_night(panel), panel.df[panel.df["ds"] >= panel.df["ds"].unique()[-panel.horizon - 1]]]
-        setups = [
-            ("pandas", "MLForecast", frames),
-            ("Polars", "MLForecast", [pl.from_pandas(frame) for frame in frames]),
-            ("StatsForecast", "StatsForecast", frames),
-        ]
-        for column, name, given in setups:
-            for engine in ENGINES:
-                too_slow = engine in SLOW_TO_TRAIN and name == "MLForecast" and n_series > MOST_SERIES_FOR_THOSE
-                if not too_slow and (name, engine) != ("StatsForecast", "EnbPI"):
-                    for job, spent in engine_times(panel, name, given, engine).items():
-                        rows.setdefault(job, {"Job": job})[f"{n_series:,} {column}"] = spent
-    show(list(rows.values()))
+    with tempfile.TemporaryDirectory() as folder:
+        shop = jobs.Shop(panel, lambda frame: frame, Path(folder), runs_tinyconformal=everything)
+        for job in _jobs(shop, families):
+            forget_peak()
+            row = rows[job.name] = {"Job": job.name, "pandas": seconds(job.ours), "Polars": ""}
+            row |= ({"GiB": peak_gib()} if is_large else {}) | {"Peer": job.peer, "Peer's seconds": ""}
+            if job.theirs and (everything or job.peer != jobs.TINY):
+                row["Peer's seconds"] = seconds(job.theirs)
+        shop = jobs.Shop(panel, pl.from_pandas, Path(folder), runs_tinyconformal=False)
+        for job in _jobs(shop, in_polars):
+            rows[job.name]["Polars"] = seconds(job.ours)
+    yield ABOUT_BLANKS if is_large else ABOUT_THE_JOBS if n_series == 1 else "The same jobs."
+    yield list(rows.values())
 
 
-def commands(options):
-    """CPU seconds of whole processes, imports included."""
-
-    def run(folder, *arguments):
-        process = subprocess.Popen(
-            [sys.executable, "-m", "covercast", *arguments], cwd=folder, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"covercast {' '.join(arguments)} failed")
-        return usage.ru_utime + usage.ru_stime
-
-    jobs = {
-        "--help": ["--help"],
-        "forecast": ["forecast", "sales.csv", "--horizon", "14", "--state", "state", "--out", "out.parquet", "--quiet"],
-        "update": ["update", "night.csv", "--state", "state", "--out", "out.parquet", "--quiet"],
-        "compare": ["compare", "sales.csv", "--horizon", "14", "--quiet"],
-    }
-    rows = {job: {"Command": job} for job in jobs}
-    for n_series in options.series:
-        history, night, _ = with_a_night(simulated(n_series, DAYS))
-        with tempfile.TemporaryDirectory() as folder:
-            for name, frame in (("sales", history), ("night", night)):
-                frame.drop(columns="promotion").to_csv(f"{folder}/{name}.csv", index=False)
-            for job, arguments in jobs.items():
-                rows[job][f"{n_series:,} series"] = run(folder, *arguments)
-    show(list(rows.values()))
-
-
-def tabular(options):
-    sys.argv = sys.argv[:1]
-    runpy.run_path(str(Path(__file__).parents[1] / "tabular.py"), run_name="__main__")
+def _jobs(shop, families):
+    for family in families:
+        gc.collect()
+        for job in family(shop):
+            print(job.name, file=sys.stderr, flush=True)
+            yield job
