@@ -7,6 +7,8 @@ import textwrap
 from importlib import metadata
 from pathlib import Path
 
+import covercast
+
 PATH = Path(__file__).parents[2] / "docs" / "timings.md"
 LIBRARIES = ["covercast", "numpy", "pandas", "polars", "lightgbm", "dask"]
 PEERS = ["mlforecast", "statsforecast", "utilsforecast", "tinyconformal", "mapie", "crepes"]
@@ -31,6 +33,8 @@ def setup():
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     installed = {each.name.lower(): each.version for each in metadata.distributions()}
+    # An editable install's metadata keeps the version at which it was installed.
+    installed["covercast"] = covercast.__version__
     versions = ", ".join(f"{name} {installed[name]}" for name in LIBRARIES + PEERS if name in installed)
     hardware = f"{processor[1] if processor else platform.machine()} with {os.cpu_count()} cores and {memory:.0f} GiB"
     return f"{hardware}; Python {platform.python_version()}, {versions}"
