@@ -67,3 +67,11 @@ def test_only_what_recurs_is_expected_and_only_of_those_that_were_shut():
     coming = pd.date_range("2023-02-02", periods=364)
     assert coming[shut[0]].strftime("%m-%d").tolist() == ["05-04", "12-25"]
     assert not shut[1].any()
+
+
+def test_a_shut_day_within_a_longer_event_shuts_no_other_day_of_it():
+    times = pd.date_range("2022-06-01", "2023-12-18")
+    sales = shop(times, times == "2022-12-25")
+    week = pd.DataFrame({"ds": [day for year in (2022, 2023) for day in pd.date_range(f"{year}-12-19", periods=7)]})
+    model = ConformalForecaster("auto", 6).fit(sales, events=week.assign(event="Christmas week"))
+    np.testing.assert_allclose(model.predict_interval(80).groupby("ds")["lgbm"].mean(), LEVEL, rtol=0.05)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def closings(panel: Panel, series: Ints, origin: Ints, horizon: int) -> Bools:
-    """(P, H) the steps on a date or an event that was shut the last times. For a great feast, once is enough."""
+    """(P, H) the steps on a date or a yearly one-day event that was shut the last times. For a feast, once will do."""
     shut = panel.knowledge.shut_days
     if not (len(shut.periods) and (origin >= shut.periods[0]).any()):
         return np.zeros((len(series), horizon), bool)
@@ -25,8 +25,10 @@ def closings(panel: Panel, series: Ints, origin: Ints, horizon: int) -> Bools:
     number = pd.Index(shut.periods).get_indexer(pd.Index(periods))
     occasions = [(in_year == day, tuning.TIMES_SHUT) for day in np.unique(in_year[number >= 0])]
     for name, days in dates.events(panel.events).items():
-        if name != ANY_FEAST:
-            occasions.append((np.isin(dates.days, days), 1 if FEAST.search(name) else tuning.TIMES_SHUT))
+        is_due = np.isin(dates.days, days)
+        # One day of a longer event says nothing of its others.
+        if name != ANY_FEAST and not (np.diff(np.flatnonzero(is_due)) <= tuning.YEAR // 2).any():
+            occasions.append((is_due, 1 if FEAST.search(name) else tuning.TIMES_SHUT))
     # For each date, the number of the shut day that it is expected to repeat.
     like, is_telling = np.full(dates.length, -1), np.isin(periods, shut.telling)
     for is_due, needed in occasions:
