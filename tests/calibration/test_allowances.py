@@ -1,6 +1,6 @@
 """Each allowance that earns its place does what the manual says, so none can be switched off unseen."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ from covercast.calibration.spreads.learned import LearnedSpread, _clearly_better
 from covercast.calibration.spreads.protocol import LocationScale, RawErrors
 from covercast.calibration.spreads.widened import WidenedSpread
 from covercast.combination.mixing import Combination
+from covercast.combination.network import Network
 
 SALES = naive_cases(weekly_sales()[0], np.arange(100, 154))
 KNOWN = np.ones(SALES.point.shape, bool)
@@ -28,9 +29,19 @@ def test_margin_scores_of_few_paths_grow():
 
 
 def test_shrinkage_few_paths_leave_the_network_nearly_flat():
-    few, many = (Combination.fit(SALES, KNOWN, FOLD, paths, True, seeds.rng()).network for paths in (3, 300))
+    few, many = (Combination.cross_fit(SALES, KNOWN, FOLD, paths, True, seeds.rng())[0].network for paths in (3, 300))
     # Three paths multiply the decay by 32.
     assert np.linalg.norm(few.outer) < np.linalg.norm(many.outer) / 2
+
+
+def test_folds_each_cell_is_answered_by_the_network_that_did_not_see_it():
+    # A pair with no outcome is left out of training, and has to be answered all the same.
+    known = KNOWN & (np.arange(len(KNOWN)) % 5 > 0)[:, None]
+    combination, answers = Combination.cross_fit(SALES, known, FOLD, 300, True, seeds.rng())
+    for fold in range(3):
+        network = Network(*(weights[[fold]] for weights in astuple(combination.network)))
+        expected = replace(combination, network=network).predict(SALES)
+        np.testing.assert_allclose(answers[:, fold == FOLD], expected[:, fold == FOLD], rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize(("paths", "believed"), [(2, False), (200, True)])

@@ -40,21 +40,25 @@ class Combination:
     has_baselines: bool
 
     @classmethod
-    def fit(
+    def cross_fit(
         cls, cases: Cases, known: Bools, fold: Ints, paths: float, has_baselines: bool, rng: np.random.Generator
-    ) -> Self:
-        """Train a network without each (P, H) `fold`, on known cells that are worth so many independent `paths`."""
+    ) -> tuple[Self, Floats]:
+        """Train a network without each (P, H) `fold`, on known cells that are worth so many independent `paths`.
+
+        Returns:
+            The combination, and what `predict` would say of each cell by the network that did not see it.
+        """
         chances = (known & (fold != np.arange(tuning.FOLDS)[:, None, None])).astype(np.float32)
         if cases.weights is not None:
             chances *= cases.weights[:, None] / cases.weights.max() + 1e-12
         rows = _training_pairs(cases, known, rng)
-        cases, chances = cases.take(rows), chances[:, rows]
+        every, cases, chances = cases, cases.take(rows), chances[:, rows]
         featurizer, used = Featurizer.fit(cases), chances.any(axis=0)
-        cells = featurizer.describe(cases)
-        expected = Expectation(cases, cells.centre, cells.unit)
+        plain = featurizer.describe(cases)
+        expected = Expectation(cases, plain.centre, plain.unit)
         forecast_range = ForecastRange.fit(expected, used)
         near = forecast_range.nearest(expected)
-        cells = _with_learner(cells, expected, near, forecast_range.power)
+        cells = _with_learner(plain, expected, near, forecast_range.power)
         limits = _limits(cells.features[:, used], rng)
         outcome = near.inside + (cases.actual - near.point) / near.factor
         target = ((outcome - cells.centre) / cells.unit).astype(np.float32).ravel()
@@ -63,27 +67,17 @@ class Combination:
         by_cell = chances.reshape(len(chances), -1).astype(float)
         network = train(_batch(cells, limits, has_baselines), target, by_cell, decay, rng)
         most_effect = float(cells.effect[used].max())
-        return cls(featurizer, limits, network, forecast_range, most_effect, forecast_range.power, has_baselines)
+        self = cls(featurizer, limits, network, forecast_range, most_effect, forecast_range.power, has_baselines)
+        # Describing a pair costs several times what asking about it does, so none is described twice.
+        answers = np.empty((3, *known.shape))
+        answers[:, rows] = self._answers(plain, expected, near, fold[rows])
+        self._fill(answers, every, np.delete(np.arange(len(known)), rows), fold)
+        return self, answers
 
-    def predict(self, cases: Cases, fold: Ints | None = None) -> Floats:
-        """(3, P, H) each cell's forecast and its scales below and above, by the network of its `fold` or by all."""
+    def predict(self, cases: Cases) -> Floats:
+        """(3, P, H) each cell's forecast and its scales below and above, by all the networks."""
         answers = np.empty((3, *cases.point.shape))
-
-        def answer(rows: slice) -> None:
-            cells, expected, near = self._described(cases.take(rows))
-            folds = None if fold is None else fold[rows]
-            shift, *tails = self._ask(_with_learner(cells, expected, near, self.unit_power), folds)
-            # The errors of a forecast that is right are those of one that history agrees with, brought to its size.
-            if_right = self._ask(cells.with_learner(cells.centre, 1.0, 0 * expected.cases.members), folds)[1:]
-            if_right *= self.forecast_range.factor(expected, cells.centre)
-            blend = if_right + near.familiarity * (np.array(tails) * near.factor - if_right)
-            answers[0, rows] = near.point + shift * _pull(near) * self.has_baselines
-            # A tail grows towards the baselines, but none shrinks for being on the far side: the learner may know more.
-            answers[1:, rows] = blend if self.has_baselines else np.maximum(blend, if_right)
-            # The baselines may foresee an event from earlier history whose errors the network has never seen.
-            answers[1:, rows] *= np.maximum(cells.effect / self.most_effect, 1) ** self.forecast_range.power
-
-        side_by_side(answer, _chunks(cases))
+        self._fill(answers, cases, np.arange(len(cases.point)), None)
         return answers
 
     def weights(self, cases: Cases) -> dict[str, Floats]:
@@ -94,7 +88,7 @@ class Combination:
         if not self.has_baselines:
             return {}
         parts = []
-        for rows in _chunks(cases):
+        for rows in _chunks(cases, len(cases.point)):
             plain, expected, near = self._described(cases.take(rows))
             cells = _with_learner(plain, expected, near, self.unit_power)
             shares = self.network.weights(_batch(cells, self.limits, True))[1:].reshape(-1, *near.point.shape)
@@ -105,6 +99,28 @@ class Combination:
             parts.append(shares * kept.clip(0, 1))
         names = [*map(str, range(len(cases.members))), *BASELINE_NAMES]
         return dict(zip(names, np.concatenate(parts, axis=1), strict=False))
+
+    def _fill(self, answers: Floats, cases: Cases, pairs: Ints, fold: Ints | None) -> None:
+        """Write these pairs' answers, by the network of each cell's `fold` or by all."""
+
+        def answer(chunk: slice) -> None:
+            rows = pairs[chunk]
+            answers[:, rows] = self._answers(*self._described(cases.take(rows)), None if fold is None else fold[rows])
+
+        if len(pairs):
+            side_by_side(answer, _chunks(cases, len(pairs)))
+
+    def _answers(self, cells: CellFeatures, expected: Expectation, near: Nearest, fold: Ints | None) -> Floats:
+        shift, *tails = self._ask(_with_learner(cells, expected, near, self.unit_power), fold)
+        # The errors of a forecast that is right are those of one that history agrees with, brought to its size.
+        if_right = self._ask(cells.with_learner(cells.centre, 1.0, 0 * expected.cases.members), fold)[1:]
+        if_right *= self.forecast_range.factor(expected, cells.centre)
+        blend = if_right + near.familiarity * (np.array(tails) * near.factor - if_right)
+        # A tail grows towards the baselines, but none shrinks for being on the far side: the learner may know more.
+        scales = blend if self.has_baselines else np.maximum(blend, if_right)
+        # The baselines may foresee an event from earlier history whose errors the network has never seen.
+        scales *= np.maximum(cells.effect / self.most_effect, 1) ** self.forecast_range.power
+        return np.array([near.point + shift * _pull(near) * self.has_baselines, *scales])
 
     def _ask(self, cells: CellFeatures, fold: Ints | None) -> Floats:
         """(3, P, H) the mix's distance from the learner, and its scales below and above, in the target's units."""
@@ -120,8 +136,8 @@ class Combination:
         return cells, expected, self.forecast_range.nearest(expected)
 
 
-def _chunks(cases: Cases) -> list[slice]:
-    return slices(len(cases.point), 1 + _CHUNK_VALUES // cases.history.shape[1])
+def _chunks(cases: Cases, n_pairs: int) -> list[slice]:
+    return slices(n_pairs, 1 + _CHUNK_VALUES // cases.history.shape[1])
 
 
 def _pull(near: Nearest) -> Floats:

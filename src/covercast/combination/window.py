@@ -60,7 +60,7 @@ class Window:
 def ratio(top: Singles, bottom: Singles, default: float = 0.0) -> Singles:
     """`top / bottom`, and `default` where the bottom is next to nothing."""
     usable = bottom > 1e-6
-    return np.where(usable, top / np.where(usable, bottom, 1), default)
+    return top / bottom if usable.all() else np.where(usable, top / np.where(usable, bottom, 1), default)
 
 
 def fading_sums(values: Singles, half_life: float) -> Singles:

@@ -22,7 +22,9 @@ _MOST_HALVINGS = 40
 
 def offsets_of(sizes: Ints) -> Ints:
     """Where each run starts, followed by the total size."""
-    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    offsets[1:] = np.cumsum(sizes)
+    return offsets
 
 
 def run_index(sizes: Ints) -> Ints:
@@ -68,7 +70,7 @@ def running_sums(steps: Floats, skipped: int = 0) -> Floats:
 def row_mean(values: Reals) -> Floats:
     """The mean of each row's known values, or zero where there are none."""
     known = np.isfinite(values)
-    return np.where(known, values, 0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
+    return (values if known.all() else np.where(known, values, 0)).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
 
 
 def from_past_mean(values: Reals, n_past: int) -> Floats:

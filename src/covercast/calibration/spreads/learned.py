@@ -51,8 +51,9 @@ def best_spread(
     if can_choose := paths >= tuning.FEWEST_PATHS and span.max() + 1 >= tuning.FEWEST_SPANS:
         paths, fold = min(paths, tuning.PATHS_TOGETHER * paths_in(located)), span % tuning.FOLDS
         for mixes in has_baselines:
-            network = NetworkSpread(Combination.fit(cases, known, fold, paths, mixes, rng))
-            held_out = network.locate(cases, fold)
+            combination, answers = Combination.cross_fit(cases, known, fold, paths, mixes, rng)
+            network = NetworkSpread(combination)
+            held_out = network.located(answers)
             if _clearly_better(held_out, located, cases, span, paths_in(held_out), mixes):
                 model, located, margin = network, held_out, tuning.NETWORK_MARGIN
                 break
@@ -81,8 +82,11 @@ class NetworkSpread(SpreadModel):
     def description(self) -> str:
         return "errors " + "around a combined forecast, " * self.has_baselines + "over a learned scale"
 
-    def locate(self, cases: Cases, fold: Ints | None = None) -> LocationScale:
-        point, below, above = self.combination.predict(cases, fold)
+    def locate(self, cases: Cases) -> LocationScale:
+        return self.located(self.combination.predict(cases))
+
+    def located(self, answers: Floats) -> LocationScale:
+        point, below, above = answers
         if self.has_baselines:
             # A combined centre has no bias to lean against.
             return LocationScale.by_size(point, np.sqrt(below * above))
