@@ -395,7 +395,7 @@ class Calibration(Frozen):
         horizon = self.backtest.horizon
         slot = owners[self.backtest.series, None] * horizon + np.arange(horizon)
         n_slots = int(owners.max() + 1) * horizon
-        return Outcomes(self.backtest.origin, slot, n_slots, self.cell_pools, self.scores, self.tables)
+        return Outcomes(self.backtest.origin, slot, n_slots, self.cell_pools, self.scores, lambda: self.tables)
 
 
 def _own(pairs: Backtest, specification: Specification, model: str) -> Prediction:

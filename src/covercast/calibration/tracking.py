@@ -1,6 +1,6 @@
 """Feed a backtest's outcomes to a tracker in time order, and apply what it has learned."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -33,14 +33,17 @@ class Tail:
 
 @dataclass(frozen=True)
 class Outcomes:
-    """A backtest's scores as a tracker needs them; arrays are (pairs, horizon) unless they are per pair."""
+    """A backtest's scores as a tracker needs them; arrays are (pairs, horizon) unless they are per pair.
+
+    The `tables` take a sort of all scores, so they are asked for only if there is news.
+    """
 
     origin: Ints
     slot: Ints
     n_slots: int
     pool: Ints
     scores: Sequence[Floats]
-    tables: Sequence[ScoreTable]
+    tables: Callable[[], Sequence[ScoreTable]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +88,12 @@ class Tracking(Frozen):
         missed = ~np.isnan(outcomes.scores[0]) & ~self.fed
         if restated is not None:
             missed |= restated & (due >= min(self.checkpoints, default=0))
+        if (
+            not missed.any()
+            and self.issued.shape[1] == outcomes.n_slots
+            and np.isin(outcomes.origin, self.origins).all()
+        ):
+            return self
         earliest = due[missed].min(initial=self.clock + 1)
         back_to = min((period for period in self.checkpoints if period >= earliest), default=None)
         if back_to is None:
@@ -176,13 +185,13 @@ class Tracking(Frozen):
     def _evidence(self, outcomes: Outcomes, pair: Ints, step: Ints) -> tuple[Floats, Bools]:
         """(outcomes, tails, facts), and whether each tail's pool could support its level at the time."""
         facts, usable = [], []
-        origin = outcomes.origin[pair]
-        for periods in outcomes.tables[0].batches(np.unique(origin)):
+        origin, tables = outcomes.origin[pair], outcomes.tables()
+        for periods in tables[0].batches(np.unique(origin)):
             cells = slice(*np.searchsorted(origin, [periods[0], periods[-1] + 1]))
             at = pair[cells], step[cells]
-            pool = np.searchsorted(periods, origin[cells]) * outcomes.tables[0].n_pools + outcomes.pool[at]
+            pool = np.searchsorted(periods, origin[cells]) * tables[0].n_pools + outcomes.pool[at]
             channels = {tail.channel for tail in self.tails}
-            pools = {channel: outcomes.tables[channel].pools(periods) for channel in channels}
+            pools = {channel: tables[channel].pools(periods) for channel in channels}
             reach = {channel: pools[channel].support()[1][pool] for channel in channels}
             usable.append(np.array([reach[tail.channel] >= 1 - tail.alpha - 1e-9 for tail in self.tails]).T)
             with np.errstate(invalid="ignore"):

@@ -19,7 +19,7 @@ from covercast.core.levels import label, tails
 from covercast.core.ranks import scores_needed
 from covercast.errors import InputError, TooFewScoresWarning, caller_stacklevel
 from covercast.forecast.adjustment import Adjustment
-from covercast.panel.frames import Frame, numeric_column
+from covercast.panel.frames import Array, Frame, array_of, numeric_column
 from covercast.panel.lookup import keyed_values
 
 # A total's frame looks like one date's, so pandas frames carry this in `attrs` for `evaluate` to see.
@@ -105,7 +105,7 @@ class PointForecasts(Frozen):
 
     def table(self, answers: Mapping[str, Any]) -> pd.DataFrame:
         """The keys of each row and the answers, in pandas."""
-        table = pd.DataFrame({**self._keys.copy(), **answers}, copy=False)
+        table = pd.DataFrame({**{name: values.copy() for name, values in self._keys.items()}, **answers}, copy=False)
         if self.pairs.is_total:
             table.attrs[TOTAL_MARK] = True
         return table
@@ -134,10 +134,10 @@ class PointForecasts(Frozen):
         return columns | _interval_columns(calibration.model, bounds)
 
     @cached_property
-    def _keys(self) -> pd.DataFrame:
+    def _keys(self) -> dict[str, Array]:
         keys, origin = self.pairs.panel.keys, self.pairs.origin[self.pair]
-        cutoff = {"cutoff": keys.calendar.times(origin)} if self.shows_cutoff else {}
-        return keys.table(self.pairs.series[self.pair], origin + 1 + self.step, cutoff)
+        cutoff = {"cutoff": array_of(keys.calendar.times(origin))} if self.shows_cutoff else {}
+        return keys.arrays(self.pairs.series[self.pair], origin + 1 + self.step) | cutoff
 
 
 def _with_means(calibration: Calibration, cells: Cells, means: Floats, point: Floats) -> Cells:

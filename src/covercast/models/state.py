@@ -20,7 +20,7 @@ from covercast.errors import DataWarning, InputError, caller_stacklevel
 from covercast.forecast.points import PointForecasts
 from covercast.learners.fallback import fallbacks
 from covercast.panel.assemble import first_changes
-from covercast.panel.frames import Frame
+from covercast.panel.frames import Frame, array_of, table_at
 from covercast.panel.lookup import future_table, match_rows
 from covercast.panel.marks import closures_in
 from covercast.panel.panel import Panel
@@ -71,7 +71,7 @@ class FittedState(Frozen):
         panel, horizon = self.panel, self.backtest.horizon
         extras = future_table(panel, *self.future_rows(series, h), X_df, name)
         padded = (np.arange(len(series))[:, None] * h + np.minimum(np.arange(horizon), h - 1)).ravel()
-        features = extras[list(panel.keys.columns.dynamic)].iloc[padded]
+        features = table_at({name: array_of(extras[name]) for name in panel.keys.columns.dynamic}, padded)
         pairs = self.backtester.forecast(panel, series, h, features)
         check_same_models(self.backtest.predictions, pairs.predictions)
         _warn_of_fallbacks(pairs)
