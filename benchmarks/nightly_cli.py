@@ -1,8 +1,4 @@
-"""Time the nightly job through the command line, and check that kills and repeats change nothing.
-
-python benchmarks/nightly_cli.py m5 --data FOLDER     # FOLDER holds m5_all.parquet
-python benchmarks/nightly_cli.py nights               # sixty nights of the grocery data
-"""
+"""Run sixty nights of the grocery data through the command line, and check that kills and repeats change nothing."""
 
 import argparse
 import json
@@ -31,27 +27,10 @@ def start(folder, *arguments):
 
 
 def finish(process):
-    """The run's summary, with its CPU time and peak memory."""
-    summary = json.loads(process.stdout.read())
-    usage = os.wait4(process.pid, 0)[2]
+    summary = json.loads(process.communicate()[0])
     if summary["exit_code"] not in (Exit.OK, Exit.DRIFT) and "guards" not in summary:
         raise SystemExit(summary)
-    peak = usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-    return summary | {"cpu": usage.ru_utime + usage.ru_stime, "peak": peak}
-
-
-def m5(data, folder):
-    sales = pd.read_parquet(data / "m5_all.parquet")
-    tonight = sales["ds"] == sales["ds"].max()
-    sales[~tonight].to_parquet(folder / "history.parquet")
-    sales[tonight].to_csv(folder / "night.csv", index=False)
-    del sales
-    for arguments in (["forecast", "history.parquet", "--horizon", 28, *ORDERS], ["update", "night.csv"]):
-        run = finish(start(folder, *arguments))
-        print(
-            f"{arguments[0]:8} {run['series']:,} series: {run['seconds']:.0f} s, {run['cpu']:.0f} s of CPU,"
-            f" peak {run['peak']:.2f} GiB"
-        )
+    return summary
 
 
 def kill(process, folder, rng, usual_seconds):
@@ -78,7 +57,7 @@ def nights(count, folder):
     kills = repeats = 0
     alarms, stops = [], []
     for day in days:
-        nightly = ["update", "../night.csv", "--retrain-every", 28, "--scores", "scores.parquet"]
+        nightly = ["update", "../night.csv", "--scores", "scores.parquet"]
         sales[sales["ds"] == day].to_csv(folder / "night.csv", index=False)
         run = finish(start(clean, *nightly))
         if "guards" in run:
@@ -106,15 +85,9 @@ def nights(count, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    jobs = parser.add_subparsers(dest="job", required=True)
-    jobs.add_parser("m5").add_argument("--data", type=Path, required=True)
-    jobs.add_parser("nights").add_argument("--count", type=int, default=60)
-    arguments = parser.parse_args()
+    parser.add_argument("--count", type=int, default=60)
     with tempfile.TemporaryDirectory() as folder:
-        if arguments.job == "m5":
-            m5(arguments.data, Path(folder))
-        else:
-            nights(arguments.count, Path(folder))
+        nights(parser.parse_args().count, Path(folder))
 
 
 if __name__ == "__main__":

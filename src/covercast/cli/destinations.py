@@ -48,7 +48,7 @@ def set_aside_old_orders(to: Destinations) -> None:
     path = to.orders_or_default()
     if path.is_file() and _has_column("critical_ratio", path):
         outdated = path.replace(path.with_stem(f"{path.stem}-outdated"))
-        log.warning("This run made no orders, so the earlier ones are now %s.", outdated)
+        log.warning("The earlier orders no longer hold, and are now in %s.", outdated)
 
 
 def _is_forecast(path: Path) -> bool:

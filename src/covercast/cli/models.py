@@ -50,7 +50,7 @@ def choose_learner(training: Training, sales: pd.DataFrame, layout: Layout) -> A
         learner = training.own_learner
         return with_frequency(learner, layout.step) if layout.step and frequency_asked(learner) is None else learner
     freq = layout.step or covercast.infer_frequency(sales, id_col=layout.id, time_col=layout.time)
-    log.info("Using LightGBM at the frequency %s.", freq)
+    log.info("Using covercast's own forecaster at the frequency %s.", freq)
     return Auto(freq)
 
 

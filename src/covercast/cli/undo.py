@@ -62,11 +62,9 @@ def undo(folder: Path, nights: int, to: Destinations, wait: float) -> dict[str, 
         _keep(state, kept[:-nights])
         state.commit()
         set_aside_old_orders(to)
-    log.info(
-        "The state's sales now end on %s. Run `covercast update` with the right ones for new results.",
-        state.notes["last"],
-    )
-    return {"last_date": state.notes["last"].removesuffix(" 00:00:00"), "can_undo": len(kept) - nights}
+    last = state.notes["last"].removesuffix(" 00:00:00")
+    log.info("The state's sales now end on %s. Run `covercast update` with the right ones for new results.", last)
+    return {"last_date": last, "can_undo": len(kept) - nights}
 
 
 def _keep(state: State, kept: list[dict[str, Any]]) -> None:
