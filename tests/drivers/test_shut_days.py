@@ -75,3 +75,11 @@ def test_a_shut_day_within_a_longer_event_shuts_no_other_day_of_it():
     week = pd.DataFrame({"ds": [day for year in (2022, 2023) for day in pd.date_range(f"{year}-12-19", periods=7)]})
     model = ConformalForecaster("auto", 6).fit(sales, events=week.assign(event="Christmas week"))
     np.testing.assert_allclose(model.predict_interval(80).groupby("ds")["lgbm"].mean(), LEVEL, rtol=0.05)
+
+
+def test_outages_on_holidays_are_not_expected_again():
+    times = pd.date_range("2022-01-01", "2023-03-01")
+    sales = shop(times, times.isin(pd.to_datetime(["2022-04-17", "2022-11-24", "2022-12-26", "2023-01-02"])))
+    panel = ConformalForecaster("auto", 1, country="US").fit(sales).backtest_.panel
+    assert len(panel.knowledge.shut_days.periods) == 4
+    assert not closings(panel, np.array([0]), panel.end[:1], 364).any()

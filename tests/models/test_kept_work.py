@@ -100,3 +100,11 @@ def test_own_effects_are_worked_out_again_only_for_restated_and_new_series(monke
     assert asked == [2, 7]
     newest = panel.vintages[-1]
     np.testing.assert_allclose(newest.own_effects, own(newest, panel, np.arange(8)), atol=1e-4)
+
+
+def test_a_history_that_comes_in_two_files_has_the_effects_of_the_whole():
+    df = sales(8, 120, features=True)
+    late = df[df["unique_id"] == "s007"]
+    one, two = (ConformalForecaster("auto", 4).fit(df.drop(late.index)) for _ in range(2))
+    one.update(late), two.update(late[:20]).update(late)
+    np.testing.assert_array_equal(*(each.backtest_.panel.vintages[-1].own_effects for each in (one, two)))

@@ -231,7 +231,10 @@ class Panel(Frozen):
         """With the own effects of a panel that it extends, given the period from which each series was restated."""
         if not base.vintages:
             return self
-        newest = base.vintages[-1].keeping_own(self, restated if self.events is base.events else None)
+        # Rows that come late may be dated before the last training, as restated ones are.
+        changed, late = restated.copy(), np.flatnonzero(self.end[: len(base.end)] > base.end)
+        changed[late] = np.minimum(changed[late], base.end[late] + 1)
+        newest = base.vintages[-1].keeping_own(self, changed if self.events is base.events else None)
         return self._with_same_cells(vintages=(*base.vintages[:-1], newest))
 
     def relabelled(self, keys: Keys) -> Self:

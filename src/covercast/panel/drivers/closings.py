@@ -7,14 +7,19 @@ import pandas as pd
 
 from covercast import tuning
 from covercast.core.arrays import Bools, Ints
-from covercast.panel.drivers.dates import ANY_FEAST, FEAST, Dates
+from covercast.panel.drivers.dates import Dates
 
 if TYPE_CHECKING:
     from covercast.panel.panel import Panel
 
+_CHRISTMAS = 1225
+
 
 def closings(panel: Panel, series: Ints, origin: Ints, horizon: int) -> Bools:
-    """(P, H) the steps on a date or a yearly one-day event that was shut the last times. For a feast, once will do."""
+    """(P, H) the steps on a date that was shut in each of the last years. For Christmas Day, once will do.
+
+    Events are not taken to be shut again: an outage in one would leave the shelf empty when it matters most.
+    """
     shut = panel.knowledge.shut_days
     if not (len(shut.periods) and (origin >= shut.periods[0]).any()):
         return np.zeros((len(series), horizon), bool)
@@ -23,15 +28,10 @@ def closings(panel: Panel, series: Ints, origin: Ints, horizon: int) -> Bools:
     periods, times = first + np.arange(dates.length), pd.DatetimeIndex(dates.days)
     in_year = np.asarray(times.month * 100 + times.day)
     number = pd.Index(shut.periods).get_indexer(pd.Index(periods))
-    occasions = [(in_year == day, tuning.TIMES_SHUT) for day in np.unique(in_year[number >= 0])]
-    for name, days in dates.events(panel.events).items():
-        is_due = np.isin(dates.days, days)
-        # One day of a longer event says nothing of its others.
-        if name != ANY_FEAST and not (np.diff(np.flatnonzero(is_due)) <= tuning.YEAR // 2).any():
-            occasions.append((is_due, 1 if FEAST.search(name) else tuning.TIMES_SHUT))
     # For each date, the number of the shut day that it is expected to repeat.
     like, is_telling = np.full(dates.length, -1), np.isin(periods, shut.telling)
-    for is_due, needed in occasions:
+    for day in np.unique(in_year[number >= 0]):
+        is_due, needed = in_year == day, 1 if day == _CHRISTMAS else tuning.TIMES_SHUT
         due, seen = np.flatnonzero(is_due), np.flatnonzero(is_due & is_telling)
         record = np.pad(number[seen], (needed, 0), constant_values=-1)
         latest = record[np.searchsorted(seen, due)[:, None] + np.arange(needed)]

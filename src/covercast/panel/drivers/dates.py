@@ -18,7 +18,6 @@ FEAST = re.compile(
     r"Christmas|Easter|Good Friday|Thanksgiving|Eid|Diwali|Deepavali|Dussehra|Lunar New Year|Chinese New Year|"
     r"Korean New Year|Chuseok|Mid-Autumn|Songkran|Pesach|Passover|Rosh Hashanah|Nowruz|Midsummer"
 )
-ANY_FEAST = "any feast"
 # Weekly figures may follow the year, or a trade calendar of whole weeks.
 _CYCLE_DAYS = {"week": 7, "month": 365 / 12, "year": 365, "52 weeks": 364}
 _DAY = np.timedelta64(1, "D")
@@ -79,7 +78,7 @@ class Dates:
         if events is not None and events.country is not None:
             # What the feasts so far had in common is the best guess at the next.
             great = [days for name, days in declared.items() if FEAST.search(name)]
-            return declared | ({ANY_FEAST: np.unique(np.concatenate(great))} if great else {})
+            return declared | ({"any feast": np.unique(np.concatenate(great))} if great else {})
         starts = np.arange(first.astype("datetime64[Y]"), last.astype("datetime64[Y]") + np.timedelta64(1, "Y"))
         feasts = {
             "Christmas Day": [pd.Timestamp(f"{start}-12-25") for start in starts],
