@@ -44,6 +44,8 @@ def warn_of_gross(panel: Panel, before: Panel | None = None) -> None:
 def gross_notice(panel: Panel, before: Panel | None = None) -> str:
     """What to say of the gross values and the silent items that were not there `before`, if anything."""
     spikes, silences = panel.knowledge.spikes, panel.knowledge.silences
+    if not len(spikes.rows) + len(silences.rows):
+        return ""
     news = panel.start.copy()
     if before is not None:
         n_old = len(before.keys)

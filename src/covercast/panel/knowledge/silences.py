@@ -53,12 +53,14 @@ class Silences:
 
     @classmethod
     def find(cls, panel: Panel, spikes: Spikes) -> Self:
+        empty = np.zeros(0, np.int64)
+        none = cls(panel, empty, empty, np.zeros(0), empty, empty, empty, empty > 0, np.array([empty, empty]))
         if not panel.cleans:
-            none = np.zeros(0, np.int64)
-            return cls(panel, none, none, np.zeros(0), none, none, none, none > 0, np.array([none, none]))
+            return none
         sold = np.flatnonzero((panel.y > 0) & panel.is_known)
         rows, sizes = _runs(panel, sold)
-        doubtful = _may_be_absurd(panel, sold, rows, sizes)
+        if not (doubtful := _may_be_absurd(panel, sold, rows, sizes)).any():
+            return none
         rows, sizes = rows[doubtful], sizes[doubtful]
         demand = np.where(panel.is_known, panel.y, np.nan)
         demand[spikes.rows] = np.minimum(demand[spikes.rows], spikes.high)
@@ -148,6 +150,8 @@ class Silences:
     def _at(self, series: Ints, origin: Ints) -> Ints:
         """The run that each origin is in, or -1. In a second season it is for the learner to say what will sell."""
         row = self.panel.row_of(series, origin)
+        if not len(self.rows):
+            return np.full(row.shape, -1)
         run = np.searchsorted(self.rows, row, side="right") - 1
         begins, ends = np.pad(self.second_season, ((0, 0), (0, 1)))[:, run]
         inside = self.panel.holds(series, origin) & ((origin < begins) | (origin >= ends))

@@ -35,15 +35,19 @@ class Spikes:
 
     @classmethod
     def find(cls, panel: Panel) -> Self:
+        none = cls(*np.zeros((4, 0), np.int64), *np.zeros((2, 0)))
         if not panel.cleans:
-            return cls(*np.zeros((4, 0), np.int64), *np.zeros((2, 0)))
+            return none
         size = np.abs(panel.y, where=panel.is_known, out=np.zeros(len(panel.y)))
-        rows = _jumps(panel, size)
+        if not len(rows := _jumps(panel, size)):
+            return none
         periods, length = panel.period_of(rows, panel.series_of(rows)), memory(panel)
         shared = _is_shared(panel, periods)
         verdicts = in_chunks(lambda at: _verdicts(panel, size, rows[at], shared[at]), len(rows), length)
         verdicts[0] = np.minimum(verdicts[0], cancelled := _cancellations(panel, rows))
         delay, high = verdicts[:, found := np.isfinite(verdicts[0])]
+        if not found.any():
+            return none
         rows, periods = rows[found], periods[found]
         size[rows] = 0
         wait = in_chunks(lambda at: _wait_for_like(panel, size, rows[at]), len(rows), length)
