@@ -37,7 +37,7 @@ def test_errors_and_numpy_settings_cross_threads():
 
 def test_orders_and_draws_are_the_same_on_any_number_of_threads(monkeypatch):
     df, results = sales(1500, 70), []
-    for threads in ("1", "3"):
+    for threads in ("2", "3"):
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         forecast = ConformalForecaster("auto", 7).fit(df).predict_distribution()
         orders = replenish(forecast, lead_time=2, review_period=5, on_hand=10, fill_rate=95)

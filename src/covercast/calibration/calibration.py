@@ -223,6 +223,7 @@ class Calibration(Frozen):
             located = located if self.combine else back_on_learner(located, stand_in_gap(some, self.prediction(some)))
             return np.array(np.broadcast_arrays(*located.arrays, cases.point, cases.is_count)).mT
 
+        pairs.panel.drivers.work_out(pairs.series, pairs.origin)
         # A user's own spread is asked once, and on the calling thread.
         width = window_length(pairs.panel.keys.calendar.season, pairs.horizon)
         *arrays, point, is_count = (in_chunks(part, len(pairs), width) if self._is_learned else part(slice(None))).mT

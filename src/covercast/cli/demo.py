@@ -42,11 +42,16 @@ def run_demo(report: Path) -> tuple[str, dict[str, Any]]:
         forecast, lead_time=LEAD_DAYS, review_period=REVIEW_DAYS, on_hand=stock, fill_rate=FILL_RATE
     )
 
-    log.info("Fitting LightGBM in MLForecast, with its own intervals.")
+    log.info("Fitting LightGBM in MLForecast, with covercast's intervals and with its own.")
     learner = recursive_forecaster(forecast.keys.calendar, history["ds"].nunique())
     learner.models = {name: RelativeRegressor(regressor) for name, regressor in learner.models.items()}
+    wrapped = covercast.ConformalForecaster(learner, horizon, progress=False).fit(history, dropna=False)
     learner.fit(history, dropna=False, prediction_intervals=PredictionIntervals(h=horizon))
-    intervals = {"covercast": forecast.interval(LEVELS), "MLForecast": learner.predict(horizon, level=LEVELS)}
+    intervals = {
+        "covercast": wrapped.predict_interval(LEVELS),
+        "MLForecast": learner.predict(horizon, level=LEVELS),
+        "auto": forecast.interval(LEVELS),
+    }
     scores = {name: covercast.evaluate(table, actuals).set_index("level") for name, table in intervals.items()}
     coverage = pd.DataFrame({name: table["coverage"] for name, table in scores.items()})
 
@@ -65,7 +70,8 @@ def run_demo(report: Path) -> tuple[str, dict[str, Any]]:
     saved = 1 - costs["cost"][OURS] / costs["cost"][NORMAL]
     text = (
         f"\nThe report is in {report}.\n\n"
-        f"Coverage achieved on {len(actuals):,} held-out sales, in the two weeks to {HELD_OUT[-1]:%d %B %Y}:\n\n"
+        f"Coverage achieved on {len(actuals):,} held-out sales, in the two weeks to {HELD_OUT[-1]:%d %B %Y}.\n"
+        "covercast and MLForecast wrap the same LightGBM, each at its defaults, and auto is covercast's own:\n\n"
         f"{achieved.to_string(index=False, col_space=11)}\n\n"
         f"The first orders for a fill rate of {FILL_RATE}%, with a lead time of {LEAD_DAYS} days and a review every "
         f"{REVIEW_DAYS}:\n\n{first.round(1).to_string(index=False)}\n\n"

@@ -22,10 +22,10 @@ def side_by_side[Part, Answer](function: Callable[[Part], Answer], parts: Sequen
     """The answer for each part, in order. Threads that wait go to sleep, so a busy machine is not slowed down."""
     if len(parts) < 3 or _IS_PART.get() or n_threads() == 1:
         return list(map(function, parts))
-    # The first part fills the caches that all share.
-    first, context = function(parts[0]), contextvars.copy_context()
-    context.run(_IS_PART.set, True)
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(n_threads()) as pool:
+        # The first part fills the caches that all share.
+        first, context = function(parts[0]), contextvars.copy_context()
+        context.run(_IS_PART.set, True)
         return [first, *pool.map(lambda part: context.copy().run(function, part), parts[1:])]
 
 

@@ -80,6 +80,8 @@ class DirectLearner(Frozen, Learner):
 
         if not len(pairs):
             return replace(self, trees={})
+        for origin in (pairs.last, np.full(len(pairs), history.last.max()))[: 1 + bool(history.columns.dynamic)]:
+            panel.drivers.work_out(pairs.series, origin)
         target, cap, *_ = table = in_chunks(rows, len(pairs), self._width(history, horizon))
         weight = _weights(pairs, first[:, None] + steps, last).ravel()
         if (used := np.isfinite(target + cap) & (weight > 0)).sum() < 2 * tuning.TREES["min_data_in_leaf"]:
@@ -111,6 +113,7 @@ class DirectLearner(Frozen, Learner):
                     move[:] = self.models_[name].predict(table, num_threads=1)
             return np.maximum(inputs.base + inputs.unit * moves.reshape(-1, len(pairs), horizon), inputs.floor).mT
 
+        history.panel.drivers.work_out(history.series, history.last)
         found = in_chunks(forecasts, len(request), self._width(history, horizon)).mT
         return from_columns(dict(zip(self.outputs, found, strict=True)))
 

@@ -80,8 +80,7 @@ class Drivers:
         """
         panel, n_past, horizon = self.panel, past.shape[2], future.shape[2]
         vintages, shape = panel.vintages or (), (len(series), n_past + horizon)
-        # A series that is a little behind the others has no later values for the newest vintage to give away.
-        latest = self._latest(np.where(origin >= panel.end[series], NEVER, origin))
+        latest = self._serving(series, origin)
         effects: dict[bool, Reals] = defaultdict(lambda: np.zeros(shape, np.float32))
         doubt = np.zeros((len(series), horizon), np.float32)
         for number, rows in _by_vintage(latest):
@@ -111,6 +110,13 @@ class Drivers:
         leverage = np.array([*(each.seasons.leverage if each.seasons else 0.0 for each in vintages), 0.0])[latest, None]
         return Driven(np.broadcast_to(factor, shape), np.broadcast_to(shift, shape), doubt, n_seen, leverage)
 
+    def work_out(self, series: Ints, origin: Ints) -> None:
+        """The own effects that these forecasts need. Left to threads, their rounding would depend on the timing."""
+        vintages = self.panel.vintages or ()
+        for number, rows in _by_vintage(self._serving(series, origin)) if vintages else ():
+            if number >= 0 and (vintages[number].seasons or vintages[number].responses):
+                self._own_effects(number, series[rows])
+
     def slips(self, series: Ints, future: Reals) -> Bools:
         """(K, n, H) the planned features, after these series' ends, that are not believed."""
         panel, n_past = self.panel, tuning.TREE_WINDOW
@@ -118,6 +124,10 @@ class Drivers:
             return np.zeros(future.shape, bool)
         past = panel.feature_numbers(series, panel.end[series] - n_past + 1, n_past)
         return responses.encoding.slips(np.concatenate([past, future], axis=2), n_past)[..., n_past:]
+
+    def _serving(self, series: Ints, origin: Ints) -> Ints:
+        # A series that is a little behind the others has no later values for the newest vintage to give away.
+        return self._latest(np.where(origin >= self.panel.end[series], NEVER, origin))
 
     def _latest(self, periods: Ints) -> Ints:
         """The number of the newest vintage that was known at each period, or -1."""
