@@ -17,6 +17,7 @@ from covercast.core.threads import side_by_side, slices
 
 # Pairs are described a few at a time, which bounds memory and keeps the work in the cache.
 _CHUNK_VALUES = 60_000
+_ANSWERS = ("point", "below", "above")
 
 
 @dataclass(frozen=True)
@@ -69,14 +70,14 @@ class Combination:
         most_effect = float(cells.effect[used].max())
         self = cls(featurizer, limits, network, forecast_range, most_effect, forecast_range.power, has_baselines)
         # Describing a pair costs several times what asking about it does, so none is described twice.
-        answers = np.empty((3, *known.shape))
+        answers = np.empty((len(_ANSWERS), *known.shape))
         answers[:, rows] = self._answers(plain, expected, near, fold[rows])
         self._fill(answers, every, np.delete(np.arange(len(known)), rows), fold)
         return self, answers
 
     def predict(self, cases: Cases) -> Floats:
         """(3, P, H) each cell's forecast and its scales below and above, by all the networks."""
-        answers = np.empty((3, *cases.point.shape))
+        answers = np.empty((len(_ANSWERS), *cases.point.shape))
         self._fill(answers, cases, np.arange(len(cases.point)), None)
         return answers
 

@@ -68,7 +68,7 @@ def fading_sums(values: Singles, half_life: float) -> Singles:
     return (values + 1e-12) @ _fading_matrix(values.shape[1], half_life)
 
 
-@lru_cache(maxsize=16)
+@lru_cache
 def _fading_matrix(length: int, half_life: float) -> Singles:
     return np.triu(toeplitz(fading(length, half_life)[::-1, 0]))
 

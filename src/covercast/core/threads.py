@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import threadpool_limits
 
+WORTH_THREADS = 100_000
+"""On fewer values than this, starting threads costs more than it saves."""
 # Past this, threads mostly wait for the interpreter's lock, and each holds a part in memory.
 _MOST_THREADS = 4
 _IS_PART = contextvars.ContextVar("is_part", default=False)

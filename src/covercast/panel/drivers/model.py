@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from covercast import tuning
 from covercast.core.arrays import NEVER, Bools, Ints, Reals, in_chunks
-from covercast.core.threads import side_by_side
+from covercast.core.threads import WORTH_THREADS, side_by_side
 from covercast.panel.drivers.closings import closings
 from covercast.panel.drivers.dates import FEAST, Dates
 from covercast.panel.drivers.encoding import Encoding
@@ -20,9 +20,6 @@ from covercast.panel.drivers.vintage import Vintage, has_seasons
 
 if TYPE_CHECKING:
     from covercast.panel.panel import Panel
-
-# With fewer, starting threads costs more than it saves.
-_FEW_CELLS = 100_000
 
 
 def _memory(panel: Panel) -> int:
@@ -40,7 +37,7 @@ def fit_vintages(panel: Panel, input_size: int | None = None) -> tuple[Vintage, 
     span = min(np.median(panel.end - panel.launch + 1), relevant_span(panel))
     cuts = sorted({end - int(np.ceil(share * span)) for share in tuning.VINTAGES})
     fit = partial(Vintage.fit, panel, most=min(most, input_size or most))
-    vintages = list(filter(None, side_by_side(fit, cuts) if len(panel.y) > _FEW_CELLS else map(fit, cuts)))
+    vintages = list(filter(None, side_by_side(fit, cuts) if len(panel.y) > WORTH_THREADS else map(fit, cuts)))
     return (*vintages[:-1], *(newest.keeping_own(panel) for newest in vintages[-1:]))
 
 
