@@ -4,6 +4,7 @@ import gc
 import importlib
 import json
 import logging
+import os
 import sys
 import time
 import warnings
@@ -38,6 +39,8 @@ def _logging(quiet: bool) -> Iterator[None]:
 def load_libraries() -> None:
     """Import what a forecast needs. All of it lives until the exit, so the garbage collector need never visit it."""
     if "covercast.cli.jobs" not in sys.modules:
+        # Its threads spin while they wait, and our matrices are too small to gain from them.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         gc.disable()
         for name in ("covercast.cli.jobs", "covercast.learners.direct"):
             importlib.import_module(name)

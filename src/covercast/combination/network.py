@@ -126,7 +126,8 @@ def train(cells: Batch, target: Singles, chances: Floats, decay: float, rng: np.
     shapes = [(folds, hidden, inputs), (folds, hidden, 1), (folds, outputs, hidden), (folds, outputs, 1)]
     # The fields are views of one vector, so that Adam moves them all at once.
     ends = np.cumsum(np.prod(shapes, axis=1))
-    weights, mean, square = np.zeros((3, ends[-1]), np.float32)
+    weights = np.zeros(ends[-1], np.float32)
+    mean, square = np.zeros((2, len(weights)), np.float32)
     network = Network(*map(np.reshape, np.split(weights, ends[:-1]), shapes, strict=True))
     network.inner[:] = rng.normal(0, inputs**-0.5, shapes[0])
     network.outer_bias[:, 0] = tuning.LEARNER_LOGIT
