@@ -196,3 +196,16 @@ def test_a_groups_floor_is_the_sum_of_its_members():
 def test_a_probability_needs_a_number(forecast, x):
     with pytest.raises(InputError, match="missing values, or values that are not numbers"):
         forecast.cdf(x)
+
+
+def test_draws_of_a_sampled_panel_keep_the_dependence_between_steps_and_series(monkeypatch):
+    monkeypatch.setattr("covercast.backtesting.plan._DENSE_CELLS", 12_000)
+    monkeypatch.setattr("covercast.forecast.draws._MOST_RANKS", 15_000)
+    random = rng(0)
+    walks = (random.normal(size=(600, 200)) + random.normal(size=200)).cumsum(axis=1)
+    model = fitted(long_frame(1000 + walks), learner=linear(lags=[1], lag_transforms={}), horizon=4)
+    draws = numbers(model.predict_distribution().sample(300, seed=0)).reshape(600, 4, 300)
+    draws = (draws - draws.mean(axis=2, keepdims=True)) / draws.std(axis=2, keepdims=True)
+    # Three of a walk's first four steps are shared, and half of each step's variance is common to all.
+    assert (draws[:, 2] * draws[:, 3]).mean() == pytest.approx(np.sqrt(3 / 4), abs=0.1)
+    assert (draws[::2, 0] * draws[1::2, 0]).mean() == pytest.approx(0.5, abs=0.2)

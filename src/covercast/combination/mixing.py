@@ -15,8 +15,8 @@ from covercast.combination.window import Singles
 from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.threads import side_by_side, slices
 
-# Pairs are described a few at a time, which bounds memory and keeps the work in the cache.
-_CHUNK_VALUES = 60_000
+# Pairs are described a few at a time, which bounds memory. Far fewer, and threads would wait on the interpreter.
+_CHUNK_VALUES = 400_000
 _ANSWERS = ("point", "below", "above")
 
 

@@ -13,14 +13,14 @@ from covercast.core.arrays import Floats, Ints, in_chunks
 from covercast.core.distribution import Distribution
 from covercast.errors import InputError
 
-_MOST_RANKS = 20_000_000
-_FEWEST_ORIGINS = 20
+_MOST_RANKS, _FEWEST_ORIGINS = 3_000_000, 30
+_JITTER = 1e-9
 
 
 def sample(
     calibration: Calibration, backtest: Backtest, cells: Cells, rows: Distribution, n: int, seed: int | None
 ) -> Floats:
-    """(n, rows) draws. A series that the backtest lacks follows another, chosen afresh for each draw."""
+    """(n, rows) draws. A series without ranks follows another, chosen afresh for each draw."""
     random, n_steps = np.random.default_rng(seed), int(cells.step.max()) + 1
     ranked, ranks = _ranks(calibration, backtest, n_steps, random)
     (n_origins, n_ranked, _), asked = ranks.shape, cells.pairs.series
@@ -41,7 +41,10 @@ def sample(
 def _ranks(
     calibration: Calibration, backtest: Backtest, n_steps: int, random: np.random.Generator
 ) -> tuple[Ints, Ints]:
-    """The series that have errors, and (origins, series, steps) the rank of each among the origins."""
+    """The series with most errors, and (origins, series, steps) the rank of each error among the origins.
+
+    At an origin that a series lacks, another stands in.
+    """
     pairs = np.flatnonzero(backtest.is_complete(n_steps))
     if not len(pairs):
         raise InputError("The backtest has no complete window to take the dependence between steps from.")
@@ -50,24 +53,24 @@ def _ranks(
     origins = origins[np.linspace(0, len(origins) - 1, wanted).astype(int)]
     pairs = pairs[np.isin(backtest.origin[pairs], origins)]
     series, column = np.unique(backtest.series[pairs], return_inverse=True)
-    when = np.searchsorted(origins, backtest.origin[pairs])
-    errors = np.full((len(series), n_steps, len(origins)), np.nan)
-    errors[column, :, when] = _errors(calibration, backtest.take(pairs))[:, :n_steps]
-    # Ties fall at random, and so does a step without an error.
-    shuffled = random.permuted(np.broadcast_to(np.arange(len(origins)), errors.shape), axis=2)
-    order = np.take_along_axis(shuffled, np.take_along_axis(errors, shuffled, 2).argsort(kind="stable"), 2)
-    known, chance = ~np.isnan(errors), random.random(errors.shape)
-    shares = np.where(known, (order.argsort() + chance) / np.maximum(known.sum(axis=2, keepdims=True), 1), chance)
-    # At an origin that a series lacks, another stands in.
-    first, stop = (np.searchsorted(when, np.arange(len(origins)), side=side)[:, None] for side in ("left", "right"))
-    donors = column[random.integers(first, stop, (len(origins), len(series)))]
-    donors[when, column] = column
-    shares = shares[donors, :, np.arange(len(origins))[:, None]]
-    return series, shares.argsort(axis=0).argsort(axis=0).astype(np.int32)
+    when, counts = np.searchsorted(origins, backtest.origin[pairs]), np.bincount(column)
+    errors = np.nan_to_num(_errors(calibration, backtest.take(pairs))[:, :n_steps])
+    # Each in units of its series' own errors, so that one can stand in for another.
+    sizes = np.bincount(column, np.abs(errors).mean(axis=1)) / counts
+    errors /= np.where(sizes > 0, sizes, 1)[column, None]
+    first, stop = (np.searchsorted(when, np.arange(len(origins)), side=side) for side in ("left", "right"))
+    donors = random.integers(first, stop, (len(series), len(origins)))
+    donors[column, when] = np.arange(len(pairs))
+    kept = np.sort(np.argsort(-counts, kind="stable")[: max(1, _MOST_RANKS // (len(origins) * n_steps))])
+    # Ties fall at random.
+    table = errors[donors[kept]].mT + _JITTER * random.random((len(kept), n_steps, len(origins)))
+    ranks = np.empty(table.shape, np.int32)
+    np.put_along_axis(ranks, table.argsort(), np.arange(len(origins)), axis=2)
+    return series[kept], np.ascontiguousarray(ranks.transpose(2, 0, 1))
 
 
 def _errors(calibration: Calibration, pairs: Backtest) -> Floats:
-    """Ranks are taken within a series, so they need no scale. A learner's own errors last longer than a mix's."""
+    """A learner's own errors last longer than those of its mix with baselines, so that has to be worked out."""
     if calibration.spread.has_baselines:
         return calibration.locate(pairs).scores(pairs.actual)
     return pairs.actual - calibration.point(pairs)
