@@ -108,3 +108,11 @@ def test_a_history_that_comes_in_two_files_has_the_effects_of_the_whole():
     one, two = (ConformalForecaster("auto", 4).fit(df.drop(late.index)) for _ in range(2))
     one.update(late), two.update(late[:20]).update(late)
     np.testing.assert_array_equal(*(each.backtest_.panel.vintages[-1].own_effects for each in (one, two)))
+
+
+@pytest.mark.parametrize(("freq", "retrains"), [("MS", False), ("D", True)])
+def test_totals_start_afresh_each_month_and_at_a_retrain(freq, retrains):
+    history, later = split(sales(10, 60, times=pd.date_range("2018-01-01", periods=60, freq=freq)), 2)
+    model = fitted(history, learner=linear(freq)).update(later)
+    totals = (model.retrain() if retrains else model).predict_distribution().total().calibration
+    assert totals.fitted_at == totals.now

@@ -145,8 +145,11 @@ class Calibration(Frozen):
     def keeping_totals(self) -> Self:
         """Ready to carry its totals through updates, if they have a spread to train.
 
-        Every update starts from this, so orders never depend on whether a total was asked for earlier.
+        Every update starts from this, so orders never depend on whether a total was asked for earlier. Where one
+        period is as long as a training lasts, there is no time to save, and a fresh spread orders better.
         """
+        if self.backtest.panel.keys.calendar.periods_in(tuning.RETRAINING_DAYS) <= 1:
+            return self
         if self.totals is not None or not (self._is_learned and self.gives_distributions and self.backtest.horizon > 1):
             return self
         return replace(self, totals=KeptTotals.of(self.of_totals(), self.combine))

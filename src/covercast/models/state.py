@@ -121,7 +121,7 @@ class FittedState(Frozen):
             calibrations = tuple(each.refitted(backtest=run.backtest) for each in self.calibrations)
             past = learners_to_keep(run, self.plan)
         else:
-            calibrations = tuple(replace(each, backtest=kept).refreshed() for each in self.calibrations)
+            calibrations = tuple(replace(each, backtest=kept, totals=None).refreshed() for each in self.calibrations)
             past = _serving(self._learners, kept)
         return type(self)(backtester, self.panel.end, self.plan, calibrations, self.gaps, past)
 
