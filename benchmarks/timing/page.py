@@ -19,7 +19,7 @@ OPENING = """\
 
 How long each job takes, and how long another library takes for the same job in the same run.
 [Benchmarks](benchmarks.md) says how good the answers are. Times are CPU seconds on one core unless a section says
-otherwise. Most jobs run once, so small differences mean nothing.
+otherwise. Most jobs run once, on a shared machine where a repeat can differ by a third.
 
 Each section ends with the command that measures it, and adding `--write` puts the result on this page. The commands
 need Linux and `pip install ".[bench,dask]"`. [Panels](panels.md) describes the folders that `--panels` and `--data`
