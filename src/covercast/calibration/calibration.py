@@ -224,7 +224,7 @@ class Calibration(Frozen):
             if late.any() and (self.combine or self._is_learned):
                 located = located.where(~late, self._late_spread.locate(cases, located.stratum))
             located = located if self.combine else back_on_learner(located, stand_in_gap(some, self.prediction(some)))
-            return np.array(np.broadcast_arrays(*located.arrays, cases.point, cases.is_count)).mT
+            return np.array(np.broadcast_arrays(*located.arrays, cases.point, cases.is_count), np.float64).mT
 
         pairs.panel.drivers.work_out(pairs.series, pairs.origin)
         # A user's own spread is asked once, and on the calling thread.

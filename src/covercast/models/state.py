@@ -167,7 +167,7 @@ def _serving(learners: Mapping[int, Backtester], backtest: Backtest) -> dict[int
 def _is_sampled(backtest: Backtest, plan: Plan) -> bool:
     panel, origins = backtest.panel, np.unique(backtest.origin)
     live = np.searchsorted(origins, panel.end) - np.searchsorted(origins, panel.launch)
-    return plan.sample.pairs is not None and len(backtest) < np.maximum(live, 0).sum()
+    return plan.sample.pairs is not None and len(backtest) < int(np.maximum(live, 0).sum())
 
 
 def within_window(calibrations: Sequence[Calibration]) -> tuple[Calibration, ...]:

@@ -1,7 +1,7 @@
 """How demand responds to known-future features: the panel's response, its groups', and each series' own."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -63,7 +63,8 @@ class Responses(Frozen):
 
 def effect_of(responses: Reals, columns: Reals, is_additive: bool) -> Reals:
     """(n, periods) what some responses make of some columns."""
-    effect: Reals = np.vecmat(responses.astype(np.float32), columns)
+    # NumPy 2.6 types these products as arrays of objects.
+    effect: Any = np.vecmat(responses.astype(np.float32), columns)
     return effect if is_additive else effect.clip(*tuning.LOG_EFFECT_RANGE)
 
 
@@ -85,7 +86,7 @@ def _evidence(demand: RelativeDemand, columns: Reals, responses: Reals, width: i
 def _posterior(gram: Reals, moment: Reals, variance: Reals) -> tuple[Reals, Reals]:
     """Each row's effects under a prior around zero, and the variance of that prior as the rows then suggest it."""
     covariance = np.linalg.inv(gram + np.diag(1 / variance))
-    effects: Reals = np.matvec(covariance, moment)
+    effects: Any = np.matvec(covariance, moment)
     learned = np.maximum(1 - np.einsum("nkk->nk", covariance) / variance, 0).sum(axis=0)
     return effects, ((effects**2).sum(axis=0) + tuning.RESPONSE_VARIANCE) / (learned + 1)
 
