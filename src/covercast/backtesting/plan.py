@@ -86,7 +86,7 @@ def choose_origins(
     _check_room(panel, horizon, trainable, warm_up, unseen)
     wanted = wanted or int(np.clip(_PAIRS_WANTED // len(panel.keys), _ORIGINS, _MOST_ORIGINS))
     if step_size is None:
-        step_size = _out_of_step(min(room // wanted, 2 * horizon), panel.keys.calendar.season)
+        step_size = out_of_step(min(room // wanted, 2 * horizon), panel.keys.calendar.season)
     span = int(min(min(room, max(wanted * step_size, 2 * horizon)) + end - usual_end, unseen))
     origins = np.arange(end - 1, end - span - 1, -step_size)[::-1]
     # The longest step needs at least one window.
@@ -228,10 +228,10 @@ def plan_calibration(
 
 def a_few_of(origins: Ints, season: int) -> Ints:
     """As many of a backtest's origins as are enough where each has every series."""
-    return origins[:: _out_of_step(len(origins) // _ORIGINS, season)]
+    return origins[:: out_of_step(len(origins) // _ORIGINS, season)]
 
 
-def _out_of_step(stride: int, season: int) -> int:
+def out_of_step(stride: int, season: int) -> int:
     """Up to this stride. One that shares a factor with the season would confuse the step with the weekday."""
     return next(each for each in range(max(stride, 1), 0, -1) if math.gcd(each, season) == 1)
 

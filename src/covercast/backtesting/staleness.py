@@ -5,14 +5,13 @@ learner's on the same forecasts. The final learner has seen those outcomes, so a
 a refit tells the two apart, because only true staleness goes away.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
 from covercast import tuning
 from covercast.backtesting.backtester import Backtester, Run
-from covercast.backtesting.plan import Sample
+from covercast.backtesting.plan import Sample, out_of_step
 from covercast.backtesting.result import Backtest
 from covercast.core.arrays import Ints
 
@@ -67,8 +66,7 @@ def _runs(backtest: Backtest) -> tuple[list[Ints], int]:
     spacing = -(-(end - first) // tuning.REFITS)
     length = min(spacing, max(tuning.ORIGINS_A_REFIT, tuning.PAIRS_A_REFIT // len(keys)))
     # Runs with gaps between them must not always fall on the same weekdays.
-    while length < spacing and math.gcd(spacing, keys.calendar.season) > 1:
-        spacing -= 1
+    spacing = max(length, out_of_step(spacing, keys.calendar.season))
     latest = end - backtest.horizon - length + 1
     later, earlier = range(latest, end - length // 2, spacing), range(latest - spacing, first - 1, -spacing)
     runs = [np.arange(split, min(split + length, end)) for split in (*later, *earlier)]

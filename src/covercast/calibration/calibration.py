@@ -260,7 +260,7 @@ class Calibration(Frozen):
         """The scored forecasts from a run of the backtest's origins, as they were issued."""
         start, stop = np.searchsorted(self.backtest.origin, [first, last + 1])
         pair, step = np.nonzero(~np.isnan(self.scores[0][start:stop]))
-        located = LocationScale(*(values[start:stop] for values in self.held_out.arrays))
+        located = self.held_out.take(slice(start, stop))
         return Cells(self.backtest.take(np.arange(start, stop)), located, pair, step, as_issued=True)
 
     def distribution(self, cells: Cells) -> Distribution:

@@ -57,7 +57,7 @@ def totals_of(steps: Calibration, skipped: int = 0, issued: Floats | float = np.
     point = np.full(steps.held_out.location.shape, issued)
     wanted = np.isnan(point) & ~np.isnan(steps.point(steps.backtest))
     if len(rows := np.flatnonzero(wanted.any(axis=1))):
-        located = LocationScale(*(values[rows] for values in steps.held_out.arrays))
+        located = steps.held_out.take(rows)
         pair, step = np.nonzero(wanted[rows])
         point[wanted] = steps.point_columns(Cells(steps.backtest.take(rows), located, pair, step))[steps.model]
     return _summed(steps, point, skipped)

@@ -7,7 +7,6 @@ import numpy as np
 
 from covercast import tuning
 from covercast.calibration.cells import Cells
-from covercast.calibration.spreads.protocol import LocationScale
 from covercast.core.arrays import Bools, Floats, Ints, offsets_of, ranges, run_index
 from covercast.forecast.scenarios import PATH_WEIGHTS, Paths
 from covercast.inventory.policy import Aim, Policy
@@ -100,7 +99,7 @@ def _spread_over(prospects: Prospects, group: Ints, wanted: Ints) -> Ints:
 
 def _paths_of(prospects: Prospects, pair: Ints, anchor: Ints) -> Paths:
     calibration = prospects.calibration
-    located = LocationScale(*(values[pair] for values in calibration.held_out.arrays))
+    located = calibration.held_out.take(pair)
     at, step = np.divmod(np.arange(len(pair) * prospects.n_steps), prospects.n_steps)
     distribution = calibration.distribution(Cells(calibration.backtest.take(pair), located, at, step))
     closed = calibration.backtest.closed[pair, : prospects.n_steps]

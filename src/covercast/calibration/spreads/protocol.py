@@ -8,7 +8,7 @@ import numpy as np
 from covercast import tuning
 from covercast.backtesting.cases import Cases
 from covercast.backtesting.sample_size import date_spans
-from covercast.core.arrays import Bools, Floats
+from covercast.core.arrays import Bools, Floats, Ints
 from covercast.core.distribution import two_piece
 from covercast.errors import InputError
 
@@ -49,6 +49,9 @@ class LocationScale:
     def with_tails(self, below: Floats, above: Floats) -> LocationScale:
         """With other tails, in the same strata."""
         return replace(self.of_tails(self.location, below, above), stratum=self.stratum)
+
+    def take(self, pairs: slice | Ints) -> LocationScale:
+        return LocationScale(*(values[pairs] for values in self.arrays))
 
     def where(self, kept: Bools, others: LocationScale) -> LocationScale:
         return LocationScale(*(np.where(kept, *pair) for pair in zip(self.arrays, others.arrays, strict=True)))
